@@ -1,0 +1,53 @@
+/*
+ * diag.h - what is wrong, where, and how to mend it.
+ *
+ * Diagnostics are data, so the terminal, JSON and the daemon's log agree. A list copies all that it is given, and
+ * so outlives the policy that it speaks of.
+ */
+#pragma once
+#include "base/mem.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+/* A file as it was read. */
+struct source {
+	const char *name, *text;
+	size_t length;
+	char digest[65]; /* SHA-256, in hex */
+};
+
+/* Lines and columns count from 1. With no source it is nowhere: a default, or a fact about the fabric. */
+struct place {
+	const struct source *source;
+	uint32_t line, column;
+};
+
+struct diag {
+	bool is_error;
+	const char *code; /* stable, such as "pkey-reused" */
+	const char *message, *fix; /* fix may be null */
+	const char *file, *excerpt; /* null where there is no place */
+	uint32_t line, column;
+};
+
+/* Starts as {}. */
+struct diags {
+	vec(struct diag) all;
+	size_t errors, warnings; /* these go on counting when `all` has reached its limit */
+	struct arena arena;
+};
+
+[[gnu::format(printf, 4, 5)]] void diag_error(struct diags *diags, struct place at, const char *code,
+					      const char *format, ...);
+[[gnu::format(printf, 4, 5)]] void diag_warning(struct diags *diags, struct place at, const char *code,
+						const char *format, ...);
+/* Adds the remedy to the latest diagnostic. */
+[[gnu::format(printf, 2, 3)]] void diag_fix(struct diags *diags, const char *format, ...);
+
+/* "FILE:LINE:COLUMN: error: message [code]; fix: ...", on one line, to be freed. */
+[[nodiscard]] char *diag_line(const struct diag *diag);
+[[nodiscard]] json_t *diags_to_json(const struct diags *diags);
+/* Prints what diags_to_json made, here or in the daemon, with each line of source and its caret. */
+void diags_print(const json_t *diags, FILE *out, bool colour);
+void diags_free(struct diags *diags);

@@ -1,0 +1,46 @@
+/*
+ * mem.h - allocation, arrays and arenas.
+ *
+ * Allocation zeroes and never fails: running out of memory aborts, and a restart adopts the fabric as it stands.
+ * Sizes that come from outside are bounded before they get here.
+ */
+#pragma once
+#include <stdcountof.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+[[nodiscard, gnu::returns_nonnull]] void *xcalloc(size_t count, size_t size);
+/* Resizes an array, zeroing what it adds. */
+[[nodiscard, gnu::returns_nonnull]] void *xresize(void *array, size_t old_count, size_t new_count, size_t size);
+[[nodiscard, gnu::returns_nonnull]] void *xreserve(void *array, size_t *room, size_t count, size_t size);
+
+/* A list is a counted array that something else owns; a vec owns its array and grows. Both start as {}. */
+#define list(T) \
+	struct { \
+		T *at; \
+		size_t count; \
+	}
+#define vec(T) \
+	struct { \
+		T *at; \
+		size_t count, room; \
+	}
+#define vec_push(v, ...) \
+	((v)->at = xreserve((v)->at, &(v)->room, (v)->count + 1, sizeof *(v)->at), \
+	 (v)->at[(v)->count] = (__VA_ARGS__), (void)(v)->count++)
+#define vec_free(v) (free((v)->at), (void)(*(v) = (typeof(*(v))){}))
+/* Visits a list or vec by pointer. The array must not grow meanwhile. */
+#define each(item, v) for (typeof((v).at) item = (v).at; item && item < (v).at + (v).count; item++)
+
+/* Memory that is freed all at once. Starts as {}. */
+struct arena {
+	struct arena_chunk *chunks;
+};
+
+[[nodiscard, gnu::returns_nonnull]] void *arena_alloc(struct arena *arena, size_t count, size_t size);
+[[nodiscard, gnu::returns_nonnull]] void *arena_copy(struct arena *arena, const void *array, size_t count, size_t size);
+[[nodiscard, gnu::returns_nonnull]] char *arena_text(struct arena *arena, const char *text);
+void arena_free(struct arena *arena);

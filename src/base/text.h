@@ -1,0 +1,19 @@
+/* text.h - formatting, and making text from hosts and files harmless. */
+#pragma once
+#include <stdarg.h>
+#include <stddef.h>
+
+/* A short string returned by value. `f().text` lasts until the end of the statement that calls f. */
+struct label {
+	char text[192];
+};
+
+[[gnu::format(printf, 1, 2)]] struct label label_format(const char *format, ...);
+[[nodiscard, gnu::format(printf, 1, 2)]] char *text_format(const char *format, ...);
+[[nodiscard, gnu::format(printf, 1, 0)]] char *text_vformat(const char *format, va_list arguments);
+
+/*
+ * Copies up to `length` bytes, or to a NUL, without surrounding white space, into length + 1 bytes. Each byte that
+ * is not printable ASCII becomes '?', so the result cannot break a line or steer a terminal.
+ */
+void text_clean(char *clean, const void *raw, size_t length);

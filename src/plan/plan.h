@@ -1,0 +1,51 @@
+/*
+ * plan.h - decide what a policy gives each port of a fabric: LID, name, P_Keys, QoS rules, and links out of use.
+ *
+ * Building a plan only reads its inputs, sends no MAD and reads no clock or file. Equal inputs give equal plans in
+ * any order of discovery, so the offline tools predict the daemon. A plan always comes out, and always fails
+ * closed; what could not be met is in its findings. The policy must outlive it.
+ */
+#pragma once
+#include "policy/policy.h"
+#include "state/ledger.h"
+#include "topology/fabric.h"
+
+struct plan_inputs {
+	const struct fabric *fabric;
+	const struct policy *policy;
+	const struct ledger *ledger; /* may be null */
+	/* Leave configured ports the keys that their tables hold, and report where the policy differs. */
+	bool keep_found_keys;
+};
+
+struct plan_link {
+	uint32_t node; /* id */
+	uint8_t port;
+	bool drained, disabled;
+};
+
+struct plan {
+	const struct policy *policy;
+	list(struct assignment) ports; /* by node id */
+	vec(struct plan_link) links; /* the ports that are drained or disabled; port 0 drains a whole switch */
+
+	/*
+	 * An error is a reason to refuse a reload, such as a drain that cuts something off. A warning is for the log
+	 * and for `status`, such as a held name or a selector that matches nothing.
+	 */
+	struct diags findings;
+	vec(uint32_t) short_changed; /* ids of ports that lack something that the policy asks: a key, or a LID */
+	vec(uint64_t) absent; /* single GUIDs that the policy names and the fabric lacks */
+	vec(uint32_t) to_pin; /* ids of ports whose description is to be pinned */
+
+	struct arena arena;
+};
+
+[[nodiscard]] struct plan *plan_build(const struct plan_inputs *inputs);
+void plan_free(struct plan *plan);
+
+/*
+ * Puts a plan in force on the fabric that it was built from, and records its LIDs and pins in the ledger, which may
+ * be null. It touches each node whose LID, keys or links change. The previous plan may be freed afterwards.
+ */
+void plan_install(const struct plan *plan, struct fabric *fabric, struct ledger *ledger);

@@ -1,0 +1,16 @@
+/*
+ * file.h - a fabric to and from the text that ibnetdiscover prints.
+ *
+ * The text gives nodes, cables, names, LIDs, widths and speeds. For the rest, a loaded fabric is generous, so that
+ * it never causes a false alarm: links are Active, and MTUs, VLs and tables as large as that kind of device has.
+ */
+#pragma once
+#include "base/diag.h"
+#include "topology/fabric.h"
+
+/* Each returns null if it added an error to `diags`. What cannot be read has the code "unreadable". */
+[[nodiscard]] struct fabric *topology_load(const char *path, struct diags *diags);
+[[nodiscard]] struct fabric *topology_parse(const struct source *source, struct diags *diags);
+
+/* Writes assigned LIDs and names where there are any. topology_parse and ibsim read the result. */
+void topology_write(const struct fabric *fabric, FILE *out);
