@@ -33,7 +33,7 @@
 	 (v)->at[(v)->count] = (__VA_ARGS__), (void)(v)->count++)
 #define vec_free(v) (free((v)->at), (void)(*(v) = (typeof(*(v))){}))
 /* Visits a list or vec by pointer. The array must not grow meanwhile. */
-#define each(item, v) for (typeof((v).at) item = (v).at; item && item < (v).at + (v).count; item++)
+#define each(item, v) for (auto item = (v).at; item && item < (v).at + (v).count; item++)
 
 /* Memory that is freed all at once. Starts as {}. */
 struct arena {
