@@ -2,7 +2,7 @@
  * diag.h - what is wrong, where, and how to mend it.
  *
  * Diagnostics are data, so the terminal, JSON and the daemon's log agree. A list copies all that it is given, and
- * so outlives the policy that it speaks of.
+ * so outlives the policy that it speaks of. Its text is safe to print, and an exact repeat is dropped.
  */
 #pragma once
 #include "base/mem.h"
@@ -29,12 +29,18 @@ struct diag {
 	const char *message, *fix; /* fix may be null */
 	const char *file, *excerpt; /* null where there is no place */
 	uint32_t line, column;
+	uint32_t caret; /* the column's offset in the excerpt, which is only a part of a long line */
 };
+
+/* A list keeps this many errors, and as many warnings. */
+constexpr size_t DIAG_LIMIT = 1000;
 
 /* Starts as {}. */
 struct diags {
 	vec(struct diag) all;
 	size_t errors, warnings; /* these go on counting when `all` has reached its limit */
+	bool dropped_latest;
+	struct line_index *indexes;
 	struct arena arena;
 };
 
@@ -47,6 +53,12 @@ struct diags {
 
 /* "FILE:LINE:COLUMN: error: message [code]; fix: ...", on one line, to be freed. */
 [[nodiscard]] char *diag_line(const struct diag *diag);
+/* Orders the diagnostics from index `first` on by file, line and column. */
+void diags_sort(struct diags *diags, size_t first);
+/*
+ * An array of {severity, code, message} and, where they have them, {fix, file, line, column, excerpt, caret}. Past
+ * the limit, a last entry of severity "note" counts the rest.
+ */
 [[nodiscard]] json_t *diags_to_json(const struct diags *diags);
 /* Prints what diags_to_json made, here or in the daemon, with each line of source and its caret. */
 void diags_print(const json_t *diags, FILE *out, bool colour);
