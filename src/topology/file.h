@@ -8,6 +8,13 @@
 #include "base/diag.h"
 #include "topology/fabric.h"
 
+/* What a loaded fabric is taken to have, since the text does not say. */
+constexpr unsigned ASSUMED_ADAPTER_KEYS = 128;
+constexpr unsigned ASSUMED_SWITCH_KEYS = 8; /* on port 0 */
+constexpr unsigned ASSUMED_ENFORCED_KEYS = 64; /* on a switch's other ports */
+constexpr uint8_t ASSUMED_MTU = MTU_MAX;
+constexpr uint8_t ASSUMED_VLS = 4; /* the code for 8 */
+
 /* Each returns null if it added an error to `diags`. What cannot be read has the code "unreadable". */
 [[nodiscard]] struct fabric *topology_load(const char *path, struct diags *diags);
 [[nodiscard]] struct fabric *topology_parse(const struct source *source, struct diags *diags);

@@ -20,8 +20,6 @@ void port_connect(struct port *a, struct port *b)
 
 static enum link_speed active_speed(const struct port *port)
 {
-	/* libibmad does not know the second extended-speed field yet. */
-	enum { SPEED2_BYTE = 56, SPEED2_MASK = 0x60, SPEED2_XDR = 0x20 };
 	if (node_capabilities2(port->node) & CAP2_EXTENDED_SPEEDS2 &&
 	    (port->info[SPEED2_BYTE] & SPEED2_MASK) == SPEED2_XDR)
 		return SPEED_XDR;

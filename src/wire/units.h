@@ -22,6 +22,9 @@ enum link_speed : uint16_t {
 	SPEED_XDR = 0x100,
 };
 
+/* PortInfo's second extended-speed field, which libibmad does not know yet. */
+enum { SPEED2_BYTE = 56, SPEED2_MASK = 0x60, SPEED2_XDR = 0x20 };
+
 static inline unsigned mtu_bytes(uint8_t code)
 {
 	return 128U << (code & 7);
