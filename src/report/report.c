@@ -1,0 +1,28 @@
+#include "report/report.h"
+
+static const struct report *const reports[] = {
+	nullptr,
+};
+
+const struct report *report_find(const char *name)
+{
+	for (const struct report *const *report = reports; *report; report++)
+		if (strcmp((*report)->name, name) == 0)
+			return *report;
+	return nullptr;
+}
+
+enum exit_status report_run(const struct report *report, struct site *site, const json_t *request, json_t *result,
+			    struct diags *diags)
+{
+	if (!site->plan && !report->without_plan) {
+		diag_error(diags, (struct place){}, "not-ready", "the daemon has not read the fabric yet");
+		diag_fix(diags, "see `policysm status`, and try again");
+	} else if (!site->mcast && !report->without_plan && !report->on_standby) {
+		diag_error(diags, (struct place){}, "not-master", "this SM is not the master, which alone can answer");
+		diag_fix(diags, "ask on the master's host; `policysm show managers` names it");
+	} else {
+		return report->build(site, request, result, diags);
+	}
+	return EXIT_TROUBLE;
+}

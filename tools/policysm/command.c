@@ -1,0 +1,108 @@
+#include "policysm/command.h"
+
+#include "policysm/client.h"
+#include "topology/file.h"
+
+const char *call_option(const struct call *call, const char *name)
+{
+	for (size_t i = 0; i < MAX_OPTIONS && call->command->options[i].name; i++)
+		if (strcmp(call->command->options[i].name, name) == 0)
+			return call->values[i];
+	return nullptr;
+}
+
+enum exit_status call_misused(struct call *call, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments);
+	char *message = text_vformat(format, arguments);
+	va_end(arguments);
+	diag_error(&call->diags, (struct place){}, "usage", "%s", message);
+	diag_fix(&call->diags, "see `policysm %s --help`", call->command->name);
+	free(message);
+	return command_finish(call, EXIT_TROUBLE, nullptr, nullptr);
+}
+
+enum exit_status load_failure(const struct diags *diags)
+{
+	each (diag, diags->all)
+		if (strcmp(diag->code, "unreadable") == 0)
+			return EXIT_TROUBLE;
+	return EXIT_NO;
+}
+
+enum exit_status command_site(struct call *call, const char *policy_path, const char *topology_path, bool with_routes,
+			      struct site *site)
+{
+	struct policy *policy = policy_load(policy_path, &call->diags);
+	struct fabric *fabric = topology_load(topology_path, &call->diags);
+	if (policy && fabric) {
+		*site = site_bring_up(fabric, policy, with_routes);
+		return EXIT_FINE;
+	}
+	enum exit_status status = fabric ? load_failure(&call->diags) : EXIT_TROUBLE;
+	if (policy)
+		policy_free(policy);
+	fabric_free(fabric);
+	return status;
+}
+
+/* Ours, and then those of the daemon's that we have not found too. */
+static json_t *take_diagnostics(struct call *call, json_t *result)
+{
+	json_t *all = diags_to_json(&call->diags);
+	size_t ours = json_array_size(all);
+	each_json (theirs, result, "diagnostics") {
+		size_t i = 0;
+		while (i < ours && !json_equal(json_array_get(all, i), theirs))
+			i++;
+		if (i == ours)
+			json_array_append(all, theirs);
+	}
+	json_object_del(result, "diagnostics");
+	diags_free(&call->diags);
+	return all;
+}
+
+enum exit_status command_finish(struct call *call, enum exit_status status, json_t *result, printer *print)
+{
+	json_t *diagnostics = take_diagnostics(call, result);
+	if (call_option(call, "json")) {
+		json_t *whole = json_pack("{sb}", "ok", status == EXIT_FINE);
+		json_object_update(whole, result);
+		json_object_set(whole, "diagnostics", diagnostics);
+		json_dumpf(whole, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+		putchar('\n');
+		json_decref(whole);
+	} else {
+		diags_print(diagnostics, stderr, wants_colour(stderr));
+		if (print && json_object_size(result))
+			print(result);
+	}
+	json_decref(diagnostics);
+	json_decref(result);
+	return status;
+}
+
+enum exit_status command_ask(struct call *call, const struct report *report, json_t *request, printer *print)
+{
+	const char *topology = call_option(call, "topology"), *policy = call_option(call, "policy");
+	policy = policy ? policy : call_option(call, "from");
+	if (!policy != !topology || (policy && call_option(call, "socket"))) {
+		json_decref(request);
+		return call_misused(call, "to work from files, give both a policy and --topology, and no --socket; "
+					  "to ask the daemon, give neither file");
+	}
+	json_t *result = json_object();
+	if (!policy)
+		return command_finish(call, client_ask(call, report->name, request, result), result, print);
+
+	struct site site;
+	enum exit_status status = command_site(call, policy, topology, report->needs_routes, &site);
+	if (status == EXIT_FINE) {
+		status = report_run(report, &site, request, result, &call->diags);
+		site_free(&site);
+	}
+	json_decref(request);
+	return command_finish(call, status, result, print);
+}
