@@ -3,6 +3,9 @@
  *
  * It answers from the fabric's serving nodes, their assignments and what their tables hold. One exists only while
  * the SM is master. Nodes may come and go, and the policy change, between any two calls.
+ *
+ * A standby learns MLIDs with GetTable(MCMemberRecord), the SA key, mask UMAD_SA_MCM_COMP_MASK_PORT_GID and a PortGID
+ * of zero. That gives one record per group, and every group if its port has IsSM and is under `sm.peers`.
  */
 #pragma once
 #include "mcast/mcast.h"

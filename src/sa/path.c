@@ -1,0 +1,239 @@
+#include "sa/path.h"
+
+/* What the cables on a way have in common. */
+struct way {
+	uint8_t mtu, rate, hop_count;
+	unsigned kinds; /* a bit for each port_kind that sends on it */
+	const struct node *dead_end;
+};
+
+static uint8_t slower(uint8_t a, uint8_t b)
+{
+	return a == b || rate_rank(a) < rate_rank(b) ? a : b;
+}
+
+static void narrow(struct way *way, const struct port *port)
+{
+	way->mtu = MIN(way->mtu, port->mtu);
+	way->rate = slower(way->rate, port->rate);
+}
+
+static enum port_kind kind_of_end(const struct node *node)
+{
+	return node_is_switch(node) ? PORT_SWITCH_ZERO : node->type == NODE_ROUTER ? PORT_ROUTER : PORT_ADAPTER;
+}
+
+/* Follows the unicast tables, as a packet would. */
+static struct way follow(const struct node *from, const struct node *to, unsigned lid, const struct port **hops)
+{
+	struct way way = { .mtu = from->ports->mtu, .rate = from->ports->rate };
+	narrow(&way, to->ports);
+	if (from != to)
+		way.kinds = 1U << kind_of_end(from);
+	for (const struct node *at = from; at != to;) {
+		const struct port *out = at == from ? at->ports : nullptr;
+		if (node_is_switch(at)) {
+			out = node_port(at, node_route(at, lid));
+			way.kinds |= 1U << PORT_SWITCH;
+		}
+		if (!out || !out->peer || way.hop_count == PATH_HOPS) {
+			way.dead_end = at;
+			break;
+		}
+		narrow(&way, out);
+		if (hops)
+			hops[way.hop_count] = out;
+		way.hop_count++;
+		at = out->peer->node;
+	}
+	return way;
+}
+
+/* A port reaches itself with any key that it holds, even a limited one. */
+static uint16_t choose_key(const struct path_request *request)
+{
+	const struct node *source = request->source, *destination = request->destination;
+	if (request->has_pkey) {
+		bool match = source == destination ? node_key(source, request->pkey)
+						   : nodes_match_on(source, destination, request->pkey);
+		return match ? request->pkey : 0;
+	}
+	uint16_t base = nodes_common_key(source, destination);
+	return node_key(source, !base && source == destination ? source->assigned.first_key : base);
+}
+
+/* Only raw tables can map an SL to VL 15. */
+static bool discards(const struct policy *policy, unsigned kinds, uint8_t sl)
+{
+	for (unsigned kind = 0; policy->qos.given && kind < PORT_KINDS; kind++) {
+		const struct qos_tables *tables = &policy->qos.tables[kind];
+		if (kinds >> kind & 1 && sl < tables->sl2vl.count && tables->sl2vl.at[sl] == 15)
+			return true;
+	}
+	return false;
+}
+
+/* Lowers `*value` to meet a bound, if it can without going under `least`. */
+static bool meet(struct bound bound, unsigned asked, unsigned least, uint8_t *value)
+{
+	if (!bound.given || bound.selector == UMAD_SA_SELECTOR_LARGEST_AVAIL)
+		return true;
+	if (bound.selector == UMAD_SA_SELECTOR_GREATER_THAN)
+		return *value > asked;
+	bool less = bound.selector == UMAD_SA_SELECTOR_LESS_THAN;
+	if (less ? asked <= least : asked < least || asked > *value)
+		return false;
+	*value = MIN(*value, asked - less);
+	return true;
+}
+
+/* Codes from 19 on are newer than some adapters. */
+static uint8_t rate_known_to_both(const struct path_request *request, uint8_t rate)
+{
+	if (rate < 19)
+		return rate;
+	uint16_t ours = node_capabilities2(request->source), theirs = node_capabilities2(request->destination);
+	return rate_known_to(rate_known_to(rate_known_to(rate, ours), theirs), ours);
+}
+
+static void apply_class(const struct policy *policy, const struct path_request *request, struct path *path)
+{
+	struct qos_request question = {
+		.source = request->source,
+		.destination = request->destination,
+		.pkey = path->pkey,
+		.has_service_id = request->has_service_id,
+		.has_qos_class = request->has_qos_class,
+		.service_id = request->service_id,
+		.qos_class = request->qos_class,
+	};
+	path->qos = qos_classify(policy, &question);
+	path->sl = request->has_sl ? request->sl : path->qos.sl;
+	path->packet_life = policy->subnet.timeout.value;
+	const struct qos_class *class = path->qos.class;
+	if (class && class->mtu.given)
+		path->mtu = MIN(path->mtu, class->mtu.value);
+	if (class && class->rate.given)
+		path->rate = slower(path->rate, class->rate.value);
+	if (class && class->packet_life.given)
+		path->packet_life = class->packet_life.value;
+	if (request->source == request->destination)
+		path->packet_life = 0;
+}
+
+static enum path_refusal apply_bounds(const struct path_request *request, struct path *path)
+{
+	if (!meet(request->mtu, request->mtu.code, 1, &path->mtu))
+		return PATH_MTU;
+	path->rate = rate_known_to_both(request, path->rate);
+	if (request->rate.given) {
+		uint8_t rank = rate_rank(path->rate);
+		if (!meet(request->rate, rate_rank(request->rate.code), 1, &rank))
+			return PATH_RATE;
+		path->rate = rate_of_rank(rank);
+		if (request->rate.selector == UMAD_SA_SELECTOR_LESS_THAN)
+			path->rate = rate_known_to_both(request, path->rate);
+	}
+	return meet(request->packet_life, request->packet_life.code, 0, &path->packet_life) ? PATH_GRANTED
+											    : PATH_PACKET_LIFE;
+}
+
+static enum path_refusal decide(const struct policy *policy, const struct path_request *request,
+				const struct port **hops, struct path *path)
+{
+	const struct node *source = request->source, *destination = request->destination;
+
+	/* 1. A partition in which the two can talk. */
+	path->pkey = choose_key(request);
+	if (!path->pkey)
+		return PATH_NO_PARTITION;
+
+	/* 2. The way there, and the way back, which may be narrower. */
+	struct way there = follow(source, destination, request->dlid ?: destination->assigned.lid, hops);
+	path->hop_count = there.hop_count;
+	path->dead_end = there.dead_end;
+	if (there.dead_end)
+		return PATH_NO_ROUTE;
+	struct way back = follow(destination, source, request->slid ?: source->assigned.lid, nullptr);
+	if (back.dead_end && request->must_reverse) {
+		path->dead_end = back.dead_end;
+		return PATH_NO_WAY_BACK;
+	}
+	path->reversible = !back.dead_end;
+	if (!path->reversible)
+		back = there;
+	path->mtu = MIN(there.mtu, back.mtu);
+	path->rate = slower(there.rate, back.rate);
+
+	/* 3. Its SL, and its class's limits. */
+	apply_class(policy, request, path);
+	if (discards(policy, there.kinds | back.kinds, path->sl))
+		return PATH_SL_DISCARDED;
+
+	/* 4. The request's own limits. */
+	return apply_bounds(request, path);
+}
+
+struct path path_decide(const struct policy *policy, const struct path_request *request,
+			const struct port *hops[PATH_HOPS])
+{
+	struct path path = {};
+	path.refusal = decide(policy, request, hops, &path);
+	return path;
+}
+
+static char *partition_reason(const struct policy *policy, const struct path_request *request)
+{
+	const struct node *source = request->source, *destination = request->destination;
+	if (!request->has_pkey)
+		return text_format("they share no partition in which one is a full member; see `partitions`");
+	const struct partition *partition = policy_partition(policy, request->pkey);
+	if (!partition)
+		return text_format("no partition has P_Key 0x%04x; see `partitions`", request->pkey & PKEY_BASE);
+	const char *name = partition->name.text;
+	const struct node *outsider = node_key(source, request->pkey) ? destination : source;
+	if (node_key(outsider, request->pkey))
+		return text_format("both are limited members of \"%s\"; one must be in `partitions.%s.full`", name,
+				   name);
+	return text_format("%s is not a member of \"%s\" (P_Key 0x%04x); see `partitions.%s`",
+			   node_label(outsider).text, name, request->pkey & PKEY_BASE, name);
+}
+
+static char *bound_reason(const struct path *path, struct bound bound, const char *unit, double asked, double offered,
+			  const char *key, const struct setting *limit, const char *otherwise)
+{
+	static const char *const relations[] = { "more than", "less than", "exactly" };
+	struct label source = limit && limit->given
+				      ? label_format("see `qos.classes.%.100s.%s`", path->qos.class->name.text, key)
+				      : label_format("%s", otherwise);
+	return text_format("it asks for %s %s %g %s, and the path has %g %s; %s", key, relations[bound.selector], asked,
+			   unit, offered, unit, source.text);
+}
+
+char *path_reason(const struct policy *policy, const struct path_request *request, const struct path *path)
+{
+	const struct qos_class *class = path->qos.class;
+	switch (path->refusal) {
+	case PATH_NO_PARTITION:
+		return partition_reason(policy, request);
+	case PATH_NO_ROUTE:
+	case PATH_NO_WAY_BACK:
+		return text_format("the route %s ends at %s", path->refusal == PATH_NO_ROUTE ? "there" : "back",
+				   node_label(path->dead_end).text);
+	case PATH_SL_DISCARDED:
+		return text_format("SL %u is mapped to VL 15, which discards it; see `qos.tables`", path->sl);
+	case PATH_MTU:
+		return bound_reason(path, request->mtu, "bytes", mtu_bytes(request->mtu.code), mtu_bytes(path->mtu),
+				    "mtu", class ? &class->mtu : nullptr, "see its links and `links.max_mtu`");
+	case PATH_RATE:
+		return bound_reason(path, request->rate, "Gb/s", rate_gbps(request->rate.code), rate_gbps(path->rate),
+				    "rate", class ? &class->rate : nullptr, "see its slowest link");
+	case PATH_PACKET_LIFE:
+		return bound_reason(path, request->packet_life, "us", time_of_code(request->packet_life.code),
+				    time_of_code(path->packet_life), "packet_life",
+				    class ? &class->packet_life : nullptr, "see `subnet.timeout`");
+	case PATH_GRANTED:
+		break;
+	}
+	return text_format("it was granted");
+}
