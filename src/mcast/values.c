@@ -1,0 +1,161 @@
+#include "mcast/values.h"
+
+#include "plan/qos.h"
+
+#include <infiniband/umad_sa_mcm.h>
+
+#define FIELD(member) { #member, offsetof(struct group_values, member) }
+
+static const struct {
+	const char *name;
+	size_t offset;
+} fields[GROUP_FIELDS] = {
+	[GROUP_MTU] = FIELD(mtu),
+	[GROUP_RATE] = FIELD(rate),
+	[GROUP_QKEY] = FIELD(qkey),
+	[GROUP_PACKET_LIFE] = FIELD(packet_life),
+	[GROUP_SL] = FIELD(sl),
+	[GROUP_TCLASS] = FIELD(tclass),
+	[GROUP_FLOW_LABEL] = FIELD(flow_label),
+	[GROUP_HOP_LIMIT] = FIELD(hop_limit),
+};
+
+static uint16_t signature(struct gid mgid)
+{
+	return mgid.bytes[0] == 0xFF ? gid_prefix(mgid) >> 32 : 0;
+}
+
+bool mgid_is_ip(struct gid mgid)
+{
+	return signature(mgid) == 0x401B || signature(mgid) == 0x601B;
+}
+
+uint16_t mgid_pkey(struct gid mgid)
+{
+	bool carries = mgid_is_ip(mgid) || signature(mgid) == 0x4001 || signature(mgid) == 0x6001;
+	return carries ? gid_prefix(mgid) >> 16 & PKEY_BASE : 0;
+}
+
+struct gid mgid_broadcast(uint16_t pkey, uint8_t scope)
+{
+	return gid_make(0xFF10'401B'0000'0000 | (uint64_t)scope << 48 | (uint64_t)(pkey | PKEY_FULL) << 16, UINT32_MAX);
+}
+
+static bool prefix_matches(const struct multicast_rule *rule, struct gid mgid)
+{
+	/* As in a group's entry, an IPoIB prefix may leave the P_Key out. */
+	if (mgid_is_ip(rule->mgid) && !mgid_pkey(rule->mgid))
+		memcpy(&mgid.bytes[4], &rule->mgid.bytes[4], sizeof(uint16_t));
+	unsigned whole = rule->mgid_bits / 8, rest = rule->mgid_bits % 8;
+	return memcmp(&mgid, &rule->mgid, whole) == 0 &&
+	       !(rest && (mgid.bytes[whole] ^ rule->mgid.bytes[whole]) >> (8 - rest));
+}
+
+static const struct multicast_rule *first_rule(const struct policy *policy, const struct partition *partition,
+					       struct gid mgid)
+{
+	each (rule, policy->multicast.rules)
+		if ((!rule->partition || rule->partition == partition) && prefix_matches(rule, mgid))
+			return rule;
+	return nullptr;
+}
+
+struct group_terms group_resolve(const struct policy *policy, struct gid mgid, uint16_t pkey,
+				 const struct multicast_group *entry)
+{
+	struct group_terms terms = { .partition = policy_partition(policy, pkey),
+				     .required = policy->multicast.required_components };
+	const struct multicast_rule *rule = terms.rule = first_rule(policy, terms.partition, mgid);
+	terms.denied = rule && rule->deny.value;
+	if (rule && rule->required_components.create.given)
+		terms.required.create = rule->required_components.create;
+	if (rule && rule->required_components.join.given)
+		terms.required.join = rule->required_components.join;
+
+	bool is_ip = mgid_is_ip(mgid);
+	const struct group_values *levels[] = {
+		[FROM_ENTRY] = entry && !is_ip ? &entry->values : nullptr,
+		[FROM_RULE] = rule && !is_ip ? &rule->values : nullptr,
+		[FROM_PARTITION] = terms.partition ? &terms.partition->multicast : nullptr,
+		[FROM_DEFAULTS] = &policy->multicast.defaults,
+	};
+	for (enum group_field field = 0; field < GROUP_FIELDS; field++) {
+		for (unsigned level = 0; level < countof(levels) && !terms.values[field].given; level++) {
+			if (levels[level]) {
+				terms.values[field] =
+					*(const struct setting *)((const char *)levels[level] + fields[field].offset);
+				terms.origins[field] = level;
+			}
+		}
+	}
+
+	struct qos_verdict qos = qos_of_partition(policy, terms.partition);
+	if (qos.class && terms.origins[GROUP_SL] >= FROM_PARTITION) {
+		terms.values[GROUP_SL] = (struct setting){ qos.sl, qos.at, true };
+		terms.origins[GROUP_SL] = FROM_QOS;
+	}
+	return terms;
+}
+
+struct configured_groups groups_configured(const struct policy *policy)
+{
+	size_t partitions = policy->partitions.count;
+	struct configured_groups groups = { .at = xcalloc(partitions + policy->multicast.groups.count,
+							  sizeof *groups.at) };
+	for (size_t i = 0; i < partitions; i++) {
+		const struct partition *partition = &policy->partitions.at[(i + partitions - 1) % partitions];
+		if (partition->ipoib.value)
+			groups.at[groups.count++] = (struct multicast_group){
+				.at = partition->ipoib.at,
+				.mgid = mgid_broadcast(partition->pkey.value, UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL),
+				.partition = partition,
+			};
+	}
+	each (entry, policy->multicast.groups) {
+		const struct partition *partition = entry->partition;
+		if (!partition->ipoib.value ||
+		    !gids_equal(entry->mgid, mgid_broadcast(partition->pkey.value, UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL)))
+			groups.at[groups.count++] = *entry;
+	}
+	return groups;
+}
+
+const char *group_field_name(enum group_field field)
+{
+	return fields[field].name;
+}
+
+struct label group_value_label(enum group_field field, uint32_t value)
+{
+	if (field == GROUP_MTU && value && value <= MTU_MAX)
+		return label_format("%u bytes", mtu_bytes(value));
+	if (field == GROUP_RATE && rate_rank(value))
+		return label_format("%g Gb/s", rate_gbps(value));
+	if (field == GROUP_PACKET_LIFE)
+		return label_format("%.3g s", (double)time_of_code(value) / SECOND);
+	if (field == GROUP_QKEY)
+		return label_format("0x%04x", value);
+	return label_format("%s%u", field <= GROUP_RATE ? "the unknown code " : "", value);
+}
+
+struct label group_value_key(const struct group_terms *terms, enum group_field field)
+{
+	const char *name = fields[field].name, *partition = terms->partition ? terms->partition->name.text : "NAME";
+	switch (terms->origins[field]) {
+	case FROM_ENTRY:
+		return label_format("multicast.groups[].%s", name);
+	case FROM_RULE:
+		return label_format("multicast.rules[].%s", name);
+	case FROM_PARTITION:
+		return label_format("partitions.%.100s.multicast.%s", partition, name);
+	case FROM_QOS:
+		return label_format("qos.classes, through partitions.%.100s.class or qos.default", partition);
+	default:
+		return label_format("multicast.defaults.%s", name);
+	}
+}
+
+enum group_field group_beyond_link(const struct port *port, uint8_t mtu, uint8_t rate)
+{
+	return port->mtu < mtu ? GROUP_MTU : rate_rank(port->rate) < rate_rank(rate) ? GROUP_RATE : GROUP_FIELDS;
+}

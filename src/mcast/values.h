@@ -1,0 +1,67 @@
+/*
+ * values.h - what a policy says about one multicast group, and where it says so.
+ *
+ * All of this is pure, so `check`, `plan` and `explain` see what the daemon will do. Results point into the policy.
+ */
+#pragma once
+#include "policy/policy.h"
+#include "topology/fabric.h"
+
+enum group_field {
+	GROUP_MTU,
+	GROUP_RATE,
+	GROUP_QKEY,
+	GROUP_PACKET_LIFE,
+	GROUP_SL,
+	GROUP_TCLASS,
+	GROUP_FLOW_LABEL,
+	GROUP_HOP_LIMIT,
+	GROUP_FIELDS
+};
+
+struct group_terms {
+	struct setting values[GROUP_FIELDS]; /* wire codes, each with the line that gave it */
+	enum { FROM_ENTRY, FROM_RULE, FROM_PARTITION, FROM_QOS, FROM_DEFAULTS } origins[GROUP_FIELDS];
+	struct required_components required;
+	const struct partition *partition; /* null if the policy has none with this P_Key */
+	const struct multicast_rule *rule; /* the first that matches, or null */
+	bool denied;
+};
+
+/*
+ * Values come from the group's own entry, which may be null, then a rule, its partition, and the defaults. IPoIB
+ * groups skip the first two. They bind configured and IPoIB groups; in others they fill in what the creator leaves out.
+ */
+struct group_terms group_resolve(const struct policy *policy, struct gid mgid, uint16_t pkey,
+				 const struct multicast_group *entry);
+
+/* The groups that exist without members: broadcast groups, the default partition's first, and `multicast.groups`. */
+struct configured_groups {
+	struct multicast_group *at; /* to be freed */
+	size_t count;
+};
+[[nodiscard]] struct configured_groups groups_configured(const struct policy *policy);
+
+/* "mtu"; "2048 bytes"; "partitions.hpc.multicast.mtu". */
+const char *group_field_name(enum group_field field);
+struct label group_value_label(enum group_field field, uint32_t value);
+struct label group_value_key(const struct group_terms *terms, enum group_field field);
+
+/* GROUP_MTU or GROUP_RATE if the port's link falls short of these codes, and else GROUP_FIELDS. */
+enum group_field group_beyond_link(const struct port *port, uint8_t mtu, uint8_t rate);
+
+/* IPoIB's signatures, 401b and 601b. */
+bool mgid_is_ip(struct gid mgid);
+/* The P_Key base that an MGID of IPoIB, rdma_cm or ibacm carries, or 0. */
+uint16_t mgid_pkey(struct gid mgid);
+struct gid mgid_broadcast(uint16_t pkey, uint8_t scope);
+
+static inline uint8_t mgid_scope(struct gid mgid)
+{
+	return mgid.bytes[1] & 0xF;
+}
+
+static inline bool gids_equal(struct gid a, struct gid b)
+{
+	return memcmp(&a, &b, sizeof a) == 0;
+}
