@@ -1,5 +1,6 @@
-# `make` builds the two programs. BUILD names another output directory, and SANITIZE=1 adds ASan and UBSan.
-BUILD ?= build
+# `make` builds the two programs, and `make help` lists the other targets, which are in tools/make/.
+# BUILD names another output directory, and SANITIZE=1 adds ASan and UBSan.
+BUILD ?= $(if $(SANITIZE),build/asan,build)
 VERSION := 0.1.0
 ifeq ($(origin CC),default)
 CC := gcc
@@ -11,11 +12,16 @@ $(error policysm is C23 and needs GCC 16 or later, but $(CC) is $(shell $(CC) -d
 endif
 endif
 
-CFLAGS ?= -O2 -g
+HARDENING := -D_FORTIFY_SOURCE=3 -fstack-protector-strong -fstack-clash-protection -fPIE
+CFLAGS ?= $(if $(SANITIZE),-O1 -g,-O2 -g $(HARDENING))
+LDFLAGS ?= $(if $(findstring -fPIE,$(CFLAGS)),-pie) -Wl,-z,relro,-z,now
 LANGUAGE := -std=gnu23 -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -DVERSION='"$(VERSION)"' -Isrc -Itools -Itests --embed-dir=.
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes
-SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(shell echo ,)undefined -fno-sanitize-recover=all)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 LIBS := -Wl,--as-needed -libumad -libmad -lyaml -lpcre2-8 -ljansson -lnettle -lm -pthread
+# A header of each library, and the Debian package that has it.
+LIBRARIES := infiniband/umad.h:libibumad-dev infiniband/mad.h:libibmad-dev yaml.h:libyaml-dev pcre2.h:libpcre2-dev \
+	jansson.h:libjansson-dev uthash.h:uthash-dev nettle/sha2.h:nettle-dev
 LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -o $@ $^
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -25,11 +31,19 @@ SUPPORT := $(wildcard tests/support/*.c tests/model/*.c)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*.c))
 ARCHIVES := $(BUILD)/libcommand.a $(BUILD)/libengine.a
 
-.PHONY: all unit clean
+.PHONY: all clean help
 .SECONDARY:
+.DELETE_ON_ERROR:
 all: $(BUILD)/bin/policysmd $(BUILD)/bin/policysm
 
-$(BUILD)/obj/%.o: %.c
+$(BUILD)/obj/libraries-found:
+	@missing=$$(for library in $(LIBRARIES); do \
+		$(CC) $(LANGUAGE) $(CPPFLAGS) -E -include $${library%:*} -xc /dev/null >/dev/null 2>&1 || echo $${library#*:}; \
+	done); \
+	test -z "$$missing" || { echo "Libraries are missing. On Debian: sudo apt-get install" $$missing >&2; exit 1; }
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/obj/%.o: %.c | $(BUILD)/obj/libraries-found
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) -MMD -MP -c -o $@ $<
 
@@ -46,11 +60,12 @@ $(BUILD)/bin/policysm: $(call objects,tools/policysm/main.c) $(ARCHIVES)
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/libsupport.a $(ARCHIVES)
 	$(LINK) $(LIBS) -lcmocka
 
-unit: $(UNIT_TESTS)
-	@for test in $^; do $$test || exit; done
-
+## clean: remove what was built
 clean:
 	rm -rf $(BUILD)
+
+help:
+	@sed -n 's/^## /make /p' Makefile tools/make/*.mk
 
 include $(wildcard tools/make/*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -128,7 +128,8 @@ def random_graph(switches: int, degree: int, hosts: int, seed: int) -> Fabric:
     for i in range(1, switches):
         fabric.link(nodes[i], nodes[rng.randrange(max(0, i - 3), i)])
     for _ in range(switches * (degree - 2) // 2):
-        fabric.link(*rng.sample(nodes, 2))
+        a, b = rng.sample(nodes, 2)
+        fabric.link(a, b)
     return fabric
 
 

@@ -167,9 +167,11 @@ class Sim:
         self.close()
 
     def close(self) -> None:
-        for process in [*(program.process for program in self.programs), self.process]:
-            process.kill()
-            process.communicate()
+        for program in self.programs:
+            program.process.kill()
+            program.process.wait()
+        self.process.kill()
+        self.process.communicate()
         shutil.rmtree(self.dir)
 
     def write(self, name: str, text: str) -> Path:

@@ -1,8 +1,16 @@
-# What tools/lab runs beside our programs. It is the same for every BUILD, and never sanitized.
+# The simulated fabric: what tools/lab runs beside our programs, and the demo and benchmark on it.
+# All under $(LAB) is the same for every BUILD, and never sanitized.
 LAB := build/lab
 PYTHON ?= /usr/bin/python3
+RUN_PYTHON = BUILD=$(BUILD) PYTHONPATH=tools $(PYTHON)
+LAB_PACKAGES := $(foreach library,$(LIBRARIES),$(lastword $(subst :, ,$(library)))) \
+	ibsim-utils libumad2sim0 infiniband-diags python3
 
-.PHONY: lab e2e
+# A second make, so that it starts when the packages are in, and on every core unless told otherwise.
+CORES = $(shell nproc)
+PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(CORES))
+
+.PHONY: lab
 lab: $(LAB)/madtap.so $(LAB)/opensm $(LAB)/prometheus
 
 $(LAB)/madtap.so: tools/lab/madtap.c
@@ -14,6 +22,3 @@ $(LAB)/opensm:
 	tools/make/unpack $@ opensm libopensm9 libosmcomp5 libosmvendor5 libwrap0 libnsl2
 $(LAB)/prometheus:
 	tools/make/unpack $@ prometheus
-
-e2e: all lab
-	BUILD=$(BUILD) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
