@@ -33,7 +33,7 @@ class Manager(ABC):
         self.configure({})
 
     @abstractmethod
-    def configure(self, tenants: Tenants) -> None:
+    def configure(self, tenants: Tenants, *, ipoib: bool = True) -> None:
         """With tenants, every port is a limited member of the default partition; without, a full one."""
 
     @abstractmethod
@@ -93,10 +93,10 @@ class OpenSM(Manager):
         """Its opensm.conf, empty until written."""
         return self.dir / "opensm.conf"
 
-    def configure(self, tenants: Tenants) -> None:
+    def configure(self, tenants: Tenants, *, ipoib: bool = True) -> None:
         lines = [f"Default=0x7fff,ipoib : ALL={'limited' if tenants else 'full'}, SELF=full;"]
         for pkey, guids in tenants.items():
-            lines.append(f"t{pkey}={pkey:#x},ipoib,defmember=full :\n" + ",\n".join(map(hex, guids)) + ";")
+            lines.append(f"t{pkey}={pkey:#x}{',ipoib' * ipoib},defmember=full :\n" + ",\n".join(map(hex, guids)) + ";")
         self.partitions.write_text("\n".join(lines) + "\n")
 
     def launch(self, *options: object) -> None:
@@ -136,14 +136,13 @@ class PolicySM(Manager):
     def socket(self) -> Path:
         return self.dir / "control"
 
-    def configure(self, tenants: Tenants) -> None:
+    def configure(self, tenants: Tenants, *, ipoib: bool = True) -> None:
         members = "full: [sm], limited: [all]" if tenants else "full: [all]"
         lines = ["version: 1", f"sm: {{priority: {self.priority}}}", "partitions:"]
         lines.append(f"  default: {{pkey: 0x7fff, ipoib: true, {members}}}")
         for pkey, guids in tenants.items():
-            lines.append(
-                f"  t{pkey}: {{pkey: {pkey:#x}, ipoib: true, full: [{', '.join(f'{g:#018x}' for g in guids)}]}}"
-            )
+            members = ", ".join(f"{guid:#018x}" for guid in guids)
+            lines.append(f"  t{pkey}: {{pkey: {pkey:#x}, ipoib: {str(ipoib).lower()}, full: [{members}]}}")
         self.policy.write_text("\n".join(lines) + "\n")
 
     def launch(self, *options: object) -> None:

@@ -10,12 +10,32 @@ LAB_PACKAGES := $(foreach library,$(LIBRARIES),$(lastword $(subst :, ,$(library)
 CORES = $(shell nproc)
 PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(CORES))
 
-.PHONY: lab
-lab: $(LAB)/madtap.so $(LAB)/opensm $(LAB)/prometheus
+FABRIC ?= fattree3 24
+RUNS ?= 3
+
+.PHONY: demo bench lab lab-packages
+## demo: install the Debian packages that it lacks, and run an example site on a simulated fabric
+demo: lab-packages
+	@echo "Building policysm."
+	@$(MAKE) $(PARALLEL) --silent all $(LAB)/madtap.so
+	@$(RUN_PYTHON) tools/demo.py
+
+## bench: race OpenSM on ibsim; takes FABRIC (a shape or a topology file), RUNS, and BENCH_FLAGS (try --help)
+bench: lab-packages
+	@$(MAKE) $(PARALLEL) --silent all $(LAB)/madtap.so $(LAB)/floor $(LAB)/opensm
+	@$(RUN_PYTHON) -m bench "$(FABRIC)" --runs $(RUNS) $(BENCH_FLAGS)
+
+lab-packages:
+	@tools/make/install-packages $(LAB_PACKAGES)
+
+lab: $(LAB)/madtap.so $(LAB)/floor $(LAB)/opensm $(LAB)/prometheus
 
 $(LAB)/madtap.so: tools/lab/madtap.c
+$(LAB)/madtap.so: KIND := -shared -fPIC
+$(LAB)/floor: tools/bench/floor.c
+$(LAB)/madtap.so $(LAB)/floor:
 	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -shared -fPIC -o $@ $< -libumad
+	$(CC) $(LANGUAGE) $(WARNINGS) -O2 $(KIND) -o $@ $< -libumad
 
 # Installing these would start services, and OpenSM's would take over the machine's real fabric.
 $(LAB)/opensm:
