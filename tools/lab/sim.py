@@ -156,6 +156,7 @@ class Sim:
             )
         try:
             self._await_prompt(0, 600)
+            self.console()  # the first prompt comes before the sockets are open
         except BaseException:
             self.close()
             raise
