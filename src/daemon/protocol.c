@@ -35,5 +35,16 @@ int socket_connect(const char *path, int flags)
 
 const char *socket_error(int error)
 {
-	return error == ENAMETOOLONG ? "the path is too long; a socket's may have 107 bytes at most" : strerror(error);
+	switch (error) {
+	case ENAMETOOLONG:
+		return "the path is too long; a socket's may have 107 bytes at most";
+	case EADDRINUSE:
+		return "another daemon is listening there";
+	case ENOTSOCK:
+		return "a file that is no socket has that name";
+	case ECONNREFUSED:
+		return "nothing is listening there";
+	default:
+		return strerror(error);
+	}
 }

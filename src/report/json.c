@@ -47,14 +47,23 @@ json_t *place_json(struct place place)
 			 clean_json(line, MIN((size_t)((next ? next : end) - line), EXCERPT_LIMIT)));
 }
 
-json_t *policy_to_json(const struct policy *policy)
+json_t *files_json(const struct policy *policy)
 {
 	json_t *files = json_array();
+	each (source, policy->sources)
+		json_array_append_new(files,
+				      json_pack("{so ss}", "name", text_json(source->name), "sha256", source->digest));
+	return files;
+}
+
+json_t *policy_to_json(const struct policy *policy)
+{
+	json_t *files = files_json(policy);
 	each (source, policy->sources) {
 		char *encoded = xcalloc(BASE64_ENCODE_RAW_LENGTH(source->length) + 1, 1);
 		base64_encode_raw(encoded, source->length, (const uint8_t *)source->text);
-		json_array_append_new(files, json_pack("{so ss ss}", "name", text_json(source->name), "sha256",
-						       source->digest, "base64", encoded));
+		json_object_set_new(json_array_get(files, source - policy->sources.at), "base64",
+				    json_string_nocheck(encoded));
 		free(encoded);
 	}
 	return files;

@@ -14,6 +14,8 @@ json_t *node_json(const struct node *node);
 /* {file, line, column, text}, with the line's own text; or null for nowhere. */
 json_t *place_json(struct place place);
 
+/* [{name, sha256}] */
+json_t *files_json(const struct policy *policy);
 /* Carries a policy's files, byte for byte, in a request; and loads them again where the report runs. */
 json_t *policy_to_json(const struct policy *policy);
 [[nodiscard]] struct policy *policy_from_json(const json_t *files, struct diags *diags);
