@@ -1,4 +1,5 @@
 /* From what an admin types to a port. */
+#include "report/fold.h"
 #include "report/site.h"
 
 constexpr size_t CANDIDATES_SHOWN = 4;
@@ -9,14 +10,13 @@ enum likeness { UNLIKE, DESCRIBED_HOST, DESCRIPTION, HOST, NAME, LID, NODE_GUID,
 
 struct wanted {
 	const char *text;
-	size_t length;
 	uint64_t guid;
 	unsigned long lid;
 };
 
 static struct wanted parse(const char *text)
 {
-	struct wanted wanted = { .text = text, .length = strlen(text) };
+	struct wanted wanted = { .text = text };
 	if (!guid_parse(text, &wanted.guid))
 		wanted.guid = 0;
 	char *end;
@@ -25,21 +25,17 @@ static struct wanted parse(const char *text)
 	return wanted;
 }
 
-/* The host is the first word, or the NAME in a managed switch's "MF0;NAME:MODEL/U1". */
 static enum likeness compare_name(const char *name, const struct wanted *wanted, enum likeness whole,
 				  enum likeness host)
 {
 	if (strcasecmp(name, wanted->text) == 0)
 		return whole;
-	bool managed = strncmp(name, "MF0;", 4) == 0;
-	name += managed ? 4 : 0;
-	size_t length = strcspn(name, managed ? ":" : " ");
-	return length == wanted->length && strncasecmp(name, wanted->text, length) == 0 ? host : UNLIKE;
+	return strcasecmp(host_of(name).text, wanted->text) == 0 ? host : UNLIKE;
 }
 
 static enum likeness compare(const struct node *node, const struct wanted *wanted)
 {
-	if (!node || !wanted->length)
+	if (!node || !*wanted->text)
 		return UNLIKE;
 	if (node->guid == wanted->guid)
 		return PORT_GUID;
