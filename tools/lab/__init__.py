@@ -18,7 +18,7 @@ Nothing here shares code, or a misreading of the wire format, with the manager t
 """
 
 from . import mads, paths, shapes
-from .audit import Node, Snapshot
+from .audit import Node, Snapshot, await_fabric
 from .host import Host
 from .managers import Manager, OpenSM, PolicySM, TunedOpenSM, policysm
 from .sim import Program, Sim, wait_until
@@ -33,6 +33,7 @@ __all__ = [
     "Sim",
     "Snapshot",
     "TunedOpenSM",
+    "await_fabric",
     "mads",
     "paths",
     "policysm",

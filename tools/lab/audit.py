@@ -3,12 +3,13 @@
 import graphlib
 import struct
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from . import mads
 from .host import Host
 from .mads import Route, number
-from .sim import Sim
+from .sim import PATIENCE, Sim, wait_until
 
 DOWN, INIT, ARMED, ACTIVE = 1, 2, 3, 4
 
@@ -184,3 +185,21 @@ class Snapshot:
         for switch in order:
             order += feeders.get(switch, [])
         return order, toward
+
+
+def await_fabric(
+    sim: Sim, condition: Callable[[Snapshot], object] = bool, node: str = "", seconds: float = PATIENCE
+) -> Snapshot:
+    """The fabric as seen from a node, once its routes are sound and the condition holds."""
+    seen: list[Snapshot] = []
+
+    def holds() -> object:
+        seen[:] = [Snapshot(sim, node)]
+        return seen[0].routes().sound and condition(seen[0])
+
+    try:
+        wait_until(holds, seconds, "the fabric is as expected")
+    except TimeoutError as error:
+        error.add_note(f"{len(seen[0].hosts)} hosts, {len(seen[0].switches)} switches, {seen[0].routes()}")
+        raise
+    return seen[0]
