@@ -22,7 +22,12 @@ LIBS := -Wl,--as-needed -libumad -libmad -lyaml -lpcre2-8 -ljansson -lnettle -lm
 # A header of each library, and the Debian package that has it.
 LIBRARIES := infiniband/umad.h:libibumad-dev infiniband/mad.h:libibmad-dev yaml.h:libyaml-dev pcre2.h:libpcre2-dev \
 	jansson.h:libjansson-dev uthash.h:uthash-dev nettle/sha2.h:nettle-dev
+LIBRARY_PACKAGES := $(foreach library,$(LIBRARIES),$(lastword $(subst :, ,$(library))))
 LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -o $@ $^
+
+# A target that installs packages goes on in a second make, which uses every core unless told otherwise.
+CORES = $(shell nproc)
+PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(CORES))
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 ENGINE := $(filter-out %/main.c,$(wildcard src/*/*.c))

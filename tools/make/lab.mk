@@ -3,12 +3,7 @@
 LAB := build/lab
 PYTHON ?= /usr/bin/python3
 RUN_PYTHON = BUILD=$(BUILD) PYTHONPATH=tools $(PYTHON)
-LAB_PACKAGES := $(foreach library,$(LIBRARIES),$(lastword $(subst :, ,$(library)))) \
-	ibsim-utils libumad2sim0 infiniband-diags python3
-
-# A second make, so that it starts when the packages are in, and on every core unless told otherwise.
-CORES = $(shell nproc)
-PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(CORES))
+LAB_PACKAGES := $(LIBRARY_PACKAGES) ibsim-utils libumad2sim0 infiniband-diags python3
 
 FABRIC ?= fattree3 24
 RUNS ?= 3
