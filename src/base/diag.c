@@ -37,8 +37,8 @@ static const struct line_index *index_of(struct diags *diags, const struct sourc
 /* Columns count characters, so each one becomes one byte here and the caret stays under its own. */
 static void take_excerpt(struct diags *diags, struct diag *diag, const struct source *source)
 {
-	const struct line_index *index = index_of(diags, source);
-	if (!diag->line || diag->line > index->starts.count)
+	const struct line_index *index = diag->line ? index_of(diags, source) : nullptr;
+	if (!index || diag->line > index->starts.count)
 		return;
 	const unsigned char *text = (const unsigned char *)source->text;
 	size_t wanted = MAX(diag->column, 1) - 1, length = 0, column = 0;
@@ -145,6 +145,23 @@ void diag_fix(struct diags *diags, const char *format, ...)
 	compose(fix, format, arguments);
 	va_end(arguments);
 	diags->all.at[diags->all.count - 1].fix = arena_text(&diags->arena, fix);
+}
+
+void diags_append(struct diags *diags, const struct diags *more)
+{
+	size_t errors = diags->errors, warnings = diags->warnings;
+	each (diag, more->all) {
+		if ((diag->is_error ? errors++ : warnings++) >= DIAG_LIMIT)
+			continue;
+		struct diag copy = *diag;
+		const char **texts[] = { &copy.code, &copy.message, &copy.fix, &copy.file, &copy.excerpt };
+		for (size_t i = 0; i < countof(texts); i++)
+			*texts[i] = *texts[i] ? arena_text(&diags->arena, *texts[i]) : nullptr;
+		vec_push(&diags->all, copy);
+	}
+	diags->errors += more->errors;
+	diags->warnings += more->warnings;
+	diags->dropped_latest = true;
 }
 
 static int by_place(const void *left, const void *right)

@@ -53,6 +53,8 @@ struct diags {
 
 /* "FILE:LINE:COLUMN: error: message [code]; fix: ...", on one line, to be freed. */
 [[nodiscard]] char *diag_line(const struct diag *diag);
+/* Copies all of `more` to the end of `diags`. */
+void diags_append(struct diags *diags, const struct diags *more);
 /* Orders the diagnostics from index `first` on by file, line and column. */
 void diags_sort(struct diags *diags, size_t first);
 /*

@@ -37,6 +37,7 @@ bool ranges_contain(struct ranges ranges, uint64_t value);
 struct pattern;
 enum pattern_result { PATTERN_NO, PATTERN_YES, PATTERN_GAVE_UP };
 enum pattern_result pattern_match(const struct pattern *pattern, const char *text);
+const char *pattern_text(const struct pattern *pattern);
 
 enum selector_kind : uint8_t {
 	SELECT_GUIDS,
@@ -148,6 +149,7 @@ struct qos_tables {
 enum port_kind { PORT_ADAPTER, PORT_SWITCH, PORT_SWITCH_ZERO, PORT_ROUTER, PORT_KINDS };
 
 struct peer {
+	struct place at;
 	struct ranges ports; /* port GUIDs */
 	struct setting priority;
 };
@@ -165,7 +167,8 @@ struct fixed_name {
 
 struct policy {
 	list(struct source) sources;
-	bool built_in;
+	bool built_in, isolates;
+	struct setting version;
 
 	list(struct port_group) port_groups;
 	list(struct partition)
@@ -217,6 +220,8 @@ struct policy {
 		struct place default_at;
 		list(struct qos_rule) rules;
 		struct qos_tables tables[PORT_KINDS]; /* with `tables.all` merged in */
+		struct qos_tables all_tables;
+		struct place tables_at;
 	} qos;
 
 	/* What one port may hold in the SA. */
@@ -228,7 +233,10 @@ struct policy {
 	struct pattern *patterns; /* all of them, chained, to be freed */
 };
 
-/* Each returns null if it added an error to `diags`. What cannot be read has the code "unreadable". */
+/*
+ * Each returns null if it added an error to `diags`. What cannot be read has the code "unreadable". Sources are
+ * copied, and their digests computed.
+ */
 [[nodiscard]] struct policy *policy_load(const char *path, struct diags *diags);
 [[nodiscard]] struct policy *policy_parse(const struct source *sources, size_t count, struct diags *diags);
 [[nodiscard]] struct policy *policy_built_in();

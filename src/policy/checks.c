@@ -1,0 +1,323 @@
+/* Rules that span keys, and need no fabric. */
+#include "policy/loader.h"
+#include "wire/units.h"
+
+#include <inttypes.h>
+
+static void check_pkeys(struct loader *loader)
+{
+	const struct partition *earlier = nullptr;
+	each (partition, loader->policy->partitions) {
+		if (!earlier || !partition->pkey.given || partition->pkey.value != earlier->pkey.value) {
+			earlier = partition;
+			continue;
+		}
+		diag_error(loader->diags, partition->pkey.at, "pkey-reused",
+			   "partition \"%s\" reuses P_Key 0x%04x of \"%s\" (%s)", partition->name.text,
+			   (unsigned)partition->pkey.value, earlier->name.text, place_label(earlier->pkey.at).text);
+		diag_fix(loader->diags,
+			 "choose an unused pkey (bit 0x8000 does not count), or move these members into \"%s\"",
+			 earlier->name.text);
+	}
+}
+
+static void check_peers(struct loader *loader)
+{
+	each (peer, loader->policy->sm.peers) {
+		each (range, peer->ports) {
+			const struct peer *first = policy_peer(loader->policy, range->first);
+			first = first != peer ? first : policy_peer(loader->policy, range->last);
+			if (first == peer)
+				continue;
+			diag_error(loader->diags, peer->at, "repeated", "a port of this peer is already one at %s",
+				   place_label(first->at).text);
+			diag_fix(loader->diags, "list each port once, with one priority");
+		}
+	}
+}
+
+static int by_guid(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+	return (a > b) - (a < b);
+}
+
+static void report_guid_twice(struct loader *loader, uint64_t guid, struct place at, struct place other)
+{
+	diag_error(loader->diags, at, "repeated", "0x%016" PRIx64 " is also listed at %s", guid,
+		   place_label(other).text);
+	diag_fix(loader->diags, "keep one of the two");
+}
+
+static void check_fixed_names(struct loader *loader)
+{
+	auto names = loader->policy->names.nodes;
+	qsort(names.at, names.count, sizeof *names.at, by_guid);
+	each (name, names)
+		if (name > names.at && name[-1].guid == name->guid)
+			report_guid_twice(loader, name->guid, name->name.at, name[-1].name.at);
+}
+
+/* Alignment to the LMC is not checked: only the fabric can tell a switch, which has one LID, from an adapter. */
+static void check_fixed_lids(struct loader *loader)
+{
+	auto lids = loader->policy->subnet.lids;
+	if (!lids.count)
+		return;
+	qsort(lids.at, lids.count, sizeof *lids.at, by_guid);
+	const struct fixed_lid **owners = arena_alloc(&loader->scratch, LID_MAX + 1, sizeof *owners);
+	each (fixed, lids) {
+		const struct fixed_lid *owner = owners[fixed->lid.value];
+		if (fixed > lids.at && fixed[-1].guid == fixed->guid) {
+			report_guid_twice(loader, fixed->guid, fixed->lid.at, fixed[-1].lid.at);
+		} else if (owner && fixed->lid.given) {
+			diag_error(loader->diags, fixed->lid.at, "lid-reused",
+				   "LID %u is also given to 0x%016" PRIx64 " (%s)", (unsigned)fixed->lid.value,
+				   owner->guid, place_label(owner->lid.at).text);
+			diag_fix(loader->diags, "choose an unused LID, or leave one of the ports out");
+		}
+		owners[fixed->lid.value] = fixed;
+	}
+}
+
+static const struct key *group_value_keys()
+{
+	return key_named(key_named(policy_root.keys, "multicast")->keys, "defaults")->keys;
+}
+
+static const struct setting *value_of(const struct group_values *values, const struct key *key)
+{
+	return (const struct setting *)((const char *)values + key->offset);
+}
+
+/* What the partition's broadcast group has for one of the group values. */
+static const struct setting *broadcast_value(const struct policy *policy, const struct partition *partition,
+					     const struct key *key)
+{
+	const struct setting *own = value_of(&partition->multicast, key);
+	const struct qos_class *class = partition->class ?: own->given ? nullptr : policy->qos.default_class;
+	if (class && key->offset == offsetof(struct group_values, sl))
+		return &class->sl;
+	return own->given ? own : value_of(&policy->multicast.defaults, key);
+}
+
+static void check_group_mtu(struct loader *loader, const struct setting *mtu)
+{
+	const struct setting *most = &loader->policy->links.max_mtu;
+	if (mtu->value <= most->value)
+		return;
+	diag_error(loader->diags, mtu->given ? mtu->at : most->at, "mtu-too-large",
+		   "no port could join a group of MTU %u, since links.max_mtu is %u", mtu_bytes(mtu->value),
+		   mtu_bytes(most->value));
+	diag_fix(loader->diags, "set the multicast mtu to %u, or raise links.max_mtu", mtu_bytes(most->value));
+}
+
+static void check_partition_groups(struct loader *loader, const struct partition *partition)
+{
+	const struct group_values *own = &partition->multicast;
+	const struct qos_class *class = partition->class;
+	if (class && class->sl.given && own->sl.given && class->sl.value != own->sl.value) {
+		diag_error(loader->diags, own->sl.at, "sl-conflict",
+			   "partition \"%s\" has multicast SL %u, but its class \"%s\" has SL %u", partition->name.text,
+			   (unsigned)own->sl.value, class->name.text, (unsigned)class->sl.value);
+		diag_fix(loader->diags, "remove this sl: the class gives one SL to the partition's paths and groups");
+	}
+	if (partition->ipoib.value)
+		check_group_mtu(loader, own->mtu.given ? &own->mtu : &loader->policy->multicast.defaults.mtu);
+}
+
+static uint16_t pkey_in(struct gid mgid)
+{
+	return (mgid.bytes[4] << 8 | mgid.bytes[5]) & PKEY_BASE;
+}
+
+/* Linux writes the P_Key into an IPoIB MGID with the membership bit set. */
+static void settle_ipoib_pkey(struct loader *loader, struct place at, struct gid *mgid,
+			      const struct partition *partition)
+{
+	uint16_t pkey = partition->pkey.value;
+	if (pkey && pkey_in(*mgid) && pkey_in(*mgid) != pkey) {
+		diag_error(loader->diags, at, "mgid-pkey", "%s holds P_Key 0x%04x, but partition \"%s\" has 0x%04x",
+			   gid_label(*mgid).text, pkey_in(*mgid), partition->name.text, pkey);
+		diag_fix(loader->diags, "write 0 in the MGID's third field, and the partition's P_Key is filled in");
+	}
+	mgid->bytes[4] = (pkey | PKEY_FULL) >> 8;
+	mgid->bytes[5] = pkey;
+}
+
+static void check_ipoib_values(struct loader *loader, const struct group_values *values,
+			       const struct partition *partition, typeof(diag_error) *report)
+{
+	for (const struct key *key = group_value_keys(); key->name; key++) {
+		const struct setting *own = value_of(values, key);
+		if (!own->given || (partition && own->value == broadcast_value(loader->policy, partition, key)->value))
+			continue;
+		report(loader->diags, own->at, "ipoib-mismatch",
+		       "an IPoIB group takes its %s from its partition's broadcast group, not from here", key->name);
+		diag_fix(loader->diags, "remove it, or set it under partitions.%s.multicast",
+			 partition ? partition->name.text : "NAME");
+	}
+}
+
+static void check_group(struct loader *loader, struct multicast_group *group)
+{
+	bool ipoib = mgid_is_ipoib(group->mgid);
+	uint16_t pkey = ipoib && pkey_in(group->mgid) ? pkey_in(group->mgid) : PKEY_DEFAULT;
+	group->partition = group->partition ?: policy_partition(loader->policy, pkey);
+	if (!group->partition) {
+		diag_error(loader->diags, group->at, "mgid-pkey", "%s holds P_Key 0x%04x, which no partition has",
+			   gid_label(group->mgid).text, pkey);
+		diag_fix(loader->diags, "write 0 in the MGID's third field, and name the partition");
+		return;
+	}
+	if (group->values.mtu.given)
+		check_group_mtu(loader, &group->values.mtu);
+	if (!ipoib)
+		return;
+	settle_ipoib_pkey(loader, group->at, &group->mgid, group->partition);
+	check_ipoib_values(loader, &group->values, group->partition, diag_error);
+	if (gid_guid(group->mgid) == UINT32_MAX && group->mgid.bytes[1] == 0x12 && group->mgid.bytes[2] == 0x40) {
+		diag_error(loader->diags, group->at, "ipoib-mismatch",
+			   "this is the broadcast group of partition \"%s\"", group->partition->name.text);
+		diag_fix(loader->diags, "remove it, and give the partition ipoib: true");
+	} else if (!group->partition->ipoib.value) {
+		diag_warning(loader->diags, group->at, "ipoib-off",
+			     "this is an IPoIB group, but partition \"%s\" has no IPoIB", group->partition->name.text);
+		diag_fix(loader->diags, "give the partition ipoib: true");
+	}
+}
+
+static int by_mgid(const void *left, const void *right)
+{
+	const struct multicast_group *a = left, *b = right;
+	return memcmp(&a->mgid, &b->mgid, sizeof a->mgid) ?: (int)(a->at.line - b->at.line);
+}
+
+static void check_groups(struct loader *loader)
+{
+	auto groups = loader->policy->multicast.groups;
+	each (group, groups)
+		check_group(loader, group);
+	groups.at = arena_copy(&loader->scratch, groups.at, groups.count, sizeof *groups.at);
+	qsort(groups.at, groups.count, sizeof *groups.at, by_mgid);
+	each (group, groups) {
+		if (group == groups.at || !group->mgid.bytes[0] ||
+		    memcmp(&group->mgid, &group[-1].mgid, sizeof group->mgid) != 0)
+			continue;
+		diag_error(loader->diags, group->at, "repeated", "group %s is already defined at %s",
+			   gid_label(group->mgid).text, place_label(group[-1].at).text);
+		diag_fix(loader->diags, "keep one of the two");
+	}
+}
+
+static void check_multicast_rule(struct loader *loader, struct multicast_rule *rule)
+{
+	if (rule->values.mtu.given)
+		check_group_mtu(loader, &rule->values.mtu);
+	if (rule->mgid_bits < 32 || !mgid_is_ipoib(rule->mgid))
+		return;
+	check_ipoib_values(loader, &rule->values, rule->partition, diag_warning);
+	if (rule->mgid_bits < 48)
+		return;
+	const struct partition *partition = rule->partition ?: policy_partition(loader->policy, pkey_in(rule->mgid));
+	if (partition) {
+		settle_ipoib_pkey(loader, rule->at, &rule->mgid, partition);
+	} else {
+		diag_error(loader->diags, rule->at, "mgid-pkey",
+			   "no IPoIB group has P_Key 0x%04x, so the rule never matches", pkey_in(rule->mgid));
+		diag_fix(loader->diags, "name the partition under match, and its P_Key is filled in");
+	}
+}
+
+/* Classes with one SL travel in one lane, so only one of them can say how it is served. */
+static void check_lanes(struct loader *loader)
+{
+	const struct qos_class *owners[16] = {};
+	each (class, loader->policy->qos.classes) {
+		const struct qos_class *owner = owners[class->sl.value];
+		if (!class->sl.given || (!class->share.given && !class->priority.given))
+			continue;
+		owners[class->sl.value] = class;
+		if (!owner)
+			continue;
+		diag_error(loader->diags, class->sl.at, "sl-reused",
+			   "classes \"%s\" and \"%s\" both have SL %u, so links cannot serve them differently",
+			   owner->name.text, class->name.text, (unsigned)class->sl.value);
+		diag_fix(loader->diags, "choose an unused sl, or give share and priority to only one of them");
+	}
+}
+
+static void check_shares(struct loader *loader)
+{
+	auto classes = loader->policy->qos.classes;
+	unsigned total = 0, served = 0;
+	each (class, classes) {
+		served |= (class->share.given || class->priority.value) << class->sl.value;
+		if (total <= 100 && (total += class->share.value) > 100) {
+			diag_error(loader->diags, class->share.at, "shares",
+				   "with this one, the shares come to %u percent", total);
+			diag_fix(loader->diags, "lower them to 100 or less in all");
+		}
+	}
+	each (class, classes) {
+		if (total != 100 || !class->sl.given || served >> class->sl.value & 1)
+			continue;
+		diag_warning(
+			loader->diags, class->name.at, "no-share",
+			"the other classes' shares come to 100 percent, so \"%s\" gets only a trickle of a busy link",
+			class->name.text);
+		diag_fix(loader->diags, "lower their shares, to leave it some");
+	}
+}
+
+static bool has_weight(const struct qos_tables *tables, uint8_t vl)
+{
+	for (size_t i = 0; i < tables->vlarb_high.count + tables->vlarb_low.count; i++) {
+		struct vlarb_entry entry = i < tables->vlarb_high.count
+						   ? tables->vlarb_high.at[i]
+						   : tables->vlarb_low.at[i - tables->vlarb_high.count];
+		if (entry.vl == vl && entry.weight)
+			return true;
+	}
+	return false;
+}
+
+/* What the classes compile to never starves one, but raw tables can. */
+static void check_served(struct loader *loader, const struct setting *sl, struct place at, const char *user)
+{
+	const struct policy *policy = loader->policy;
+	for (const struct qos_tables *tables = policy->qos.tables; tables < policy->qos.tables + PORT_KINDS; tables++) {
+		if (!tables->sl2vl.count)
+			continue;
+		uint8_t vl = tables->sl2vl.at[sl->value];
+		bool arbitrated = tables->vlarb_high.count && tables->vlarb_low.count &&
+				  vl < vl_count(policy->links.max_vls.value);
+		if (vl != 15 && (!arbitrated || has_weight(tables, vl)))
+			continue;
+		diag_error(loader->diags, at, "starved", "%s uses SL %u, which qos.tables puts on VL %u, %s", user,
+			   (unsigned)sl->value, vl, vl == 15 ? "where packets are discarded" : "which has no weight");
+		diag_fix(loader->diags, "map the SL to a VL that has a weight in vlarb_low or vlarb_high");
+	}
+}
+
+void check_policy(struct loader *loader)
+{
+	struct policy *policy = loader->policy;
+	check_pkeys(loader);
+	check_peers(loader);
+	check_fixed_names(loader);
+	check_fixed_lids(loader);
+	check_lanes(loader);
+	check_shares(loader);
+	each (class, policy->qos.classes)
+		check_served(loader, &class->sl, class->name.at, label_format("class \"%s\"", class->name.text).text);
+	check_served(loader, &policy->sm.sl, policy->sm.sl.given ? policy->sm.sl.at : policy->qos.tables_at, "the SA");
+	if (loader->incomplete)
+		return;
+	each (partition, policy->partitions)
+		check_partition_groups(loader, partition);
+	check_groups(loader);
+	each (rule, policy->multicast.rules)
+		check_multicast_rule(loader, rule);
+	check_tenants(loader);
+}

@@ -1,0 +1,281 @@
+/* Walks YAML trees against the table of keys. */
+#include "policy/loader.h"
+
+#include <ctype.h>
+
+/* Any list(T). */
+struct collection {
+	char *at;
+	size_t count;
+};
+
+static value_reader *const readers[KEY_TYPES] = {
+	[KEY_NUMBER... KEY_MASK] = read_setting,
+	[KEY_TEXT] = read_text,
+	[KEY_PATH] = read_path,
+	[KEY_NUMBERS... KEY_GUIDS] = read_ranges,
+	[KEY_MGID] = read_mgid,
+	[KEY_MGID_PREFIX] = read_mgid_prefix,
+	[KEY_SL2VL] = read_sl2vl,
+	[KEY_VLARB] = read_vlarb,
+	[KEY_CLASS... KEY_PARTITION] = read_reference,
+	[KEY_PARTITIONS] = read_references,
+	[KEY_SELECTORS] = read_selectors,
+	[KEY_PATTERN] = read_pattern,
+	[KEY_PATTERNS] = read_patterns,
+	[KEY_HOSTS] = read_hosts,
+	[KEY_SWITCH] = read_switch,
+};
+
+struct label place_label(struct place at)
+{
+	return at.source ? label_format("%s:%u", at.source->name, at.line) : label_format("the default");
+}
+
+void report_value(struct loader *loader, const struct key *key, const struct item *item, const char *expected)
+{
+	static const char *const kinds[] = { [ITEM_BLANK] = "blank", [ITEM_LIST] = "a list", [ITEM_MAP] = "a mapping" };
+	struct label found = item->kind == ITEM_TEXT			     ? label_format("\"%.80s\"", item->text)
+			     : item->kind == ITEM_LIST && !item->items.count ? label_format("empty")
+									     : label_format("%s", kinds[item->kind]);
+	diag_error(loader->diags, item->at, "bad-value", "%s must be %s, not %s", key->name, expected, found.text);
+	if (key->fallback)
+		diag_fix(loader->diags, "correct it, or leave it out to get %s", key->fallback);
+	else
+		diag_fix(loader->diags, "write %s", expected);
+}
+
+bool suggest(struct loader *loader, const struct guess *guess)
+{
+	if (guess->best)
+		diag_fix(loader->diags, "did you mean \"%s\"?", guess->best);
+	return guess->best;
+}
+
+const struct key *key_named(const struct key *keys, const char *name)
+{
+	for (; keys->name; keys++)
+		if (strcasecmp(keys->name, name) == 0)
+			return keys;
+	return nullptr;
+}
+
+/* The path from `section` to a key of this name, at most `depth` levels further down; or empty text. */
+static struct label find_below(const struct key *section, const char *name, unsigned depth)
+{
+	for (const struct key *key = section->value ? section->value->keys : section->keys; key && key->name; key++) {
+		if (strcasecmp(key->name, name) == 0)
+			return label_format("%s%s", section->value ? "NAME." : "", key->name);
+		struct label rest = depth ? find_below(key, name, depth - 1) : (struct label){};
+		if (*rest.text)
+			return label_format("%s%s.%s", section->value ? "NAME." : "", key->name, rest.text);
+	}
+	return (struct label){};
+}
+
+/* Returns the key that was probably meant, if any. */
+static const char *report_unknown_key(struct loader *loader, const struct key *section, const struct pair *pair)
+{
+	const char *name = pair->key->text;
+	struct guess guess = { .wrong = name };
+	struct label known = {}, inside = find_below(section, name, 1), elsewhere = {};
+	for (const struct key *key = section->keys; key->name; key++) {
+		guess_consider(&guess, key->name);
+		known = label_format("%s%s%s", known.text, *known.text ? ", " : "", key->name);
+	}
+	for (unsigned depth = 0; depth < 4 && !*elsewhere.text; depth++)
+		elsewhere = find_below(&policy_root, name, depth);
+
+	bool glued = strchr(name, ':'); /* what follows the colon may be a secret */
+	diag_error(loader->diags, pair->key->at, "unknown-key", "%s has no key \"%.*s\"", section->name,
+		   (int)MIN(strcspn(name, ":") + glued, 80), name);
+	if (glued)
+		diag_fix(loader->diags, "put a space after the colon");
+	else if (*inside.text)
+		diag_fix(loader->diags, "it belongs one level down, as %s", inside.text);
+	else if (suggest(loader, &guess))
+		return guess.best;
+	else if (section == &policy_root && pair->value->anchored)
+		diag_fix(loader->diags, "to park anchors here, call it x-%s", name);
+	else if (section == &selector_root && pair->value->kind == ITEM_BLANK)
+		diag_fix(loader->diags, "inside {...}, quote a value that holds commas");
+	else if (*elsewhere.text)
+		diag_fix(loader->diags, "check its indentation: there is %s; the keys here are %s", elsewhere.text,
+			 known.text);
+	else
+		diag_fix(loader->diags, "the keys here are %s", known.text);
+	return nullptr;
+}
+
+/* Returns a bit for each row that a misspelt key stands for. */
+static uint64_t check_keys(struct loader *loader, const struct key *section, const struct item *map)
+{
+	uint64_t meant = 0;
+	each (pair, map->pairs) {
+		const char *name = pair->key->text;
+		const struct key *key = key_named(section->keys, name);
+		if (key && strcmp(key->name, name) != 0) {
+			diag_warning(loader->diags, pair->key->at, "key-case", "\"%s\" is read as \"%s\"", name,
+				     key->name);
+			diag_fix(loader->diags, "write keys in lower case");
+		}
+		bool parking = section == &policy_root && (starts_with(name, "x-") || name[0] == '.');
+		if (!key && !parking && (name = report_unknown_key(loader, section, pair)))
+			meant |= 1ULL << (key_named(section->keys, name) - section->keys);
+	}
+	return meant;
+}
+
+static bool has_kind(struct loader *loader, const struct key *key, const struct item *item, enum item_kind kind)
+{
+	if (item->kind == kind || (item->kind == ITEM_BLANK && !key->required))
+		return true;
+	report_value(loader, key, item,
+		     kind == ITEM_LIST		? "a list, with a dash before each entry"
+		     : key->type == KEY_SECTION ? "a mapping of key: value"
+						: "a mapping, with a colon after each name and no dash before it");
+	return false;
+}
+
+static void decode_value(struct loader *loader, const struct key *key, const struct item *item, char *base)
+{
+	if (key->type == KEY_SECTION)
+		decode_section(loader, key, &item, 1, base + key->offset);
+	else
+		readers[key->type](loader, key, item, base + key->offset);
+}
+
+static void decode_entries(struct loader *loader, const struct key *key, items lists, struct collection *target)
+{
+	size_t count = 0;
+	each (list, lists)
+		count += (*list)->items.count;
+	target->at = arena_alloc(&loader->policy->arena, count, key->size);
+	struct label name = label_format("an entry of %s", key->name);
+	struct key section = { .name = name.text, .type = KEY_SECTION, .keys = key->keys, .required = true };
+	each (list, lists) {
+		if (!has_kind(loader, key, *list, ITEM_LIST))
+			continue;
+		each (item, (*list)->items) {
+			char *entry = target->at + target->count++ * key->size;
+			*(struct place *)entry = (*item)->at;
+			decode_value(loader, &section, *item, entry);
+		}
+	}
+}
+
+static void check_name(struct loader *loader, const struct key *key, const struct item *name)
+{
+	const char *end = name->text;
+	while (isalnum((unsigned char)*end) || *end == '_' || (end > name->text && *end && strchr("-.:/@+", *end)))
+		end++;
+	if (*end || end == name->text || end > name->text + POLICY_MAX_NAME) {
+		diag_error(loader->diags, name->at, "bad-name", "%s cannot be named \"%.80s\"", key->value->name,
+			   name->text);
+		diag_fix(loader->diags,
+			 "use up to %zu letters, digits and _ - . : / @ +, starting with a letter or digit; "
+			 "anchors can be parked under a top-level key that starts with x-",
+			 POLICY_MAX_NAME);
+	}
+}
+
+static void decode_mapping(struct loader *loader, const struct key *key, items maps, struct collection *target)
+{
+	size_t count = 0;
+	each (map, maps)
+		count += (*map)->pairs.count;
+	target->at = arena_alloc(&loader->policy->arena, count, key->size);
+	each (map, maps) {
+		if (!has_kind(loader, key, *map, ITEM_MAP))
+			loader->incomplete = true;
+		each (pair, (*map)->pairs) {
+			char *entry = target->at + target->count * key->size;
+			struct range guids;
+			if (key->type == KEY_NAMED) {
+				check_name(loader, key, pair->key);
+				*(struct string *)entry = (struct string){ pair->key->text, pair->key->at };
+			} else if (!read_guid_range(loader, pair->key, &guids)) {
+				continue;
+			} else if (guids.first != guids.last) {
+				report_value(loader, key, pair->key, "keyed by single GUIDs");
+				continue;
+			} else {
+				*(uint64_t *)entry = guids.first;
+			}
+			target->count++;
+			decode_value(loader, key->value, pair->value, entry);
+		}
+	}
+}
+
+static void decode_fallback(struct loader *loader, const struct key *key, char *base)
+{
+	const struct item *item = &(struct item){ .kind = ITEM_TEXT, .text = key->fallback };
+	struct source source = { .name = key->name, .text = key->fallback, .length = strlen(key->fallback) };
+	if (key->fallback[0] == '[')
+		item = document_read(&(struct documents){ &loader->scratch, &loader->scratch, loader->diags, 0 },
+				     &source);
+	decode_value(loader, key, item, base);
+	if (readers[key->type] == read_setting) {
+		struct setting *setting = (struct setting *)(base + key->offset);
+		*setting = (struct setting){ .value = setting->value };
+	}
+}
+
+static void decode_key(struct loader *loader, const struct key *key, items values, char *base)
+{
+	if (values.count && key->given_offset)
+		*(bool *)(base + key->given_offset) = true;
+	if (values.count && key->place_offset)
+		*(struct place *)(base + key->place_offset) = values.at[0]->at;
+
+	if (key->type == KEY_SECTION) {
+		decode_section(loader, key, values.at, values.count, base + key->offset);
+	} else if (key->type == KEY_ENTRIES) {
+		decode_entries(loader, key, values, (struct collection *)(base + key->offset));
+	} else if (key->type == KEY_NAMED || key->type == KEY_BY_GUID) {
+		decode_mapping(loader, key, values, (struct collection *)(base + key->offset));
+	} else {
+		if (key->fallback && (!values.count || readers[key->type] == read_setting))
+			decode_fallback(loader, key, base);
+		each (value, values) {
+			if (value == values.at || key->repeatable) {
+				decode_value(loader, key, *value, base);
+				continue;
+			}
+			diag_error(loader->diags, (*value)->at, "repeated", "%s is already given at %s", key->name,
+				   place_label(values.at[0]->at).text);
+			diag_fix(loader->diags, "keep it in one file; no file overrides another");
+		}
+	}
+}
+
+void decode_section(struct loader *loader, const struct key *section, const struct item *const *maps, size_t count,
+		    void *base)
+{
+	/* A key is not also reported as missing when it is misspelt, or may be in a part that is unreadable. */
+	uint64_t excused = section == &policy_root && loader->incomplete ? UINT64_MAX : 0;
+	for (size_t i = 0; i < count; i++)
+		excused |= has_kind(loader, section, maps[i], ITEM_MAP) ? check_keys(loader, section, maps[i])
+									: UINT64_MAX;
+	loader->incomplete |= section == &policy_root && excused;
+
+	items values = {};
+	for (const struct key *key = section->keys; key->name; key++, excused >>= 1) {
+		values.count = 0;
+		for (size_t i = 0; i < count; i++)
+			each (pair, maps[i]->pairs)
+				if (strcasecmp(pair->key->text, key->name) == 0)
+					vec_push(&values, pair->value);
+		if (key->required && count && !values.count && !(excused & 1)) {
+			diag_error(loader->diags, maps[0]->at, "missing-key", "%s needs \"%s\"", section->name,
+				   key->name);
+			if (key->repeatable)
+				diag_fix(loader->diags, "add %s: %u", key->name, (unsigned)key->max);
+			else
+				diag_fix(loader->diags, "add it. %s", key->doc);
+		}
+		decode_key(loader, key, values, base);
+	}
+	vec_free(&values);
+}

@@ -1,0 +1,64 @@
+/*
+ * loader.h - the steps of loading a policy; private to this folder.
+ *
+ *   document.c   YAML to trees
+ *   decode.c     trees to structs, as keys.c directs; settings.c, values.c and selectors.c read the leaves
+ *   resolve.c    names to pointers, and what the policy implies
+ *   checks.c     rules that span keys; tenants.c has those of tenants
+ *
+ * Each step reports what is wrong and goes on, leaving the value out, so the later ones must allow for gaps.
+ */
+#pragma once
+#include "policy/bounds.h"
+#include "policy/document.h"
+#include "policy/keys.h"
+
+/* A use of a name, to be looked up when all are known. */
+struct reference {
+	enum key_type type; /* KEY_CLASS, KEY_PARTITION, or KEY_SELECTORS for port groups */
+	const char *name;
+	struct place at;
+	void *target; /* the pointer to set, or the selector */
+};
+
+struct loader {
+	struct policy *policy;
+	struct diags *diags;
+	struct arena scratch;
+	vec(struct reference) references;
+	size_t hosts, patterns; /* against their limits */
+	bool incomplete; /* a file could not be read, so what is missing may be in it */
+};
+
+typedef vec(const struct item *) items;
+
+/* Fills `target` from one value. */
+typedef void value_reader(struct loader *loader, const struct key *key, const struct item *item, void *target);
+value_reader read_setting, read_text, read_path, read_ranges, read_mgid, read_mgid_prefix, read_sl2vl, read_vlarb,
+	read_reference, read_references, read_selectors, read_pattern, read_patterns, read_hosts, read_switch;
+
+/* Fills a section from what each file says of it. */
+void decode_section(struct loader *loader, const struct key *section, const struct item *const *maps, size_t count,
+		    void *base);
+void resolve_names(struct loader *loader);
+void check_policy(struct loader *loader);
+void check_tenants(struct loader *loader);
+
+/* Reports "KEY must be EXPECTED, not ITEM". */
+void report_value(struct loader *loader, const struct key *key, const struct item *item, const char *expected);
+/* Gives the latest diagnostic the fix "did you mean", if there is a guess. */
+bool suggest(struct loader *loader, const struct guess *guess);
+/* The values of a list, to be freed: inner lists are opened, text is split at commas, and a lone value is one. */
+[[nodiscard]] items split_list(struct loader *loader, const struct item *item);
+/* Reads a GUID or a range of them, and reports what is wrong. */
+bool read_guid_range(struct loader *loader, const struct item *item, struct range *range);
+/* Whether a word is, or is a poor try at, a GUID or a range of them. */
+bool looks_like_guid(const char *text);
+/* "FILE:LINE". */
+struct label place_label(struct place at);
+void patterns_free(struct pattern *patterns);
+
+/* Moves a vec into a list that the policy owns. */
+#define keep(loader, list, vec) \
+	((list)->at = arena_copy(&(loader)->policy->arena, (vec)->at, (vec)->count, sizeof *(vec)->at), \
+	 (list)->count = (vec)->count, vec_free(vec))

@@ -1,0 +1,102 @@
+/* Regular expressions, with bounded work: the text that they meet comes from hosts. */
+#include "policy/loader.h"
+
+#include <ctype.h>
+#include <pcre2.h>
+
+struct pattern {
+	struct pattern *next;
+	const char *text;
+	pcre2_code *code;
+	pcre2_match_context *limits;
+};
+
+enum pattern_result pattern_match(const struct pattern *pattern, const char *text)
+{
+	pcre2_match_data *match = pcre2_match_data_create(1, nullptr);
+	int result = pcre2_match(pattern->code, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0, match, pattern->limits);
+	pcre2_match_data_free(match);
+	return result >= 0 ? PATTERN_YES : result == PCRE2_ERROR_NOMATCH ? PATTERN_NO : PATTERN_GAVE_UP;
+}
+
+const char *pattern_text(const struct pattern *pattern)
+{
+	return pattern->text;
+}
+
+void patterns_free(struct pattern *patterns)
+{
+	for (; patterns; patterns = patterns->next) {
+		pcre2_code_free(patterns->code);
+		pcre2_match_context_free(patterns->limits);
+	}
+}
+
+/* Nested repeats blow up on a long run of one letter that fails at its end. */
+static void warn_if_slow(struct loader *loader, const struct item *item, const struct pattern *pattern)
+{
+	const char letters[] = { 'a', '0', item->text[strspn(item->text, "^(?:[")] };
+	for (size_t i = 0; i < countof(letters) && strchr(item->text, ')'); i++) {
+		char probe[POLICY_MAX_NAME + 1] = { [POLICY_MAX_NAME - 1] = '!' };
+		memset(probe, letters[i], POLICY_MAX_NAME - 1);
+		if (pattern_match(pattern, probe) == PATTERN_GAVE_UP) {
+			diag_warning(loader->diags, item->at, "slow-pattern",
+				     "on some names this expression passes the limit of %zu steps",
+				     POLICY_MAX_PATTERN_STEPS);
+			diag_fix(loader->diags, "avoid a repeat within a repeat, such as (a+)+");
+			return;
+		}
+	}
+}
+
+void read_pattern(struct loader *loader, const struct key *key, const struct item *item, void *target)
+{
+	const char *end = item->text;
+	while (*end && isascii(*end))
+		end++;
+	if (item->kind != ITEM_TEXT || *end) {
+		report_value(loader, key, item, "a regular expression in ASCII, within 'straight quotes'");
+		return;
+	}
+	if (++loader->patterns > POLICY_MAX_PATTERNS) {
+		if (loader->patterns == POLICY_MAX_PATTERNS + 1) {
+			diag_error(loader->diags, item->at, "limit", "the policy has more than %zu regular expressions",
+				   POLICY_MAX_PATTERNS);
+			diag_fix(loader->diags,
+				 "use host lists or GUIDs, or name each expression once under port_groups");
+		}
+		return;
+	}
+	int error;
+	size_t offset;
+	pcre2_code *code =
+		pcre2_compile((PCRE2_SPTR)item->text, PCRE2_ZERO_TERMINATED,
+			      PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_NEVER_UTF, &error, &offset, nullptr);
+	if (!code) {
+		PCRE2_UCHAR reason[128];
+		pcre2_get_error_message(error, reason, sizeof reason);
+		diag_error(loader->diags, item->at, "bad-pattern",
+			   "not a regular expression: %s, at offset %zu of '%.80s'", reason, offset, item->text);
+		diag_fix(loader->diags, "any text is .*, and a backslash makes the next sign plain");
+		return;
+	}
+	struct pattern *pattern = arena_alloc(&loader->policy->arena, 1, sizeof *pattern);
+	*pattern = (struct pattern){ loader->policy->patterns, arena_text(&loader->policy->arena, item->text), code,
+				     pcre2_match_context_create(nullptr) };
+	if (!pattern->limits)
+		abort();
+	pcre2_set_match_limit(pattern->limits, POLICY_MAX_PATTERN_STEPS);
+	pcre2_set_heap_limit(pattern->limits, 4096 /* KiB */);
+	*(const struct pattern **)target = loader->policy->patterns = pattern;
+	warn_if_slow(loader, item, pattern);
+}
+
+void read_patterns(struct loader *loader, const struct key *key, const struct item *item, void *target)
+{
+	typeof(loader->policy->names.placeholders) *patterns = target;
+	bool lone = item->kind != ITEM_LIST;
+	patterns->count = lone ? 1 : item->items.count;
+	patterns->at = arena_alloc(&loader->policy->arena, patterns->count, sizeof *patterns->at);
+	for (size_t i = 0; i < patterns->count; i++)
+		read_pattern(loader, key, lone ? item : item->items.at[i], &patterns->at[i]);
+}

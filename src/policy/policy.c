@@ -1,0 +1,165 @@
+#include "policy/policy.h"
+
+#include "policy/loader.h"
+
+#include <nettle/base16.h>
+#include <nettle/sha2.h>
+
+static struct source copy_source(struct arena *arena, const struct source *source)
+{
+	char *text = arena_alloc(arena, source->length + 1, 1);
+	if (source->length)
+		memcpy(text, source->text, source->length);
+	struct source copy = { .name = arena_text(arena, source->name), .text = text, .length = source->length };
+	struct sha256_ctx context;
+	uint8_t digest[SHA256_DIGEST_SIZE];
+	sha256_init(&context);
+	sha256_update(&context, copy.length, (const uint8_t *)text);
+	sha256_digest(&context, sizeof digest, digest);
+	base16_encode_update(copy.digest, sizeof digest, digest);
+	return copy;
+}
+
+static bool within_limits(const struct source *sources, size_t count, struct diags *diags)
+{
+	size_t bytes = 0;
+	for (size_t i = 0; i < count; i++) {
+		if ((bytes += sources[i].length) <= POLICY_MAX_BYTES && i < POLICY_MAX_FILES)
+			continue;
+		diag_error(diags, (struct place){ .source = &sources[i] }, "limit",
+			   "the policy has more than %zu MiB or %zu files", POLICY_MAX_BYTES >> 20, POLICY_MAX_FILES);
+		diag_fix(diags, "use ranges of GUIDs and host lists, and name long lists once under port_groups");
+		return false;
+	}
+	if (!count)
+		diag_error(diags, (struct place){}, "empty", "the policy has no files");
+	return count;
+}
+
+/* A key that was written into the policy by mistake must not reach a log by way of its line. */
+static void hide_secrets(struct diags *diags)
+{
+	static const char *const signs[] = { "m_key:", "sa_key:", "secret:", "_file: 0x" };
+	each (diag, diags->all)
+		for (size_t i = 0; i < countof(signs) && diag->excerpt; i++)
+			if (strcasestr(diag->excerpt, signs[i]) || strcmp(diag->code, "bad-secret") == 0)
+				diag->excerpt = nullptr;
+}
+
+struct policy *policy_parse(const struct source *sources, size_t count, struct diags *diags)
+{
+	if (!within_limits(sources, count, diags))
+		return nullptr;
+	struct policy *policy = xcalloc(1, sizeof *policy);
+	policy->sources.at = arena_alloc(&policy->arena, count, sizeof *sources);
+	for (size_t i = 0; i < count; i++)
+		policy->sources.at[policy->sources.count++] = copy_source(&policy->arena, &sources[i]);
+
+	/* A list of its own, since the caller's would drop a mistake that it has already heard of. */
+	struct diags found = {};
+	struct loader loader = { .policy = policy, .diags = &found };
+	struct documents documents = { .tree = &loader.scratch, .texts = &policy->arena, .diags = &found };
+	items roots = {};
+	each (source, policy->sources) {
+		const struct item *root =
+			documents.weight <= POLICY_MAX_VALUES ? document_read(&documents, source) : nullptr;
+		loader.incomplete |= !root;
+		if (root)
+			vec_push(&roots, root);
+	}
+	decode_section(&loader, &policy_root, roots.at, roots.count, policy);
+	resolve_names(&loader);
+	check_policy(&loader);
+
+	vec_free(&roots);
+	vec_free(&loader.references);
+	arena_free(&loader.scratch);
+	if (found.errors) {
+		policy_free(policy);
+		policy = nullptr;
+	}
+	hide_secrets(&found);
+	diags_sort(&found, 0);
+	diags_append(diags, &found);
+	diags_free(&found);
+	return policy;
+}
+
+struct policy *policy_built_in()
+{
+	static const char text[] = {
+#embed "policy/default.yaml"
+	};
+	struct diags diags = {};
+	struct policy *policy =
+		policy_parse(&(struct source){ .name = "(built-in)", .text = text, .length = sizeof text }, 1, &diags);
+	diags_free(&diags);
+	if (!policy)
+		abort();
+	policy->built_in = true;
+	return policy;
+}
+
+void policy_free(struct policy *policy)
+{
+	if (!policy)
+		return;
+	patterns_free(policy->patterns);
+	arena_free(&policy->arena);
+	free(policy);
+}
+
+bool ranges_contain(struct ranges ranges, uint64_t value)
+{
+	each (range, ranges)
+		if (value >= range->first && value <= range->last)
+			return true;
+	return false;
+}
+
+static int pkey_against(const void *pkey, const void *partition)
+{
+	return *(const uint16_t *)pkey - (int)((const struct partition *)partition)->pkey.value;
+}
+
+const struct partition *policy_partition(const struct policy *policy, uint16_t pkey)
+{
+	pkey &= PKEY_BASE;
+	return bsearch(&pkey, policy->partitions.at, policy->partitions.count, sizeof(struct partition), pkey_against);
+}
+
+const struct peer *policy_peer(const struct policy *policy, uint64_t port_guid)
+{
+	each (peer, policy->sm.peers)
+		if (ranges_contain(peer->ports, port_guid))
+			return peer;
+	return nullptr;
+}
+
+uint8_t policy_priority(const struct policy *policy, uint64_t port_guid)
+{
+	const struct peer *peer = policy_peer(policy, port_guid);
+	return peer && peer->priority.given ? peer->priority.value : policy->sm.priority.value;
+}
+
+bool policy_isolates(const struct policy *policy)
+{
+	return policy->isolates;
+}
+
+void policy_check_reload(const struct policy *running, const struct policy *next, struct diags *diags)
+{
+	for (const struct key *section = policy_root.keys; section->name; section++) {
+		for (const struct key *key = section->keys; key && key->name; key++) {
+			const struct setting *now = (const void *)((const char *)running + key->offset);
+			const struct setting *then = (const void *)((const char *)next + key->offset);
+			if (!key->fixed || now->value == then->value)
+				continue;
+			diag_error(diags, then->at, "needs-restart", "%s.%s cannot change while the SM runs",
+				   section->name, key->name);
+			diag_fix(diags, "set it back to %s, or restart policysmd with this policy",
+				 now->value > 9 ? label_format("%#llx", (unsigned long long)now->value).text
+						: label_format("%u", (unsigned)now->value).text);
+		}
+	}
+}

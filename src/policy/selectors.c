@@ -1,0 +1,143 @@
+/* Lists of selectors, which name ports. */
+#include "policy/loader.h"
+
+typedef vec(struct selector) selector_vec;
+
+void read_hosts(struct loader *loader, const struct key *key, const struct item *item, void *target)
+{
+	host_names names = {};
+	bool lone = item->kind != ITEM_LIST || !item->items.count;
+	for (size_t i = 0; i < (lone ? 1 : item->items.count); i++) {
+		const struct item *list = lone ? item : item->items.at[i];
+		size_t room = POLICY_MAX_HOSTS - loader->hosts;
+		const char *problem = hostlist_expand(list->text, room, &loader->policy->arena, &names);
+		if (list->kind != ITEM_TEXT) {
+			report_value(loader, key, list, "a host list in quotes, such as \"node[01-16]\"");
+		} else if (problem && names.count < room) {
+			diag_error(loader->diags, list->at, "bad-hosts", "\"%.80s\" is not a host list: %s", list->text,
+				   problem);
+			diag_fix(loader->diags,
+				 "write it as Slurm does, \"node[01-16],login1\"; for a pattern use {name: ...}");
+		} else if (problem) {
+			diag_error(loader->diags, list->at, "limit", "host lists expand to more than %zu names",
+				   POLICY_MAX_HOSTS);
+			diag_fix(loader->diags, "narrow the ranges, or use {name: REGEX}");
+		}
+	}
+	loader->hosts += names.count;
+	keep(loader, &((struct selector *)target)->hosts, &names);
+}
+
+void read_switch(struct loader *loader, const struct key *key, const struct item *item, void *target)
+{
+	struct selector *selector = target;
+	struct range guids;
+	if (!looks_like_guid(item->text))
+		read_pattern(loader, key, item, &selector->cabled.name);
+	else if (!read_guid_range(loader, item, &guids))
+		return;
+	else if (guids.first == guids.last)
+		selector->cabled.guid = guids.first;
+	else
+		report_value(loader, key, item, "one GUID, or a regular expression");
+}
+
+/* In flow style, cut short if it is long. */
+static struct label item_label(const struct item *item)
+{
+	struct label label = {};
+	each (inner, item->items)
+		if (strlen(label.text) < sizeof label.text - 1)
+			label = label_format("%s%s%s", label.text, *label.text ? ", " : "", item_label(*inner).text);
+	each (pair, item->pairs)
+		label = label_format("%s%s%s: %s", label.text, *label.text ? ", " : "", pair->key->text,
+				     item_label(pair->value).text);
+	return item->kind == ITEM_LIST	? label_format("[%s]", label.text)
+	       : item->kind == ITEM_MAP ? label_format("{%s}", label.text)
+					: label_format("%s", item->text);
+}
+
+static bool read_mapping(struct loader *loader, const struct item *item, struct selector *selector)
+{
+	struct selector_parts parts = { { .kind = SELECT_NAME },
+					{ .kind = SELECT_HOST_LIST },
+					{ .kind = SELECT_CABLED },
+					{ .kind = SELECT_EXCEPT } };
+	size_t errors = loader->diags->errors, kinds = 0;
+	decode_section(loader, &selector_root, &item, 1, &parts);
+	each (pair, item->pairs) {
+		const char *key = pair->key->text;
+		const struct selector *part = strcasecmp(key, "name") == 0     ? &parts.name
+					      : strcasecmp(key, "hosts") == 0  ? &parts.hosts
+					      : strcasecmp(key, "switch") == 0 ? &parts.cabled
+					      : strcasecmp(key, "except") == 0 ? &parts.except
+									       : nullptr;
+		if (part == &parts.except && pair->value->kind == ITEM_BLANK)
+			report_value(loader, &(struct key){ .name = "except" }, pair->value, "a list of selectors");
+		if (part) {
+			*selector = *part;
+			kinds++;
+		}
+	}
+	if (kinds > 1 || (!kinds && errors == loader->diags->errors) ||
+	    (kinds && parts.cabled.cabled.ports.count && selector->kind != SELECT_CABLED)) {
+		diag_error(loader->diags, item->at, "bad-selector",
+			   "a selector has just one of name, hosts, switch (with its ports) and except");
+		diag_fix(loader->diags, "make each an entry of the list: [{hosts: ...}, {except: [...]}]");
+	}
+	selector->text = arena_text(&loader->policy->arena, item_label(item).text);
+	return kinds == 1;
+}
+
+static bool read_word(struct loader *loader, const struct item *item, struct selector *selector)
+{
+	selector->text = item->text;
+	if (looks_like_guid(item->text)) {
+		selector->kind = SELECT_GUIDS;
+		return read_guid_range(loader, item, &selector->guids);
+	}
+	const struct choice *word = choice_named(selector_words, item->text);
+	selector->kind = word ? word->value : SELECT_GROUPS;
+	return true;
+}
+
+/* Lists within the list, which aliases make, are opened. Returns whether it has more than exceptions. */
+static bool read_list(struct loader *loader, const struct key *key, const struct item *item, unsigned depth,
+		      selector_vec *selectors)
+{
+	bool selects = false;
+	each (inner, item->items)
+		selects |= read_list(loader, key, *inner, depth + 1, selectors);
+	if (item->kind == ITEM_LIST || (item->kind == ITEM_BLANK && !depth))
+		return selects;
+	if (item->kind == ITEM_BLANK) {
+		report_value(loader, key, item, "a list of selectors");
+		return true;
+	}
+	struct selector selector = {};
+	if (item->kind == ITEM_MAP ? !read_mapping(loader, item, &selector) : !read_word(loader, item, &selector))
+		return true;
+	if (selector.kind == SELECT_EXCEPT && depth > 1) {
+		diag_error(loader->diags, item->at, "bad-selector", "except stands in a list within a list");
+		diag_fix(loader->diags,
+			 "name the inner list under port_groups, so that it is clear what except applies to");
+	}
+	selector.at = item->at;
+	vec_push(selectors, selector);
+	return selector.kind != SELECT_EXCEPT;
+}
+
+void read_selectors(struct loader *loader, const struct key *key, const struct item *item, void *target)
+{
+	struct selectors *kept = target;
+	selector_vec selectors = {};
+	if (!read_list(loader, key, item, 0, &selectors) && selectors.count) {
+		diag_error(loader->diags, selectors.at[0].at, "lone-except", "except has nothing to take ports out of");
+		diag_fix(loader->diags, "say what to start from: [all, {except: [...]}]");
+	}
+	keep(loader, kept, &selectors);
+	each (selector, *kept)
+		if (selector->kind == SELECT_GROUPS)
+			vec_push(&loader->references,
+				 (struct reference){ KEY_SELECTORS, selector->text, selector->at, selector });
+}
