@@ -20,6 +20,7 @@ struct sa_counters {
 
 [[nodiscard]] struct sa *sa_new(struct io *io, struct log *log, struct fabric *fabric, struct mcast *mcast,
 				struct sa_counters *counters);
+/* Goes before mcast_free and fabric_free. */
 void sa_free(struct sa *sa);
 
 /* Called after each plan_install, the first time before any other call. */

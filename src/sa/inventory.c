@@ -1,0 +1,417 @@
+/* The records that describe the fabric: nodes, ports, links, managers, and the tables that they hold. */
+#include "plan/qos.h"
+#include "sa/query.h"
+
+/* One block of a table. A VLArb record has its port and block in `first` and `second`. */
+struct block_record {
+	__be16 lid;
+	union {
+		__be16 block;
+		struct {
+			uint8_t first, second;
+		};
+	};
+	uint8_t port, reserved[3];
+	union {
+		uint8_t bytes[64];
+		__be16 words[32];
+	};
+};
+
+struct span {
+	unsigned first, end;
+};
+
+/* The numbers up to `end` that can match a component, which saves offering the rest. */
+static struct span span_of(const struct query *query, unsigned component, unsigned asked, size_t end)
+{
+	return query_has(query, component) ? (struct span){ asked, MIN(asked + 1, end) } : (struct span){ 0, end };
+}
+
+/* Indexes into node->ports. Clients ask for an adapter's only port by any number, often 0. */
+static struct span ports_of(const struct query *query, unsigned component, unsigned asked, const struct node *node)
+{
+	return node_is_switch(node) ? span_of(query, component, asked, node_port_slots(node)) : (struct span){ 0, 1 };
+}
+
+/* A switch port that faces a host holds that host's keys, and is seen by those who see the host. */
+static bool sees_port(const struct query *query, const struct port *port)
+{
+	bool faces_host = port->peer && !node_is_switch(port->peer->node) && node_is_switch(port->node);
+	return query_sees(query, faces_host && port->peer->node->serving ? port->peer->node : port->node);
+}
+
+static __be16 lid_of(const struct node *node)
+{
+	return htobe16(node->assigned.lid);
+}
+
+struct node_record {
+	__be16 lid, reserved;
+	uint8_t info[NODE_INFO_SIZE], description[DESCRIPTION_SIZE], padding[4];
+};
+
+static void offer_node(struct query *query, const struct node *node)
+{
+	if (!query_sees(query, node))
+		return;
+	struct node_record record = { .lid = lid_of(node) };
+	memcpy(record.info, node->node_info, sizeof record.info);
+	memcpy(record.description, node->raw_description, sizeof record.description);
+	query_offer(query, &record);
+}
+
+static const struct field node_fields[] = {
+	FIELD("LID", 16, MATCH_LID),
+	RESERVED(16),
+	FIELD("BaseVersion", 8),
+	FIELD("ClassVersion", 8),
+	FIELD("NodeType", 8),
+	FIELD("NumPorts", 8),
+	FIELD("SystemImageGUID", 64),
+	FIELD("NodeGUID", 64),
+	FIELD("PortGUID", 64, MATCH_GUID),
+	FIELD("PartitionCap", 16),
+	FIELD("DeviceID", 16),
+	FIELD("Revision", 32),
+	FIELD("LocalPortNum", 8),
+	FIELD("VendorID", 24),
+	FIELD("NodeDescription", 512, MATCH_TEXT),
+	{},
+};
+
+const struct record_kind node_records = {
+	RECORD("NodeRecord", UMAD_SA_ATTR_NODE_REC, struct node_record),
+	.fields = node_fields,
+	.of_node = offer_node,
+};
+
+struct port_record {
+	__be16 lid;
+	uint8_t port, options, info[IB_SMP_DATA_SIZE], padding[4];
+};
+
+enum { PORT_NUMBER = 1, PORT_OPTIONS = 2, KNOWS_EXTENDED_SPEEDS = 0x80 };
+
+/* A client that knows only the old speed fields is told of the fastest speed that those can hold. */
+static void add_qdr(uint8_t *info)
+{
+	static const enum MAD_FIELDS fields[] = { IB_PORT_LINK_SPEED_SUPPORTED_F, IB_PORT_LINK_SPEED_ENABLED_F,
+						  IB_PORT_LINK_SPEED_ACTIVE_F };
+	for (size_t i = 0; i < countof(fields); i++)
+		field_set(info, fields[i], field_get(info, fields[i]) | SPEED_QDR);
+}
+
+static void offer_ports(struct query *query, const struct node *node)
+{
+	const struct port_record *asked = query_data(query);
+	uint8_t options = query_has(query, PORT_OPTIONS) ? asked->options : 0;
+	for (struct span at = ports_of(query, PORT_NUMBER, asked->port, node); at.first < at.end; at.first++) {
+		const struct port *port = &node->ports[at.first];
+		if (!sees_port(query, port))
+			continue;
+		struct port_record record = { .lid = lid_of(node), .port = port->number, .options = options };
+		memcpy(record.info, port->info, sizeof record.info);
+		if (port->speed >= SPEED_FDR && !(options & KNOWS_EXTENDED_SPEEDS))
+			add_qdr(record.info);
+		query_offer(query, &record);
+	}
+}
+
+static const struct field port_fields[] = {
+	FIELD("EndportLID", 16, MATCH_LID),
+	FIELD("PortNum", 8),
+	FIELD("Options", 8, MATCH_ANY),
+	FIELD("M_Key", 64, .shown_to = KNOWS_SECRET),
+	FIELD("GidPrefix", 64),
+	FIELD("LID", 16, MATCH_LID),
+	FIELD("MasterSMLID", 16),
+	FIELD("CapabilityMask", 32, MATCH_CAPABILITIES),
+	FIELD("DiagCode", 16),
+	FIELD("M_KeyLeasePeriod", 16),
+	FIELD("LocalPortNum", 8),
+	FIELD("LinkWidthEnabled", 8),
+	FIELD("LinkWidthSupported", 8),
+	FIELD("LinkWidthActive", 8),
+	FIELD("LinkSpeedSupported", 4),
+	FIELD("PortState", 4),
+	FIELD("PortPhysicalState", 4),
+	FIELD("LinkDownDefaultState", 4),
+	FIELD("M_KeyProtectBits", 2),
+	RESERVED(3),
+	FIELD("LMC", 3),
+	FIELD("LinkSpeedActive", 4),
+	FIELD("LinkSpeedEnabled", 4),
+	FIELD("NeighborMTU", 4),
+	FIELD("MasterSMSL", 4),
+	FIELD("VLCap", 4),
+	FIELD("InitType", 4),
+	FIELD("VLHighLimit", 8),
+	FIELD("VLArbitrationHighCap", 8),
+	FIELD("VLArbitrationLowCap", 8),
+	FIELD("InitTypeReply", 4),
+	FIELD("MTUCap", 4),
+	FIELD("VLStallCount", 3),
+	FIELD("HOQLife", 5),
+	FIELD("OperationalVLs", 4),
+	FIELD("Enforcement and filters", 1, .repeats = 3),
+	FIELD("Violations", 16, .repeats = 2),
+	FIELD("GUIDCap", 8),
+	FIELD("ClientReregister", 1),
+	RESERVED(2),
+	FIELD("SubnetTimeOut", 5),
+	RESERVED(3),
+	FIELD("RespTimeValue", 5),
+	FIELD("LocalPhyErrors", 4),
+	FIELD("OverrunErrors", 4),
+	FIELD("MaxCreditHint", 16),
+	RESERVED(8),
+	FIELD("LinkRoundTripLatency", 24),
+	FIELD("CapabilityMask2", 16, MATCH_CAPABILITIES),
+	FIELD("LinkSpeedExtActive", 4),
+	FIELD("LinkSpeedExtSupported", 4),
+	RESERVED(3),
+	FIELD("LinkSpeedExtEnabled", 5),
+	{},
+};
+
+const struct record_kind port_records = {
+	RECORD("PortInfoRecord", UMAD_SA_ATTR_PORT_INFO_REC, struct port_record),
+	.fields = port_fields,
+	.of_node = offer_ports,
+};
+
+struct link_record {
+	__be16 from_lid;
+	uint8_t from_port, to_port;
+	__be16 to_lid, padding;
+};
+
+enum { LINK_FROM_LID = 0, LINK_TO_LID = 3 };
+
+static void offer_links(struct query *query, const struct node *node)
+{
+	bool inward = query_has(query, LINK_TO_LID) && !query_has(query, LINK_FROM_LID);
+	each_port (port, node) {
+		if (!port->peer || !port->peer->node->serving || !sees_port(query, port) ||
+		    !sees_port(query, port->peer))
+			continue;
+		const struct port *from = inward ? port->peer : port, *to = from->peer;
+		query_offer(query,
+			    &(struct link_record){ lid_of(from->node), from->number, to->number, lid_of(to->node), 0 });
+	}
+}
+
+static const struct field link_fields[] = {
+	FIELD("FromLID", 16, MATCH_LID), FIELD("FromPort", 8), FIELD("ToPort", 8), FIELD("ToLID", 16, MATCH_LID), {},
+};
+
+const struct record_kind link_records = {
+	RECORD("LinkRecord", UMAD_SA_ATTR_LINK_REC, struct link_record),
+	.fields = link_fields,
+	.of_node = offer_links,
+};
+
+struct switch_record {
+	__be16 lid, reserved;
+	uint8_t info[SWITCH_INFO_SIZE];
+};
+
+static void offer_switch(struct query *query, const struct node *node)
+{
+	if (!node_is_switch(node) || !query_sees(query, node))
+		return;
+	struct switch_record record = { .lid = lid_of(node) };
+	memcpy(record.info, node->switch_info, sizeof record.info);
+	query_offer(query, &record);
+}
+
+/* For the records whose other components only narrow what is offered. */
+static const struct field lid_field[] = { FIELD("LID", 16, MATCH_LID), {} };
+
+const struct record_kind switch_records = {
+	RECORD("SwitchInfoRecord", UMAD_SA_ATTR_SWITCH_INFO_REC, struct switch_record),
+	.fields = lid_field,
+	.of_node = offer_switch,
+};
+
+struct manager_record {
+	__be16 lid, reserved;
+	uint8_t info[28];
+};
+
+/* The SM_Key is never filled in. */
+static void offer_manager(struct query *query, const struct node *node)
+{
+	if (!node->manager.answered || !query_sees(query, node))
+		return;
+	struct manager_record record = { .lid = lid_of(node) };
+	field_set64(record.info, IB_SMINFO_GUID_F, node->guid);
+	field_set(record.info, IB_SMINFO_ACT_F, node->manager.activity);
+	field_set(record.info, IB_SMINFO_PRIO_F, node->manager.priority);
+	field_set(record.info, IB_SMINFO_STATE_F, node->manager.state);
+	query_offer(query, &record);
+}
+
+static const struct field manager_fields[] = {
+	FIELD("LID", 16, MATCH_LID),   RESERVED(16),
+	FIELD("GUID", 64, MATCH_GUID), FIELD("SM_Key", 64, MATCH_ANY),
+	FIELD("ActCount", 32),	       FIELD("Priority", 4),
+	FIELD("SMState", 4),	       {},
+};
+
+const struct record_kind manager_records = {
+	RECORD("SMInfoRecord", UMAD_SA_ATTR_SM_INFO_REC, struct manager_record),
+	.fields = manager_fields,
+	.of_node = offer_manager,
+};
+
+static void offer_lft(struct query *query, const struct node *node)
+{
+	enum { BLOCK = 1 };
+	const struct block_record *asked = query_data(query);
+	if (!node->lft.count || !query_sees(query, node))
+		return;
+	struct span blocks = span_of(query, BLOCK, be16toh(asked->block), howmany(node->lft.count, LFT_BLOCK));
+	for (size_t block = blocks.first; block < blocks.end; block++) {
+		struct block_record record = { .lid = lid_of(node), .block = htobe16(block) };
+		memset(record.bytes, NO_ROUTE, LFT_BLOCK);
+		memcpy(record.bytes, node->lft.at + block * LFT_BLOCK,
+		       MIN(LFT_BLOCK, node->lft.count - block * LFT_BLOCK));
+		query_offer(query, &record);
+	}
+}
+
+const struct record_kind lft_records = {
+	RECORD("LinearForwardingTableRecord", UMAD_SA_ATTR_LINEAR_FT_REC, struct block_record),
+	.fields = lid_field,
+	.of_node = offer_lft,
+};
+
+/* The blocks up to the highest MLID in use, on the switches that have ever been part of a tree. */
+static void offer_mft(struct query *query, const struct node *node)
+{
+	if (!node->mft.count || !query_sees(query, node))
+		return;
+	unsigned positions = node_mft_positions(node);
+	size_t in_use = howmany(mcast_top(query->sa->mcast) + 1U - MLID_FIRST, MFT_BLOCK);
+	for (unsigned index = 0; index < MIN(node->mft.count, in_use * positions); index++) {
+		unsigned block = index / positions, position = index % positions;
+		struct block_record record = { .lid = lid_of(node), .block = htobe16(position << 12 | block) };
+		const struct mft_block *masks = node_mft_find(node, block, position);
+		for (size_t i = 0; masks && i < MFT_BLOCK; i++)
+			record.words[i] = htobe16(masks->held[i]);
+		query_offer(query, &record);
+	}
+}
+
+static const struct field mft_fields[] = {
+	FIELD("LID", 16, MATCH_LID), FIELD("Position", 4), RESERVED(3), FIELD("BlockNum", 9), {},
+};
+
+const struct record_kind mft_records = {
+	RECORD("MulticastForwardingTableRecord", UMAD_SA_ATTR_MCAST_FT_REC, struct block_record),
+	.fields = mft_fields,
+	.of_node = offer_mft,
+};
+
+static void offer_pkeys(struct query *query, const struct node *node)
+{
+	enum { BLOCK = 1, PORT = 2 };
+	const struct block_record *asked = query_data(query);
+	for (struct span at = ports_of(query, PORT, asked->port, node); at.first < at.end; at.first++) {
+		const struct port *port = &node->ports[at.first];
+		if (!port->pkeys || !sees_port(query, port))
+			continue;
+		size_t room = port_pkey_room(port);
+		struct span blocks = span_of(query, BLOCK, be16toh(asked->block), howmany(room, PKEY_BLOCK));
+		for (size_t block = blocks.first; block < blocks.end; block++) {
+			struct block_record record = { .lid = lid_of(node),
+						       .block = htobe16(block),
+						       .port = port->number };
+			for (size_t i = 0; i < MIN(PKEY_BLOCK, room - block * PKEY_BLOCK); i++)
+				record.words[i] = htobe16(port->pkeys[block * PKEY_BLOCK + i]);
+			query_offer(query, &record);
+		}
+	}
+}
+
+const struct record_kind pkey_records = {
+	RECORD("P_KeyTableRecord", UMAD_SA_ATTR_PKEY_TABLE_REC, struct block_record),
+	.trust = TRUSTED,
+	.fields = lid_field,
+	.of_node = offer_pkeys,
+};
+
+/* The tables that the SM writes to a port. All zero where it writes none, since it does not read them. */
+static struct port_qos qos_of(struct query *query, const struct port *port)
+{
+	enum { WORK = 16 };
+	const struct policy *policy = query->sa->policy;
+	struct port_qos tables = {};
+	bool runs = port->number ? port->peer != nullptr : field_get(port->node->switch_info, IB_SW_ENHANCED_PORT0_F);
+	if (policy->qos.given && runs) {
+		qos_compile(policy, port, field_get(port->info, IB_PORT_OPER_VLS_F), &tables);
+		query->work += WORK;
+	}
+	return tables;
+}
+
+struct sl2vl_record {
+	__be16 lid;
+	uint8_t input, output, reserved[4], table[8];
+};
+
+static void offer_sl2vl(struct query *query, const struct node *node)
+{
+	enum { INPUT = 1, OUTPUT = 2 };
+	const struct sl2vl_record *asked = query_data(query);
+	for (struct span out = ports_of(query, OUTPUT, asked->output, node); out.first < out.end; out.first++) {
+		if (!sees_port(query, &node->ports[out.first]))
+			continue;
+		struct sl2vl_record record = { .lid = lid_of(node), .output = out.first };
+		memcpy(record.table, qos_of(query, &node->ports[out.first]).sl2vl, sizeof record.table);
+		for (struct span in = ports_of(query, INPUT, asked->input, node); in.first < in.end; in.first++) {
+			record.input = in.first;
+			query_offer(query, &record);
+		}
+	}
+}
+
+const struct record_kind sl2vl_records = {
+	RECORD("SLtoVLMappingTableRecord", UMAD_SA_ATTR_SLVL_REC, struct sl2vl_record),
+	.fields = lid_field,
+	.of_node = offer_sl2vl,
+};
+
+static void offer_vlarb(struct query *query, const struct node *node)
+{
+	enum { PORT = 1 };
+	const struct block_record *asked = query_data(query);
+	for (struct span at = ports_of(query, PORT, asked->first, node); at.first < at.end; at.first++) {
+		const struct port *port = &node->ports[at.first];
+		if (!sees_port(query, port))
+			continue;
+		struct port_qos tables = qos_of(query, port);
+		const struct vlarb_entry *blocks[] = { tables.low, tables.low + VLARB_BLOCK, tables.high,
+						       tables.high + VLARB_BLOCK };
+		for (size_t i = 0; i < countof(blocks); i++) {
+			struct block_record record = { .lid = lid_of(node), .first = port->number, .second = i + 1 };
+			memcpy(record.bytes, blocks[i], sizeof record.bytes);
+			query_offer(query, &record);
+		}
+	}
+}
+
+static const struct field vlarb_fields[] = {
+	FIELD("LID", 16, MATCH_LID),
+	FIELD("OutputPortNum", 8, MATCH_ANY),
+	FIELD("BlockNum", 8),
+	{},
+};
+
+const struct record_kind vlarb_records = {
+	RECORD("VLArbitrationTableRecord", UMAD_SA_ATTR_VL_ARB_REC, struct block_record),
+	.fields = vlarb_fields,
+	.of_node = offer_vlarb,
+};

@@ -1,0 +1,172 @@
+/* MCMemberRecord: listing groups and their members, and the way to src/mcast for joins and leaves. */
+#include "sa/query.h"
+
+#include <stdio.h>
+
+enum { MGID = 0, PORT_GID = 1, MTU_SELECTOR = 4, RATE_SELECTOR = 8, LIFE_SELECTOR = 10 };
+
+static bool admits(struct bound bound, unsigned asked, unsigned value)
+{
+	bool holds[] = { [UMAD_SA_SELECTOR_GREATER_THAN] = value > asked,
+			 [UMAD_SA_SELECTOR_LESS_THAN] = value < asked,
+			 [UMAD_SA_SELECTOR_EXACTLY] = value == asked };
+	return !bound.given || holds[bound.selector];
+}
+
+bool group_within(const struct group *group, struct bound mtu, struct bound rate, struct bound packet_life)
+{
+	const struct umad_sa_mcmember_record *values = &group->record;
+	return admits(mtu, mtu.code, umad_sa_get_rate_mtu_or_life(values->mtu)) &&
+	       admits(rate, rate_rank(rate.code), rate_rank(umad_sa_get_rate_mtu_or_life(values->rate))) &&
+	       admits(packet_life, packet_life.code, umad_sa_get_rate_mtu_or_life(values->pkt_life));
+}
+
+static struct umad_sa_mcmember_record member_record(const struct sa *sa, const struct group *group,
+						    const struct group_member *member)
+{
+	struct umad_sa_mcmember_record record = group->record;
+	memcpy(record.portgid, sa_gid(sa, member->guid).bytes, sizeof record.portgid);
+	umad_sa_mcm_set_join_state(&record, member->join_state);
+	record.proxy_join = member->proxy ? 0x80 : 0;
+	return record;
+}
+
+/* A standby has to keep every group's MLID when it takes over. */
+static bool is_peer(const struct query *query)
+{
+	return query->trust && policy_peer(query->sa->policy, query->requester->guid) &&
+	       node_capabilities(query->requester) & CAP_IS_SM;
+}
+
+static bool sees_member(const struct query *query, const struct group_member *member)
+{
+	if (query->trust == UNTRUSTED)
+		return member->node == query->requester;
+	return query->trust == KNOWS_SECRET || query_sees(query, member->node);
+}
+
+static void offer_group(struct query *query, const struct group *group)
+{
+	const struct umad_sa_mcmember_record *asked = query_data(query);
+	if (!group || (!node_key(query->requester, be16toh(group->record.pkey)) && !is_peer(query)) ||
+	    !group_within(group, bound_of(query->mask >> MTU_SELECTOR, asked->mtu),
+			  bound_of(query->mask >> RATE_SELECTOR, asked->rate),
+			  bound_of(query->mask >> LIFE_SELECTOR, asked->pkt_life)))
+		return;
+	uint64_t guid = query_has(query, PORT_GID) ? gid_guid(gid_at(asked->portgid)) : 0;
+	if (query_has(query, PORT_GID) ? !guid : query->trust == UNTRUSTED) {
+		query_offer(query, &group->record);
+		return;
+	}
+	query->work += group->members.count / 16;
+	each (member, group->members) {
+		if ((!guid || member->guid == guid) && sees_member(query, member)) {
+			struct umad_sa_mcmember_record record = member_record(query->sa, group, member);
+			query_offer(query, &record);
+		}
+	}
+}
+
+static bool search_groups(struct query *query)
+{
+	const struct mcast *mcast = query->sa->mcast;
+	const struct umad_sa_mcmember_record *asked = query_data(query);
+	if (query_has(query, MGID)) {
+		offer_group(query, mcast_find(mcast, gid_at(asked->mgid)));
+		return true;
+	}
+	uint64_t *slot = query->cursor;
+	for (; *slot < mcast_slots(mcast) && query_continues(query); ++*slot, query->work++)
+		offer_group(query, mcast_at(mcast, *slot));
+	return *slot >= mcast_slots(mcast);
+}
+
+/* The port that a join or leave is for, or null with the reason in `verdict`. */
+static struct node *port_of(const struct query *query, const struct umad_sa_mcmember_record *asked,
+			    struct join_verdict *verdict)
+{
+	constexpr uint64_t NEEDED =
+		UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID | UMAD_SA_MCM_COMP_MASK_JOIN_STATE;
+	if ((query->mask & NEEDED) != NEEDED)
+		return query->requester; /* the refusal will name what is missing */
+	struct gid gid = gid_at(asked->portgid);
+	struct node *port = sa_port(query->sa, gid);
+	if (port && (port->serving || port == query->requester))
+		return port;
+	bool local = sa_is_local_gid(query->sa, gid);
+	verdict->status = local ? UMAD_SA_STATUS_REQ_INVALID : UMAD_SA_STATUS_INVALID_GID;
+	snprintf(verdict->reason, sizeof verdict->reason, "%s may not join or leave %.40s for %.40s: %s",
+		 node_label(query->requester).text, gid_label(gid_at(asked->mgid)).text, gid_label(gid).text,
+		 local ? "no port has that GID" : "that GID's prefix is neither fe80:: nor `subnet.prefix`");
+	return nullptr;
+}
+
+static void change_membership(struct query *query)
+{
+	struct sa *sa = query->sa;
+	bool joins = query->mad->mad_hdr.method == UMAD_METHOD_SET;
+	struct join_request request = { .requester = query->requester, .mask = query->mask };
+	memcpy(&request.record, query_data(query), sizeof request.record);
+	struct join_verdict verdict = {};
+	request.port = port_of(query, &request.record, &verdict);
+	if (request.port)
+		verdict = joins ? mcast_join(sa->mcast, &request) : mcast_leave(sa->mcast, &request);
+	if (!verdict.status) {
+		query_add(query, &verdict.reply);
+		return;
+	}
+	query->status = verdict.status << 8;
+	log_request(sa->log, "%s", verdict.reason);
+	sa->counters->refused++;
+	if (joins) {
+		sa->counters->refused_joins++;
+		text_clean(sa->counters->last_refused_join, verdict.reason, sizeof sa->counters->last_refused_join - 1);
+	}
+}
+
+void members_expel(struct sa *sa, struct node *node, uint64_t guid)
+{
+	for (size_t slot = 0; slot < mcast_slots(sa->mcast); slot++) {
+		const struct group *group = mcast_at(sa->mcast, slot);
+		for (size_t i = 0; group && i < group->members.count; i++) {
+			if (group->members.at[i].node != node || group->members.at[i].guid != guid)
+				continue;
+			uint64_t mask = UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID |
+					UMAD_SA_MCM_COMP_MASK_JOIN_STATE;
+			mcast_leave(sa->mcast,
+				    &(struct join_request){ node, node, mask,
+							    member_record(sa, group, &group->members.at[i]) });
+			break;
+		}
+	}
+}
+
+static const struct field member_fields[] = {
+	FIELD("MGID", 128),
+	FIELD("PortGID", 128, MATCH_ANY, TRUSTED),
+	FIELD("Q_Key", 32),
+	FIELD("MLID", 16),
+	FIELD("MTUSelector", 2, MATCH_ANY),
+	FIELD("MTU", 6, MATCH_ANY),
+	FIELD("TClass", 8),
+	FIELD("P_Key", 16, MATCH_PKEY),
+	FIELD("RateSelector", 2, MATCH_ANY),
+	FIELD("Rate", 6, MATCH_ANY),
+	FIELD("PacketLifeTimeSelector", 2, MATCH_ANY),
+	FIELD("PacketLifeTime", 6, MATCH_ANY),
+	FIELD("SL", 4),
+	FIELD("FlowLabel", 20),
+	FIELD("HopLimit", 8),
+	FIELD("Scope", 4),
+	FIELD("JoinState", 4, .shown_to = TRUSTED),
+	FIELD("ProxyJoin", 1, .shown_to = TRUSTED),
+	{},
+};
+
+const struct record_kind member_records = {
+	RECORD("MCMemberRecord", UMAD_SA_ATTR_MCMEMBER_REC, struct umad_sa_mcmember_record),
+	.fields = member_fields,
+	.search = search_groups,
+	.set = change_membership,
+	.delete = change_membership,
+};
