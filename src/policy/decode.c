@@ -77,7 +77,7 @@ static struct label find_below(const struct key *section, const char *name, unsi
 static const char *report_unknown_key(struct loader *loader, const struct key *section, const struct pair *pair)
 {
 	const char *name = pair->key->text;
-	struct guess guess = { .wrong = name };
+	struct guess guess = { .typed = name };
 	struct label known = {}, inside = find_below(section, name, 1), elsewhere = {};
 	for (const struct key *key = section->keys; key->name; key++) {
 		guess_consider(&guess, key->name);

@@ -9,6 +9,7 @@
  * Each step reports what is wrong and goes on, leaving the value out, so the later ones must allow for gaps.
  */
 #pragma once
+#include "base/guess.h"
 #include "policy/bounds.h"
 #include "policy/document.h"
 #include "policy/keys.h"

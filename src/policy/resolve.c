@@ -54,7 +54,7 @@ static const void *look_up(struct loader *loader, const struct names *names, con
 		return nullptr;
 	diag_error(loader->diags, use->at, "unknown-name", "there is no %s \"%.80s\"", names->noun, use->name);
 
-	struct guess guess = { .wrong = use->name };
+	struct guess guess = { .typed = use->name };
 	if (loader->diags->errors * names->sorted.count < 200'000) /* guesses are slow, and many are no help */
 		each (name, names->sorted)
 			guess_consider(&guess, (*name)->text);

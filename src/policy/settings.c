@@ -59,7 +59,7 @@ static bool parse_choice(struct loader *loader, const struct key *key, const str
 	    number_parse(choice->name, &amount))
 		return refuse_code(loader, key, item, choice->name);
 	report_value(loader, key, item, label_format("one of %s", choices_label(choices, UINT64_MAX).text).text);
-	struct guess guess = { .wrong = item->text };
+	struct guess guess = { .typed = item->text };
 	for (choice = choices; choice->name; choice++)
 		guess_consider(&guess, choice->name);
 	suggest(loader, &guess);

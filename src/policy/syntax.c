@@ -1,7 +1,5 @@
 #include "policy/syntax.h"
 
-#include "policy/bounds.h"
-
 #include <ctype.h>
 #include <errno.h>
 
@@ -150,37 +148,4 @@ bool components_parse(const char *text, uint64_t *mask)
 bool mgid_is_ipoib(struct gid mgid)
 {
 	return (mgid.bytes[2] == 0x40 || mgid.bytes[2] == 0x60) && mgid.bytes[3] == 0x1B;
-}
-
-/* Edits between two words of at most POLICY_MAX_NAME letters, in any case. A swap of neighbours is one. */
-static size_t edit_distance(const char *a, const char *b)
-{
-	size_t rows = strlen(a), columns = strlen(b);
-	uint8_t cost[POLICY_MAX_NAME + 1][POLICY_MAX_NAME + 1];
-	for (size_t i = 0; i <= rows; i++) {
-		for (size_t j = 0; j <= columns; j++) {
-			if (!i || !j) {
-				cost[i][j] = i + j;
-				continue;
-			}
-			bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
-			cost[i][j] = MIN(MIN(cost[i - 1][j], cost[i][j - 1]) + 1, cost[i - 1][j - 1] + differ);
-			if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-				cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
-		}
-	}
-	return cost[rows][columns];
-}
-
-void guess_consider(struct guess *guess, const char *known)
-{
-	size_t length = strlen(guess->wrong), known_length = strlen(known);
-	if (MAX(length, known_length) > POLICY_MAX_NAME)
-		return;
-	size_t distance = edit_distance(guess->wrong, known);
-	bool abbreviates = length >= 3 && starts_with(known, guess->wrong);
-	if ((distance <= (length + 2) / 4 || abbreviates) && (!guess->best || distance < guess->distance)) {
-		guess->best = known;
-		guess->distance = distance;
-	}
 }

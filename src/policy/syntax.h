@@ -44,11 +44,3 @@ bool mgid_is_ipoib(struct gid mgid);
  */
 typedef vec(const char *) host_names;
 const char *hostlist_expand(const char *text, size_t limit, struct arena *arena, host_names *names);
-
-/* Finds the known word that a wrong one was meant to be. Starts as { wrong }; `best` stays null if none is near. */
-struct guess {
-	const char *wrong, *best;
-	size_t distance;
-};
-
-void guess_consider(struct guess *guess, const char *known);
