@@ -13,7 +13,7 @@ struct group_member {
 
 struct group {
 	struct umad_sa_mcmember_record record; /* with selectors, and no PortGID or JoinState */
-	bool configured; /* it exists without members */
+	bool configured; /* it exists without members; if MLIDs are short, its own is 0 until one joins */
 	vec(struct group_member) members;
 };
 

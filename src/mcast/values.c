@@ -30,6 +30,11 @@ bool mgid_is_ip(struct gid mgid)
 	return signature(mgid) == 0x401B || signature(mgid) == 0x601B;
 }
 
+bool mgid_is_solicited(struct gid mgid)
+{
+	return signature(mgid) == 0x601B && !(uint16_t)gid_prefix(mgid) && gid_guid(mgid) >> 24 == 0x1FF;
+}
+
 uint16_t mgid_pkey(struct gid mgid)
 {
 	bool carries = mgid_is_ip(mgid) || signature(mgid) == 0x4001 || signature(mgid) == 0x6001;

@@ -52,6 +52,8 @@ enum group_field group_beyond_link(const struct port *port, uint8_t mtu, uint8_t
 
 /* IPoIB's signatures, 401b and 601b. */
 bool mgid_is_ip(struct gid mgid);
+/* IPv6's solicited-node groups, ff1S:601b:PKEY::1:ffxx:xxxx. */
+bool mgid_is_solicited(struct gid mgid);
 /* The P_Key base that an MGID of IPoIB, rdma_cm or ibacm carries, or 0. */
 uint16_t mgid_pkey(struct gid mgid);
 struct gid mgid_broadcast(uint16_t pkey, uint8_t scope);

@@ -1,0 +1,215 @@
+/*
+ * A new master finds trees and no members. The ports that a tree reaches become its heirs: they stay on it, and its
+ * MLID stays taken, until they join for themselves or have had the time to.
+ */
+#include "mcast/state.h"
+
+constexpr usec GRACE = 5 * 60 * SECOND;
+
+/* A port that is not up, or has no LID, cannot have joined anything: its bit is a leftover. */
+static bool may_be_member(const struct node *node)
+{
+	return node && node->ports->state == LINK_ACTIVE && field_get(node->ports->info, IB_PORT_LID_F);
+}
+
+static void heir_add(struct mcast *mcast, struct tree *tree, const struct node *node)
+{
+	struct host *host = &mcast->hosts.at[node->id];
+	if (!host->inherited)
+		host->inherited = xcalloc(BIT_WORDS(mcast->adopted), sizeof *host->inherited);
+	bit_set(host->inherited, tree->index);
+	bit_set(mcast->used, tree->index);
+	vec_push(&tree->heirs, node->id);
+	tree->heir_count++;
+}
+
+static void adopt_block(struct mcast *mcast, const struct hub *hub, struct mft_block *block, unsigned first,
+			unsigned position)
+{
+	uint64_t members = 0;
+	for (unsigned bit = 0, port = position * MFT_PORTS; bit < MFT_PORTS && port <= hub->node->port_count;
+	     bit++, port++)
+		members |= (uint64_t)may_be_member(hub->edges[port].end) << bit;
+	for (unsigned i = 0; i < MFT_BLOCK && first + i < mcast->adopted; i++) {
+		if (!block->held[i])
+			continue;
+		block->planned[i] = block->held[i];
+		bit_set(mcast->unsound, first + i);
+		uint64_t heirs = block->held[i] & members;
+		each_bit (bit, &heirs, MFT_PORTS)
+			heir_add(mcast, &mcast->trees[first + i], hub->edges[position * MFT_PORTS + bit].end);
+	}
+}
+
+void mcast_adopt(struct mcast *mcast, usec now)
+{
+	mcast->survey_due = true;
+	survey(mcast, nullptr);
+	mcast->grace_ends = now + GRACE;
+	each (node, mcast->fabric->switches)
+		mcast->adopted = MAX(mcast->adopted, (*node)->mft.count / node_mft_positions(*node) * MFT_BLOCK);
+	mcast->adopted = MIN(mcast->adopted, mcast->capacity);
+	each (hub, mcast->hubs) {
+		const struct node *node = (*hub)->node;
+		unsigned positions = node_mft_positions(node);
+		for (size_t at = 0; at < node->mft.count; at++)
+			if (node->mft.at[at])
+				adopt_block(mcast, *hub, node->mft.at[at], at / positions * MFT_BLOCK, at % positions);
+	}
+}
+
+void heir_forget(struct mcast *mcast, struct tree *tree, const struct node *node)
+{
+	if (!is_heir(mcast, tree, node))
+		return;
+	bit_clear(mcast->hosts.at[node->id].inherited, tree->index);
+	tree->heir_count--;
+	mlid_settle(mcast, tree);
+}
+
+void heir_drop(struct mcast *mcast, struct tree *tree, const struct node *node)
+{
+	heir_forget(mcast, tree, node);
+	tree_update(mcast, tree, node);
+}
+
+void heir_forget_all(struct mcast *mcast, const struct node *node)
+{
+	struct host *host = &mcast->hosts.at[node->id];
+	each_bit (index, host->inherited, host->inherited ? mcast->adopted : 0) {
+		bit_set(mcast->unsound, index);
+		heir_forget(mcast, &mcast->trees[index], node);
+	}
+	free(host->inherited);
+	host->inherited = nullptr;
+}
+
+/* Null where that port is an heir no more. */
+static const struct node *heir_at(const struct mcast *mcast, const struct tree *tree, size_t place)
+{
+	const struct node *node = mcast->fabric->nodes.at[tree->heirs.at[place]];
+	return node && is_heir(mcast, tree, node) ? node : nullptr;
+}
+
+void heirs_sift(struct mcast *mcast, struct tree *tree, uint16_t pkey)
+{
+	for (size_t place = 0; place < tree->heirs.count; place++) {
+		const struct node *node = heir_at(mcast, tree, place);
+		if (node && !node_key(node, pkey))
+			heir_drop(mcast, tree, node);
+	}
+}
+
+static bool is_losing_a_key(const struct node *node)
+{
+	const uint16_t *table = node->ports->pkeys;
+	for (size_t slot = 0, room = table ? port_pkey_room(node->ports) : 0; slot < room; slot++)
+		if (table[slot] & PKEY_BASE && !node_key(node, table[slot]))
+			return true;
+	return false;
+}
+
+void heir_check_keys(struct mcast *mcast, const struct node *node)
+{
+	const uint64_t *inherited = host_of(mcast, node)->inherited;
+	if (!inherited)
+		return;
+	/* A tree whose group is unknown may be in the very partition that the port loses. */
+	bool is_losing = is_losing_a_key(node);
+	each_bit (index, inherited, mcast->adopted) {
+		struct tree *tree = &mcast->trees[index];
+		if (tree->pkey ? !node_key(node, tree->pkey) : is_losing)
+			heir_drop(mcast, tree, node);
+	}
+}
+
+static bool table_holds(const struct node *node, uint16_t pkey)
+{
+	const uint16_t *table = node->ports->pkeys;
+	for (size_t slot = 0, room = table ? port_pkey_room(node->ports) : 0; slot < room; slot++)
+		if ((table[slot] & PKEY_BASE) == pkey)
+			return true;
+	return false;
+}
+
+/* What a tree's heirs show of whether it belongs to a partition. */
+struct evidence {
+	bool some_hold_key, all_held_key;
+	bool is_another_tenants; /* they are all in one tenant, and that is not this partition */
+};
+
+static struct evidence weigh(const struct mcast *mcast, const struct tree *tree, uint16_t pkey)
+{
+	struct evidence evidence = { .all_held_key = true, .is_another_tenants = true };
+	const struct partition *tenant = nullptr;
+	for (size_t place = 0; place < tree->heirs.count; place++) {
+		const struct node *node = heir_at(mcast, tree, place);
+		if (!node)
+			continue;
+		tenant = tenant ? tenant : policy_partition(mcast->policy, node->assigned.first_key);
+		evidence.some_hold_key |= node_key(node, pkey) != 0;
+		evidence.all_held_key &= table_holds(node, pkey);
+		evidence.is_another_tenants &= tenant && tenant->tenant.value && tenant->pkey.value != pkey &&
+					       node_key(node, tenant->pkey.value);
+	}
+	return evidence;
+}
+
+bool heirs_allow(const struct mcast *mcast, const struct tree *tree, const struct mlid_need *need)
+{
+	if (!tree->heir_count || tree->pkey)
+		return !tree->heir_count || tree->pkey == need->pkey;
+	if (need->joiner && is_heir(mcast, tree, need->joiner))
+		return true;
+	struct evidence evidence = weigh(mcast, tree, need->pkey);
+	return evidence.some_hold_key && (need->configured || !evidence.is_another_tenants);
+}
+
+static bool identify_as(struct mcast *mcast, struct tree *tree, uint16_t pkey)
+{
+	const struct partition *partition = policy_partition(mcast->policy, pkey);
+	struct gid mgid = mgid_broadcast(pkey, UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL);
+	if (!partition || !partition->ipoib.value || mlid_recall(mcast, mgid))
+		return false;
+	struct evidence evidence = weigh(mcast, tree, pkey & PKEY_BASE);
+	if (evidence.all_held_key && !evidence.is_another_tenants)
+		mlid_memorize(mcast, mgid, tree);
+	return tree->memories;
+}
+
+/*
+ * OpenSM, like this SM, gives the lowest MLIDs to configured groups, and the very first to the default partition's
+ * broadcast group. So one of those is taken for the broadcast group of a partition that all its heirs were in.
+ * Any other group gets a new MLID as its members rejoin, while the old tree goes on delivering.
+ */
+void heirs_identify(struct mcast *mcast)
+{
+	const struct partition *everyone = policy_partition(mcast->policy, PKEY_DEFAULT);
+	for (size_t index = 0; index < MIN(mcast->configured.count, mcast->adopted); index++) {
+		struct tree *tree = &mcast->trees[index];
+		const struct node *heir = tree->heir_count ? heir_at(mcast, tree, 0) : nullptr;
+		if (heir && !index && everyone->ipoib.value)
+			identify_as(mcast, tree, PKEY_DEFAULT);
+		else if (heir)
+			each (key, heir->assigned.keys)
+				if ((*key & PKEY_BASE) != PKEY_DEFAULT && identify_as(mcast, tree, *key))
+					break;
+	}
+}
+
+usec mcast_run(struct mcast *mcast, usec now)
+{
+	if (!mcast->grace_ends || now < mcast->grace_ends)
+		return mcast->grace_ends ? mcast->grace_ends : NEVER;
+	mcast->grace_ends = 0;
+	each (node, mcast->fabric->nodes) {
+		/* A port that cannot be told to rejoin never will, and keeps what it has. */
+		const uint64_t *inherited = *node ? host_of(mcast, *node)->inherited : nullptr;
+		if (inherited && node_capabilities(*node) & CAP_REREGISTER)
+			each_bit (index, inherited, mcast->adopted)
+				heir_drop(mcast, &mcast->trees[index], *node);
+	}
+	each_bit (index, mcast->remembered, MLID_COUNT)
+		mlid_settle(mcast, &mcast->trees[index]);
+	return NEVER;
+}

@@ -1,0 +1,224 @@
+/* Groups and their members. Each membership is listed by its group and by its port, so either finds it quickly. */
+#include "mcast/state.h"
+
+struct mcast *mcast_new(struct fabric *fabric, struct ledger *ledger, struct log *log)
+{
+	struct mcast *mcast = xcalloc(1, sizeof *mcast);
+	mcast->fabric = fabric;
+	mcast->ledger = ledger;
+	mcast->log = log;
+	mcast->survey_due = true;
+	mcast->grace_ends = NEVER;
+	for (unsigned index = 0; index < MLID_COUNT; index++)
+		mcast->trees[index].index = index;
+	if (ledger)
+		each (saved, ledger->groups)
+			if (saved->mlid >= MLID_FIRST && saved->mlid <= MLID_MAX)
+				mlid_memorize(mcast, saved->mgid, &mcast->trees[saved->mlid - MLID_FIRST]);
+	return mcast;
+}
+
+static void host_free(struct host *host)
+{
+	vec_free(&host->memberships);
+	free(host->inherited);
+	free(host->hub);
+	*host = (struct host){};
+}
+
+void mcast_free(struct mcast *mcast)
+{
+	if (!mcast)
+		return;
+	HASH_CLEAR(hh, mcast->by_mgid);
+	HASH_CLEAR(hh, mcast->shared_trees);
+	each (group, mcast->slots) {
+		if (*group)
+			vec_free(&(*group)->public.members);
+		free(*group);
+	}
+	for (struct tree *tree = mcast->trees; tree < mcast->trees + MLID_COUNT; tree++) {
+		mlid_forget(mcast, tree);
+		vec_free(&tree->groups);
+		vec_free(&tree->heirs);
+	}
+	each (host, mcast->hosts)
+		host_free(host);
+	for (enum edge_cost cost = 0; cost < EDGE_COSTS; cost++)
+		vec_free(&mcast->steps[cost]);
+	vec_free(&mcast->slots);
+	vec_free(&mcast->free_slots);
+	vec_free(&mcast->hubs);
+	free(mcast->hosts.at);
+	free(mcast->configured.at);
+	free(mcast);
+}
+
+struct live_group *group_find(const struct mcast *mcast, struct gid mgid)
+{
+	struct live_group *group;
+	HASH_FIND(hh, mcast->by_mgid, &mgid, sizeof mgid, group);
+	return group;
+}
+
+static uint8_t exactly(uint32_t value)
+{
+	return UMAD_SA_SELECTOR_EXACTLY << UMAD_SA_SELECTOR_SHIFT | value;
+}
+
+void group_describe(struct live_group *group)
+{
+	const uint32_t *of = group->values.of;
+	group->public.configured = group->entry;
+	group->public.record = (struct umad_sa_mcmember_record){
+		.qkey = htobe32(of[GROUP_QKEY]),
+		.mlid = htobe16(group->tree ? MLID_FIRST + group->tree->index : 0),
+		.mtu = exactly(of[GROUP_MTU]),
+		.tclass = of[GROUP_TCLASS],
+		.pkey = htobe16(group->pkey | PKEY_FULL),
+		.rate = exactly(of[GROUP_RATE]),
+		.pkt_life = exactly(of[GROUP_PACKET_LIFE]),
+		.sl_flow_hop = htobe32(of[GROUP_SL] << 28 | of[GROUP_FLOW_LABEL] << 8 | of[GROUP_HOP_LIMIT]),
+		.scope_state = umad_sa_mcm_set_scope_state(mgid_scope(group->mgid), 0),
+	};
+	memcpy(group->public.record.mgid, &group->mgid, sizeof group->mgid);
+}
+
+struct live_group *group_create(struct mcast *mcast, const struct live_group *draft, const struct tree *tree,
+				struct node *payer)
+{
+	struct live_group *group = xcalloc(1, sizeof *group);
+	*group = *draft;
+	if (!mcast->free_slots.count) {
+		vec_push(&mcast->free_slots, mcast->slots.count);
+		vec_push(&mcast->slots, nullptr);
+	}
+	group->slot = mcast->free_slots.at[--mcast->free_slots.count];
+	mcast->slots.at[group->slot] = group;
+	HASH_ADD(hh, mcast->by_mgid, mgid, sizeof group->mgid, group);
+	group_describe(group);
+	if (tree)
+		mlid_take(mcast, group, tree, payer);
+	if (mcast->changed)
+		mcast->changed(mcast->watcher, &group->public, true);
+	return group;
+}
+
+void group_destroy(struct mcast *mcast, struct live_group *group)
+{
+	if (mcast->changed)
+		mcast->changed(mcast->watcher, &group->public, false);
+	auto members = &group->public.members;
+	while (members->count) {
+		const struct group_member *last = &members->at[members->count - 1];
+		member_set(mcast, group, (struct group_member){ .node = last->node, .guid = last->guid });
+	}
+	if (group->tree)
+		mlid_release(mcast, group);
+	HASH_DELETE(hh, mcast->by_mgid, group);
+	mcast->slots.at[group->slot] = nullptr;
+	vec_push(&mcast->free_slots, group->slot);
+	vec_free(members);
+	free(group);
+}
+
+void group_collect(struct mcast *mcast, struct live_group *group)
+{
+	if (!group->entry && !group->full_members)
+		group_destroy(mcast, group);
+}
+
+/* From the end, where a port that leaves everything finds each at once. */
+static struct membership *membership_find(const struct host *host, const struct live_group *group, uint64_t guid)
+{
+	for (size_t i = host->memberships.count; i-- > 0;)
+		if (host->memberships.at[i].group == group && host->memberships.at[i].guid == guid)
+			return &host->memberships.at[i];
+	return nullptr;
+}
+
+struct group_member *member_find(const struct mcast *mcast, const struct live_group *group, const struct node *node,
+				 uint64_t guid)
+{
+	const struct membership *membership = membership_find(host_of(mcast, node), group, guid);
+	return membership ? &group->public.members.at[membership->place] : nullptr;
+}
+
+void member_set(struct mcast *mcast, struct live_group *group, struct group_member member)
+{
+	struct host *host = &mcast->hosts.at[member.node->id];
+	auto members = &group->public.members;
+	struct membership *membership = membership_find(host, group, member.guid);
+	if (!membership) {
+		vec_push(&host->memberships, (struct membership){ group, member.guid, members->count });
+		vec_push(members, (struct group_member){});
+		membership = &host->memberships.at[host->memberships.count - 1];
+	}
+	struct group_member *held = &members->at[membership->place];
+	host->proxied += (member.join_state && member.proxy) - held->proxy;
+	group->full_members += !!(member.join_state & FULL_STATES) - !!(held->join_state & FULL_STATES);
+	*held = member;
+	if (!member.join_state) {
+		*held = members->at[--members->count];
+		membership_find(host_of(mcast, held->node), group, held->guid)->place = membership->place;
+		*membership = host->memberships.at[--host->memberships.count];
+	}
+	tree_update(mcast, group->tree, member.node);
+}
+
+void member_expel(struct mcast *mcast, struct node *node, bool from_all)
+{
+	const struct host *host = host_of(mcast, node);
+	/* A group that goes takes this port's aliases along, so the list may shrink by more than one. */
+	for (size_t left = host->memberships.count; left; left = MIN(left - 1, host->memberships.count)) {
+		struct membership membership = host->memberships.at[left - 1];
+		if (!from_all && node_key(node, membership.group->pkey))
+			continue;
+		member_set(mcast, membership.group, (struct group_member){ .node = node, .guid = membership.guid });
+		group_collect(mcast, membership.group);
+	}
+}
+
+void mcast_node_gone(struct mcast *mcast, struct node *node)
+{
+	if (node->id >= mcast->hosts.count)
+		return;
+	struct host *host = &mcast->hosts.at[node->id];
+	member_expel(mcast, node, true);
+	survey_forget(mcast, node);
+	each_bit (index, mcast->used, host->mlids_paid ? MLID_COUNT : 0)
+		if (mcast->trees[index].payer == node)
+			mcast->trees[index].payer = nullptr;
+	host_free(host);
+}
+
+const struct group *mcast_find(const struct mcast *mcast, struct gid mgid)
+{
+	const struct live_group *group = group_find(mcast, mgid);
+	return group ? &group->public : nullptr;
+}
+
+size_t mcast_slots(const struct mcast *mcast)
+{
+	return mcast->slots.count;
+}
+
+const struct group *mcast_at(const struct mcast *mcast, size_t slot)
+{
+	return slot < mcast->slots.count && mcast->slots.at[slot] ? &mcast->slots.at[slot]->public : nullptr;
+}
+
+bool mcast_has_member(const struct mcast *mcast, const struct node *node, uint64_t guid)
+{
+	each (membership, host_of(mcast, node)->memberships)
+		if (membership->guid == guid)
+			return true;
+	return false;
+}
+
+void mcast_watch(struct mcast *mcast, void (*changed)(void *watcher, const struct group *group, bool created),
+		 void *watcher)
+{
+	mcast->changed = changed;
+	mcast->watcher = watcher;
+}

@@ -1,0 +1,502 @@
+/*
+ * A request passes a list of checks, which change nothing, and only then takes effect. To create a group is to draft
+ * it and then join the draft, so both meet the same checks.
+ */
+#include "mcast/state.h"
+
+#include <inttypes.h>
+
+#define MASK(name) UMAD_SA_MCM_COMP_MASK_##name
+
+constexpr uint64_t ALWAYS_REQUIRED = MASK(MGID) | MASK(PORT_GID) | MASK(JOIN_STATE);
+constexpr uint8_t PROXY_JOIN = 0x80;
+constexpr uint16_t SA_SIGNATURE = 0xA01B;
+
+/* A field counts only with all of its bits. */
+static const uint64_t field_masks[GROUP_FIELDS] = {
+	[GROUP_MTU] = MASK(MTU_SEL) | MASK(MTU),
+	[GROUP_RATE] = MASK(RATE_SEL) | MASK(RATE),
+	[GROUP_QKEY] = MASK(QKEY),
+	[GROUP_PACKET_LIFE] = MASK(LIFE_TIME_SEL) | MASK(LIFE_TIME),
+	[GROUP_SL] = MASK(SL),
+	[GROUP_TCLASS] = MASK(TCLASS),
+	[GROUP_FLOW_LABEL] = MASK(FLOW_LABEL),
+	[GROUP_HOP_LIMIT] = MASK(HOP_LIMIT),
+};
+
+static const char *const component_names[] = {
+	"mgid",	  "port_gid",	"qkey",		 "mlid",  "mtu_selector",	  "mtu",
+	"tclass", "pkey",	"rate_selector", "rate",  "packet_life_selector", "packet_life",
+	"sl",	  "flow_label", "hop_limit",	 "scope", "join_state",		  "proxy_join",
+};
+
+/* What a request asks of one field. */
+struct wish {
+	uint8_t selector; /* UMAD_SA_SELECTOR_LARGEST_AVAIL where anything will do */
+	uint32_t value;
+};
+
+struct hearing {
+	const struct mcast *mcast;
+	const struct join_request *request;
+	bool leaving;
+	struct gid mgid; /* as requested */
+	struct group_member asked, held; /* `held` has JoinState 0 if there is no such member */
+	struct live_group *existing;
+	struct live_group draft;
+	const struct live_group *group; /* one of those two */
+	struct group_terms terms;
+	const struct tree *tree; /* that the group has, or is to take */
+	struct join_verdict verdict;
+};
+
+[[gnu::format(printf, 3, 4)]] static bool refuse(struct hearing *hearing, uint8_t status, const char *format, ...)
+{
+	const struct join_request *request = hearing->request;
+	struct label proxy = {};
+	if (hearing->asked.proxy)
+		proxy = label_format(", asked by %.170s", node_label(request->requester).text);
+	char *reason = hearing->verdict.reason;
+	size_t room = sizeof hearing->verdict.reason;
+	int length = snprintf(reason, room, "%.130s cannot %s %.40s%.140s: ", node_label(request->port).text,
+			      hearing->leaving ? "leave" : "join", gid_label(hearing->mgid).text, proxy.text);
+	va_list arguments;
+	va_start(arguments);
+	vsnprintf(reason + length, room - length, format, arguments);
+	va_end(arguments);
+	hearing->verdict.status = status;
+	return false;
+}
+
+#define invalid(hearing, ...) refuse(hearing, UMAD_SA_STATUS_REQ_INVALID, __VA_ARGS__)
+
+static void cite(struct hearing *hearing, struct place at)
+{
+	struct place *cited = hearing->verdict.decided_by, *end = cited + countof(hearing->verdict.decided_by);
+	while (cited < end && cited->source && !(cited->source == at.source && cited->line == at.line))
+		cited++;
+	if (cited < end && !cited->source)
+		*cited = at;
+}
+
+static struct wish wish_for(const struct join_request *request, enum group_field field)
+{
+	const struct umad_sa_mcmember_record *record = &request->record;
+	uint32_t word = be32toh(record->sl_flow_hop);
+	const uint32_t raw[] = {
+		[GROUP_MTU] = record->mtu,
+		[GROUP_RATE] = record->rate,
+		[GROUP_QKEY] = be32toh(record->qkey),
+		[GROUP_PACKET_LIFE] = record->pkt_life,
+		[GROUP_SL] = word >> 28,
+		[GROUP_TCLASS] = record->tclass,
+		[GROUP_FLOW_LABEL] = word >> 8 & 0xFFFFF,
+		[GROUP_HOP_LIMIT] = word & 0xFF,
+	};
+	if (~request->mask & field_masks[field])
+		return (struct wish){ .selector = UMAD_SA_SELECTOR_LARGEST_AVAIL };
+	if (__builtin_popcountll(field_masks[field]) == 1)
+		return (struct wish){ UMAD_SA_SELECTOR_EXACTLY, raw[field] };
+	return (struct wish){ raw[field] >> UMAD_SA_SELECTOR_SHIFT, raw[field] & UMAD_SA_RATE_MTU_PKT_LIFE_MASK };
+}
+
+static bool is_granted(struct wish wish, enum group_field field, uint32_t value)
+{
+	uint32_t wished = field == GROUP_RATE ? rate_rank(wish.value) : wish.value;
+	uint32_t ours = field == GROUP_RATE ? rate_rank(value) : value;
+	switch (wish.selector) {
+	case UMAD_SA_SELECTOR_GREATER_THAN:
+		return ours > wished && (wished || field != GROUP_RATE || wish.value < RATE_SLOWEST);
+	case UMAD_SA_SELECTOR_LESS_THAN:
+		return ours < wished;
+	case UMAD_SA_SELECTOR_EXACTLY:
+		return ours == wished;
+	default:
+		return true;
+	}
+}
+
+static struct label wish_label(struct wish wish, enum group_field field)
+{
+	static const char *const words[] = { "above ", "below ", "", "" };
+	return label_format("%s %s%.40s", group_field_name(field), words[wish.selector],
+			    group_value_label(field, wish.value).text);
+}
+
+static struct label partition_label(const struct hearing *hearing)
+{
+	const struct partition *partition = hearing->terms.partition;
+	return partition
+		       ? label_format("partition \"%.100s\" (P_Key 0x%04x)", partition->name.text, hearing->group->pkey)
+		       : label_format("P_Key 0x%04x", hearing->group->pkey);
+}
+
+static bool has_components(struct hearing *hearing, uint64_t required, const char *purpose, const char *remedy)
+{
+	uint64_t missing = required & ~hearing->request->mask;
+	struct label names = {};
+	each_bit (bit, &missing, countof(component_names))
+		names = label_format("%.160s%s%s", names.text, *names.text ? ", " : "", component_names[bit]);
+	return !missing || refuse(hearing, UMAD_SA_STATUS_INSUF_COMPS,
+				  "%s needs mask 0x%" PRIx64 ", and the request has 0x%" PRIx64 ", missing %s%s",
+				  purpose, required, hearing->request->mask, names.text, remedy);
+}
+
+static bool is_well_formed(struct hearing *hearing)
+{
+	const struct join_request *request = hearing->request;
+	if (!has_components(hearing, ALWAYS_REQUIRED, "any request", ""))
+		return false;
+	if (!hearing->asked.join_state)
+		return invalid(hearing, "its JoinState is 0");
+	if (hearing->asked.proxy && !hearing->leaving && !nodes_common_key(request->requester, request->port))
+		return invalid(hearing, "the two ports share no partition (partitions)");
+	if (request->mask & MASK(PKEY) && !hearing->leaving && !(be16toh(request->record.pkey) & PKEY_BASE))
+		return invalid(hearing, "its P_Key is 0");
+	return true;
+}
+
+static struct gid invent_mgid(const struct hearing *hearing)
+{
+	const struct mcast *mcast = hearing->mcast;
+	uint64_t prefix = mcast->policy->subnet.prefix.value, scope = UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL;
+	if (hearing->request->mask & MASK(SCOPE))
+		scope = hearing->request->record.scope_state >> 4;
+	for (uint32_t number = mcast->next_invented;; number++) {
+		struct gid mgid = gid_make((0xFF10 | scope) << 48 | (uint64_t)SA_SIGNATURE << 32 | prefix >> 32,
+					   prefix << 32 | number);
+		if (!group_find(mcast, mgid) && !mlid_recall(mcast, mgid))
+			return mgid;
+	}
+}
+
+static bool is_invented(const struct hearing *hearing)
+{
+	return gids_equal(hearing->mgid, (struct gid){});
+}
+
+/* Settles which group, in which partition, the request is about, and what the policy says of it. */
+static bool names_a_group(struct hearing *hearing)
+{
+	const struct join_request *request = hearing->request;
+	hearing->verdict.creates = !hearing->existing;
+	if (!hearing->existing) {
+		uint16_t pkey = request->mask & MASK(PKEY) ? be16toh(request->record.pkey) : mgid_pkey(hearing->mgid);
+		hearing->draft.pkey = (pkey ? pkey : request->requester->assigned.first_key) & PKEY_BASE;
+		hearing->draft.mgid = is_invented(hearing) ? invent_mgid(hearing) : hearing->mgid;
+	}
+	const struct live_group *group = hearing->group;
+	hearing->terms = group_resolve(hearing->mcast->policy, group->mgid, group->pkey, group->entry);
+	if (group->entry)
+		cite(hearing, group->entry->at);
+	if (hearing->terms.partition)
+		cite(hearing, hearing->terms.partition->name.at);
+	if (hearing->terms.rule)
+		cite(hearing, hearing->terms.rule->at);
+	return hearing->existing || hearing->asked.join_state & FULL_STATES ||
+	       invalid(hearing,
+		       "there is no such group, and only a full member can create one (JoinState 1 or 8, not %u); "
+		       "list it under multicast.groups",
+		       hearing->asked.join_state);
+}
+
+static bool is_not_denied(struct hearing *hearing)
+{
+	const struct multicast_rule *rule = hearing->terms.rule;
+	if (!hearing->terms.denied)
+		return true;
+	cite(hearing, rule->deny.at);
+	return refuse(hearing, UMAD_SA_STATUS_REQ_DENIED, "multicast.rules[%td].deny forbids it in %s",
+		      rule - hearing->mcast->policy->multicast.rules.at, partition_label(hearing).text);
+}
+
+static bool has_required_components(struct hearing *hearing)
+{
+	const struct setting *required =
+		hearing->existing ? &hearing->terms.required.join : &hearing->terms.required.create;
+	const struct multicast_rule *rule = hearing->terms.rule;
+	bool by_rule =
+		rule && (hearing->existing ? rule->required_components.join : rule->required_components.create).given;
+	/* An IPoIB interface never says enough to create its broadcast group. */
+	bool wants_ipoib =
+		!hearing->existing &&
+		gids_equal(hearing->mgid, mgid_broadcast(hearing->group->pkey, UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL));
+	cite(hearing, required->at);
+	struct label remedy = label_format("; %srelax multicast.%srequired_components.%s",
+					   wants_ipoib ? "set `ipoib: true` on its partition, or " : "",
+					   by_rule ? "rules[]." : "", hearing->existing ? "join" : "create");
+	return has_components(hearing, required->value,
+			      hearing->existing ? "joining" : "there is no such group; creating it", remedy.text);
+}
+
+static bool may_create(struct hearing *hearing)
+{
+	struct gid mgid = hearing->mgid;
+	if (hearing->existing || is_invented(hearing))
+		return true;
+	if (mgid.bytes[0] != 0xFF || mgid.bytes[1] & 0xE0)
+		return invalid(hearing, "an MGID must start with ff0 or ff1");
+	if ((uint16_t)(gid_prefix(mgid) >> 32) == SA_SIGNATURE && mgid_scope(mgid) == UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL)
+		return invalid(hearing, "only the SA makes link-local MGIDs with the signature a01b");
+	/* Else a host could take the name of another partition's group, and so lock that partition out of it. */
+	uint16_t pkey = hearing->draft.pkey, named = mgid_pkey(mgid);
+	if (named && named != pkey && (mgid_is_ip(mgid) || policy_partition(hearing->mcast->policy, named)))
+		return invalid(hearing, "it asks for P_Key 0x%04x, and the MGID carries 0x%04x", pkey, named);
+	struct gid broadcast = mgid_broadcast(pkey, mgid_scope(mgid));
+	return !mgid_is_ip(mgid) || gids_equal(mgid, broadcast) || group_find(hearing->mcast, broadcast) ||
+	       invalid(hearing, "%s has no broadcast group %s; set `ipoib: true` on it", partition_label(hearing).text,
+		       gid_label(broadcast).text);
+}
+
+static bool is_in_partition(struct hearing *hearing)
+{
+	const struct join_request *request = hearing->request;
+	const struct partition *partition = hearing->terms.partition;
+	uint16_t pkey = hearing->group->pkey, asked = be16toh(request->record.pkey) & PKEY_BASE;
+	if (request->mask & MASK(PKEY) && asked != pkey)
+		return invalid(hearing, "it asks for P_Key 0x%04x, and the group is in %s", asked,
+			       partition_label(hearing).text);
+	if (!node_key(request->port, pkey) && !partition)
+		return invalid(hearing, "no entry under partitions has P_Key 0x%04x", pkey);
+	if (!node_key(request->port, pkey))
+		return invalid(hearing, "it is not in %s; add it to partitions.%s.full or .limited",
+			       partition_label(hearing).text, partition->name.text);
+	/* A tenant must not act in another's partition through a server that both can reach. */
+	return !partition || !partition->tenant.value || node_key(request->requester, pkey) ||
+	       node_key(request->requester, PKEY_DEFAULT) & PKEY_FULL ||
+	       invalid(hearing, "the proxy is not in the tenant %s", partition_label(hearing).text);
+}
+
+/* The valid value nearest to the policy's that grants a wish, or failing that the policy's. */
+static uint32_t nearest_granting(struct wish wish, enum group_field field, uint32_t value)
+{
+	if (is_granted(wish, field, value))
+		return value;
+	int step = wish.selector == UMAD_SA_SELECTOR_EXACTLY ? 0 : wish.selector == UMAD_SA_SELECTOR_LESS_THAN ? -1 : 1;
+	uint32_t next = wish.value + step;
+	if (field == GROUP_RATE)
+		next = rate_rank(wish.value) ? rate_of_rank(rate_rank(wish.value) + step) : 0;
+	bool is_valid = field == GROUP_MTU    ? next && next <= MTU_MAX
+			: field == GROUP_RATE ? next
+					      : field != GROUP_PACKET_LIFE || next <= UMAD_SA_RATE_MTU_PKT_LIFE_MASK;
+	return is_valid ? next : value;
+}
+
+/* The policy's values, rather than the best of the creator's link, which would lock slower ports out. */
+static bool drafts_values(struct hearing *hearing)
+{
+	struct live_group *draft = &hearing->draft;
+	const struct port *port = hearing->request->port->ports;
+	for (enum group_field field = 0; field < GROUP_FIELDS && !hearing->existing; field++) {
+		const struct setting *setting = &hearing->terms.values[field];
+		uint32_t *value = &draft->values.of[field];
+		*value = setting->value;
+		if (mgid_is_ip(draft->mgid))
+			continue;
+		/* Nor does a value that the admin never gave lock the creator out. */
+		if (!setting->given && field == GROUP_MTU)
+			*value = MIN(*value, port->mtu);
+		if (!setting->given && field == GROUP_RATE && rate_rank(port->rate) < rate_rank(*value))
+			*value = port->rate;
+		struct wish wish = wish_for(hearing->request, field);
+		*value = nearest_granting(wish, field, *value);
+		if (*value != setting->value || wish.selector != UMAD_SA_SELECTOR_LARGEST_AVAIL)
+			draft->chosen |= 1 << field;
+	}
+	return true;
+}
+
+/* "2048 bytes (multicast.defaults.mtu)" */
+static struct label value_and_key(const struct hearing *hearing, enum group_field field)
+{
+	bool chosen = hearing->group->chosen >> field & 1;
+	return label_format("%.30s (%.150s)", group_value_label(field, hearing->group->values.of[field]).text,
+			    chosen ? "its creator's choice; an entry under multicast.groups would set it"
+				   : group_value_key(&hearing->terms, field).text);
+}
+
+/* Hosts send any packet life when they join, and other SAs let them. */
+static bool values_agree(struct hearing *hearing)
+{
+	for (enum group_field field = 0; field < GROUP_FIELDS; field++) {
+		struct wish wish = wish_for(hearing->request, field);
+		if (!(hearing->group->chosen >> field & 1))
+			cite(hearing, hearing->terms.values[field].at);
+		if (field == GROUP_PACKET_LIFE || is_granted(wish, field, hearing->group->values.of[field]))
+			continue;
+		if (!hearing->existing && !mgid_is_ip(hearing->mgid))
+			return invalid(hearing, "it asks for %s, and there is no such value",
+				       wish_label(wish, field).text);
+		return invalid(hearing, "it asks for %s, and the group has %s", wish_label(wish, field).text,
+			       value_and_key(hearing, field).text);
+	}
+	return true;
+}
+
+static bool link_suffices(struct hearing *hearing)
+{
+	const struct port *port = hearing->request->port->ports;
+	const uint32_t *of = hearing->group->values.of;
+	enum group_field field = group_beyond_link(port, of[GROUP_MTU], of[GROUP_RATE]);
+	return field == GROUP_FIELDS ||
+	       invalid(hearing, "its link has %s %s, and the group needs %s", group_field_name(field),
+		       group_value_label(field, field == GROUP_MTU ? port->mtu : port->rate).text,
+		       value_and_key(hearing, field).text);
+}
+
+static bool may_change_membership(struct hearing *hearing)
+{
+	if (!hearing->held.join_state || !hearing->asked.proxy)
+		return true;
+	if (!hearing->held.proxy)
+		return invalid(hearing, "the port joined by itself, so no other may change its membership");
+	return node_key(hearing->request->requester, hearing->group->pkey) ||
+	       invalid(hearing, "the proxy lacks the group's P_Key, 0x%04x (partitions)", hearing->group->pkey);
+}
+
+/* Proxies have an allowance of their own, so that they cannot use up a port's. */
+static bool is_within_memberships(struct hearing *hearing)
+{
+	const struct host *host = host_of(hearing->mcast, hearing->request->port);
+	const struct setting *limit = &hearing->mcast->policy->sa_limits.memberships;
+	size_t count = hearing->asked.proxy ? host->proxied : host->memberships.count - host->proxied;
+	if (hearing->held.join_state || count < limit->value)
+		return true;
+	cite(hearing, limit->at);
+	return refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES,
+		      "it has %zu memberships already; raise sa_limits.memberships", count);
+}
+
+static bool finds_an_mlid(struct hearing *hearing)
+{
+	const struct mcast *mcast = hearing->mcast;
+	const struct live_group *group = hearing->group;
+	const struct hub *seat = host_of(mcast, hearing->request->port)->seat;
+	if ((hearing->tree = group->tree))
+		return !seat || !seat->capacity || group->tree->index < seat->capacity ||
+		       refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES,
+			      "the group has MLID 0x%04x, and switch %s holds only %u", MLID_FIRST + group->tree->index,
+			      node_label(seat->node).text, seat->capacity);
+	hearing->tree = mlid_choose(
+		mcast, &(struct mlid_need){ group->mgid, group->pkey, group->entry, hearing->request->port });
+	if (!hearing->tree)
+		return refuse(
+			hearing, UMAD_SA_STATUS_NO_RESOURCES,
+			"all %u MLIDs that the switches hold are in use; sa_limits.mlids caps what each port may take",
+			mcast->capacity);
+	const struct setting *limit = &mcast->policy->sa_limits.mlids;
+	uint32_t paid = host_of(mcast, hearing->request->requester)->mlids_paid;
+	if (group->entry || paid < limit->value || !mlid_is_new(mcast, hearing->tree, group->mgid))
+		return true;
+	cite(hearing, limit->at);
+	return refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES, "its groups take %u MLIDs already; raise sa_limits.mlids",
+		      paid);
+}
+
+static bool (*const join_checks[])(struct hearing *) = {
+	is_well_formed, names_a_group,	       is_not_denied,	      has_required_components,
+	may_create,	is_in_partition,       drafts_values,	      values_agree,
+	link_suffices,	may_change_membership, is_within_memberships, finds_an_mlid,
+};
+
+static void open_hearing(struct hearing *hearing, const struct mcast *mcast, const struct join_request *request)
+{
+	struct gid port_gid;
+	*hearing = (struct hearing){ .mcast = mcast, .request = request };
+	memcpy(&hearing->mgid, request->record.mgid, sizeof hearing->mgid);
+	memcpy(&port_gid, request->record.portgid, sizeof port_gid);
+	hearing->asked =
+		(struct group_member){ request->port, gid_guid(port_gid), request->record.scope_state & JOIN_STATE_BITS,
+				       request->requester != request->port };
+	hearing->existing = group_find(mcast, hearing->mgid);
+	hearing->group = hearing->existing ? hearing->existing : &hearing->draft;
+	const struct group_member *held = member_find(mcast, hearing->group, request->port, hearing->asked.guid);
+	if (held)
+		hearing->held = *held;
+}
+
+/* Linux builds later joins from the reply, so it has all of the group's fields. */
+static void reply(struct hearing *hearing, const struct group_member *member)
+{
+	struct live_group described = *hearing->group;
+	described.tree = (struct tree *)hearing->tree;
+	group_describe(&described);
+	struct umad_sa_mcmember_record *record = &hearing->verdict.reply;
+	*record = described.public.record;
+	memcpy(record->portgid, hearing->request->record.portgid, sizeof record->portgid);
+	record->scope_state |= member->join_state;
+	record->proxy_join = member->proxy ? PROXY_JOIN : 0;
+}
+
+static bool hear_join(struct hearing *hearing, const struct mcast *mcast, const struct join_request *request)
+{
+	open_hearing(hearing, mcast, request);
+	for (size_t i = 0; i < countof(join_checks); i++)
+		if (!join_checks[i](hearing))
+			return false;
+	hearing->asked.join_state |= hearing->held.join_state;
+	reply(hearing, &hearing->asked);
+	return true;
+}
+
+struct join_verdict mcast_judge(const struct mcast *mcast, const struct join_request *request)
+{
+	struct hearing hearing;
+	hear_join(&hearing, mcast, request);
+	return hearing.verdict;
+}
+
+struct join_verdict mcast_join(struct mcast *mcast, const struct join_request *request)
+{
+	struct hearing hearing;
+	survey(mcast, request->port);
+	if (!hear_join(&hearing, mcast, request))
+		return hearing.verdict;
+	struct live_group *group = hearing.existing;
+	if (!group)
+		group = group_create(mcast, &hearing.draft, hearing.tree, request->requester);
+	else if (!group->tree)
+		mlid_take(mcast, group, hearing.tree, nullptr);
+	if (is_invented(&hearing))
+		mcast->next_invented = gid_guid(group->mgid) + 1;
+	member_set(mcast, group, hearing.asked);
+	heir_forget(mcast, group->tree, request->port);
+	return hearing.verdict;
+}
+
+/* A port may leave a group that it joined under the previous master. */
+static bool leaves_as_heir(struct mcast *mcast, struct hearing *hearing)
+{
+	struct tree *tree = hearing->existing ? hearing->existing->tree : mlid_recall(mcast, hearing->mgid);
+	if (!tree || hearing->asked.proxy || !is_heir(mcast, tree, hearing->asked.node))
+		return false;
+	/* It may be in other groups that share the MLID. */
+	if (!mgid_is_solicited(hearing->mgid))
+		heir_drop(mcast, tree, hearing->asked.node);
+	hearing->verdict.reply = hearing->request->record;
+	hearing->verdict.reply.scope_state &= ~JOIN_STATE_BITS;
+	return true;
+}
+
+struct join_verdict mcast_leave(struct mcast *mcast, const struct join_request *request)
+{
+	struct hearing hearing;
+	open_hearing(&hearing, mcast, request);
+	hearing.leaving = true;
+	struct group_member member = hearing.held;
+	if (!is_well_formed(&hearing) || (!member.join_state && leaves_as_heir(mcast, &hearing)))
+		return hearing.verdict;
+	if (!member.join_state) {
+		invalid(&hearing, hearing.existing ? "it is not a member" : "there is no such group");
+	} else if (hearing.asked.join_state & ~member.join_state) {
+		invalid(&hearing, "it gives up JoinState %u, and holds %u", hearing.asked.join_state,
+			member.join_state);
+	} else if (may_change_membership(&hearing)) {
+		member.join_state &= ~hearing.asked.join_state;
+		hearing.tree = hearing.existing->tree;
+		reply(&hearing, &member);
+		member_set(mcast, hearing.existing, member);
+		group_collect(mcast, hearing.existing);
+	}
+	return hearing.verdict;
+}
