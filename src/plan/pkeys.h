@@ -8,3 +8,6 @@
  */
 void pkeys_after_revoking(const struct port *port, const struct assignment *owner, uint16_t *table);
 void pkeys_after_granting(const struct port *port, const struct assignment *owner, uint16_t *table);
+
+/* `spent_slots` for the node's next assignment. New keys go elsewhere, until the slots have all had their turn. */
+uint32_t pkeys_spent_slots(const struct node *node);

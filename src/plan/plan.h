@@ -16,6 +16,8 @@ struct plan_inputs {
 	const struct ledger *ledger; /* may be null */
 	/* Leave configured ports the keys that their tables hold, and report where the policy differs. */
 	bool keep_found_keys;
+	/* For `policysm check`: list every finding, and make an error of each that no policy should go out with. */
+	bool checking;
 };
 
 struct plan_link {
@@ -28,6 +30,7 @@ struct plan {
 	const struct policy *policy;
 	list(struct assignment) ports; /* by node id */
 	vec(struct plan_link) links; /* the ports that are drained or disabled; port 0 drains a whole switch */
+	vec(struct ledger_cable) cut; /* the disabled cables, for the ledger */
 
 	/*
 	 * An error is a reason to refuse a reload, such as a drain that cuts something off. A warning is for the log
@@ -43,6 +46,9 @@ struct plan {
 
 [[nodiscard]] struct plan *plan_build(const struct plan_inputs *inputs);
 void plan_free(struct plan *plan);
+
+/* Whether two assignments have the same keys, and the same one at index 0. */
+bool assignments_share_keys(const struct assignment *a, const struct assignment *b);
 
 /*
  * Puts a plan in force on the fabric that it was built from, and records its LIDs and pins in the ledger, which may

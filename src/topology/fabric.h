@@ -52,8 +52,10 @@ struct assignment {
 	uint8_t lmc;
 	uint16_t first_key; /* the one for index 0 */
 	list(const uint16_t) keys; /* with membership bits, by ascending base, limited before full */
+	uint32_t spent_slots; /* a bit for each slot of its table that holds a key, or did lately */
 	const uint64_t *qos_ends; /* bit 2r: a source of QoS rule r; bit 2r + 1: a destination. Null if none */
 	const char *name; /* what selectors and messages call it: the admin's name, the pinned one, or its own */
+	bool name_is_placeholder;
 	bool name_held; /* its description differs from `name`, and waits for accept-names */
 };
 
@@ -124,6 +126,11 @@ static inline struct node *fabric_by_lid(const struct fabric *fabric, unsigned l
 	return lid <= LID_MAX ? fabric->by_lid[lid] : nullptr;
 }
 
+/* Visits the nodes by id. None may be added meanwhile, and `break` only goes on to the next. */
+#define each_node(item, fabric) \
+	each (item##_entry, (fabric)->nodes) \
+		for (struct node *item = *item##_entry; item; item = nullptr)
+
 /* Replaces a node's assignment and keeps the LID index right. */
 void fabric_assign(struct fabric *fabric, struct node *node, const struct assignment *assignment);
 /* Tells the engine that this node may need writing to. */
@@ -181,6 +188,8 @@ const char *node_name(const struct node *node);
 /* `"node01 HCA-1" (0x0002c90300100001)` */
 struct label node_label(const struct node *node);
 
+/* The strongest key with this base in an assignment, or null. Its limited twin, if any, comes just before it. */
+const uint16_t *assignment_key(const struct assignment *assignment, uint16_t pkey);
 /* The strongest key with this base that is assigned to the node, or 0. */
 uint16_t node_key(const struct node *node, uint16_t pkey);
 /* Whether these two can talk with this P_Key: both hold it, and one as a full member. */

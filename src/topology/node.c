@@ -99,10 +99,10 @@ struct label node_label(const struct node *node)
 	return label_format("\"%.100s\" (0x%016" PRIx64 ")", node_name(node), node->guid);
 }
 
-uint16_t node_key(const struct node *node, uint16_t pkey)
+const uint16_t *assignment_key(const struct assignment *assignment, uint16_t pkey)
 {
-	const uint16_t *keys = node->assigned.keys.at;
-	size_t low = 0, high = node->assigned.keys.count;
+	const uint16_t *keys = assignment->keys.at;
+	size_t low = 0, high = assignment->keys.count;
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 		if ((keys[middle] & PKEY_BASE) <= (pkey & PKEY_BASE))
@@ -110,7 +110,13 @@ uint16_t node_key(const struct node *node, uint16_t pkey)
 		else
 			high = middle;
 	}
-	return low && !((keys[low - 1] ^ pkey) & PKEY_BASE) ? keys[low - 1] : 0;
+	return low && !((keys[low - 1] ^ pkey) & PKEY_BASE) ? &keys[low - 1] : nullptr;
+}
+
+uint16_t node_key(const struct node *node, uint16_t pkey)
+{
+	const uint16_t *key = assignment_key(&node->assigned, pkey);
+	return key ? *key : 0;
 }
 
 bool nodes_match_on(const struct node *a, const struct node *b, uint16_t pkey)

@@ -1,0 +1,225 @@
+/* What a plan could not do, in few words however many ports it concerns. */
+#include "plan/draft.h"
+#include "topology/names.h"
+
+#include <inttypes.h>
+
+constexpr size_t FOLD_WIDTH = 160;
+/* The daemon lists this many findings of one kind, and counts the rest. */
+constexpr size_t MOST_OF_A_KIND = 20;
+
+/* In a message, {ports} stands for the ports, {key} and {other} for partitions, and {size} for a number. */
+static const struct {
+	const char *code, *message, *fix;
+	bool withholds; /* the ports lack something that the policy asks */
+	bool fails_check;
+} kinds[] = {
+	[NOTE_TENANT_OVERLAP] = { "tenant-overlap",
+				  "tenants {key} and {other} both select {ports}, so neither gets them",
+				  "take these ports out of one tenant, with `except` if need be", true, true },
+	[NOTE_TENANTS_JOINED] = { "tenants-joined",
+				  "partition {key} would let {ports} reach another tenant, so they are limited members only",
+				  "list tenants' ports under `limited` in a partition that they share", true, true },
+	[NOTE_SM_IN_TENANT] = { "sm-in-tenant",
+				"the SM on {ports} reaches every tenant, so it does not get the key of tenant {key}",
+				"take it out of the tenant with {except: [sm]}", true, true },
+	[NOTE_TABLE_FULL] = { "pkey-table-full",
+			      "{ports}: more keys than the {size} that the port or its switch can hold; partition {key} is the first left out",
+			      "put these ports in fewer partitions", true, true },
+	[NOTE_NO_LID] = { "no-lid", "no LID is left for {ports}: the switches route LIDs up to {size}",
+			  "lower subnet.lmc, or split the subnet", true, true },
+	[NOTE_NAME_HELD] = { "name-held", "the new name of {ports} is held, since it would gain partition {key}",
+			     "if the name is right, run: policysm accept-names PORT", true },
+	[NOTE_PLACEHOLDER] = { "placeholder-name",
+			       "tenant {key} selects {ports} by a placeholder name, which earns no tenant's key",
+			       "give the host its own name, or select it by GUID or by switch port", true },
+	[NOTE_INDEX0_CONTESTED] = { "index0-contested",
+				    "partitions {other} and {key} both ask for index 0 on {ports}; {other} has it",
+				    "leave `index0` on only one of them" },
+	[NOTE_FOUND_LESS] = { "keys-as-found",
+			      "this policy gives {ports} more of partition {key} than the last master did; left as found",
+			      "reload once this host's policy is the current one", true },
+	[NOTE_FOUND_MORE] = { "keys-as-found",
+			      "this policy gives {ports} less of partition {key} than the last master did; left as found",
+			      "reload once this host's policy is the current one" },
+	[NOTE_FOUND_INDEX0] = { "keys-as-found",
+				"this policy puts partition {key} at index 0 of {ports}, and the last master did not; left as found",
+				"reload once this host's policy is the current one" },
+};
+
+char *draft_fold(const struct draft *draft, const struct node *const *nodes, size_t count)
+{
+	return nodes_fold_as(draft->plan->ports.at, nodes, count, FOLD_WIDTH);
+}
+
+void note(struct draft *draft, enum note_kind kind, const struct node *node, uint16_t pkey, uint16_t other)
+{
+	vec_push(&draft->notes, (struct note){ kind, pkey, other, node->id });
+}
+
+static int compare_notes(const void *left, const void *right)
+{
+	const struct note *a = left, *b = right;
+	return a->kind - b->kind ?: a->pkey - b->pkey ?: a->other - b->other;
+}
+
+static struct label partition_label(const struct policy *policy, uint16_t pkey)
+{
+	const struct partition *partition = policy_partition(policy, pkey);
+	return partition ? label_format("\"%s\"", partition->name.text) : label_format("0x%04x", pkey);
+}
+
+static char *ports_noted(const struct draft *draft, const struct note *notes, size_t count)
+{
+	const struct node **nodes = xcalloc(count, sizeof *nodes), *node = draft->fabric->nodes.at[notes->node];
+	for (size_t i = 0; i < count; i++)
+		nodes[i] = draft->fabric->nodes.at[notes[i].node];
+	char *folded = draft_fold(draft, nodes, count), *text;
+	if (count > 1)
+		text = text_format("%s (%zu ports)", folded, count);
+	else if (notes->kind == NOTE_NAME_HELD)
+		text = text_format("0x%016" PRIx64 ", \"%s\" in place of \"%s\",", node->guid, node->description,
+				   draft->plan->ports.at[node->id].name);
+	else
+		text = text_format(strncmp(folded, "0x", 2) == 0 ? "%s" : "%s (0x%016" PRIx64 ")", folded, node->guid);
+	free(folded);
+	free(nodes);
+	return text;
+}
+
+static void report_notes(struct draft *draft, const struct note *notes, size_t count)
+{
+	char *ports = ports_noted(draft, notes, count), message[1024] = "";
+	struct label key = partition_label(draft->policy, notes->pkey), size = label_format("%u", notes->other),
+		     other = partition_label(draft->policy, notes->other);
+	const char *const values[] = { ['p'] = ports, ['k'] = key.text, ['o'] = other.text, ['s'] = size.text };
+	for (const char *rest = kinds[notes->kind].message; *rest;) {
+		size_t length = strlen(message), plain = strcspn(rest, "{");
+		const char *value = rest[plain] ? values[(int)rest[plain + 1]] : "";
+		snprintf(message + length, sizeof message - length, "%.*s%s", (int)plain, rest, value);
+		rest += plain + (rest[plain] ? strcspn(rest + plain, "}") + 1 : 0);
+	}
+	const struct partition *partition = policy_partition(draft->policy, notes->pkey);
+	(draft->checking && kinds[notes->kind].fails_check ? diag_error : diag_warning)(
+		&draft->plan->findings, partition ? partition->name.at : (struct place){}, kinds[notes->kind].code,
+		"%s", message);
+	diag_fix(&draft->plan->findings, "%s", kinds[notes->kind].fix);
+	free(ports);
+}
+
+static void report_all_notes(struct draft *draft)
+{
+	size_t limit = draft->checking ? DIAG_LIMIT : MOST_OF_A_KIND, reported[countof(kinds)] = {};
+	bool *lacking = arena_alloc(&draft->arena, draft->fabric->nodes.count, sizeof *lacking);
+	auto notes = draft->notes;
+	if (notes.count)
+		qsort(notes.at, notes.count, sizeof *notes.at, compare_notes);
+	for (size_t first = 0, end = 0; first < notes.count; first = end) {
+		for (; end < notes.count && !compare_notes(&notes.at[first], &notes.at[end]); end++)
+			lacking[notes.at[end].node] |= kinds[notes.at[end].kind].withholds;
+		if (reported[notes.at[first].kind]++ < limit)
+			report_notes(draft, &notes.at[first], end - first);
+	}
+	for (size_t kind = 0; kind < countof(kinds); kind++)
+		if (reported[kind] > limit)
+			diag_warning(&draft->plan->findings, (struct place){}, kinds[kind].code,
+				     "and %zu more findings of this kind", reported[kind] - limit);
+	each_node (node, draft->fabric)
+		if (lacking[node->id])
+			vec_push(&draft->plan->short_changed, node->id);
+}
+
+/* ibstat and ibnetdiscover show a node's GUID more plainly than its port's, and people copy the wrong one. */
+static void report_absent(struct draft *draft, const struct selector *selector)
+{
+	struct diags *findings = &draft->plan->findings;
+	const struct node *meant = nullptr;
+	each_node (node, draft->fabric)
+		if (node->node_guid == selector->guids.first && (!meant || node->guid < meant->guid))
+			meant = node;
+	if (meant) {
+		diag_warning(findings, selector->at, "node-guid",
+			     "%s is the GUID of the node \"%s\", and not of a port", selector->text,
+			     meant->description);
+		diag_fix(findings, "write the GUID of its port %u, 0x%016" PRIx64, meant->ports->number, meant->guid);
+	} else {
+		diag_warning(findings, selector->at, "guid-absent", "no port on the fabric has the GUID %s",
+			     selector->text);
+		diag_fix(findings,
+			 "compare it with the port GUID that ibstat shows, unless the host is only switched off");
+	}
+}
+
+static void report_unmatched(struct draft *draft, const struct selector *selector)
+{
+	static const char *const fixes[] = {
+		[SELECT_GUIDS] = "a range holds port GUIDs, as ibstat shows them",
+		[SELECT_NAME] = "the pattern must match a whole node description; to match its start, end it with .*",
+		[SELECT_HOST_LIST] = "host names are compared with the first word of each node description",
+		[SELECT_CABLED] =
+			"the pattern must match a switch's whole description, or the NAME in MF0;NAME:MODEL/U1, and hosts must be cabled to those ports",
+	};
+	diag_warning(&draft->plan->findings, selector->at, "matches-nothing", "%s matches nothing on the fabric",
+		     selector->text);
+	diag_fix(&draft->plan->findings, "%s", fixes[selector->kind]);
+}
+
+static int by_place(const void *left, const void *right)
+{
+	const struct selector *a = *(const struct selector *const *)left, *b = *(const struct selector *const *)right;
+	return (a->at.source > b->at.source) - (a->at.source < b->at.source) ?: (int)(a->at.line - b->at.line) ?:
+		(int)(a->at.column - b->at.column);
+}
+
+static int by_value(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+	return (a > b) - (a < b);
+}
+
+static void report_selectors(struct draft *draft)
+{
+	struct plan *plan = draft->plan;
+	each (selector, *selection_gave_up(draft->selection)) {
+		(draft->checking ? diag_error : diag_warning)(
+			&plan->findings, (*selector)->at, "pattern-gave-up",
+			"%s takes too much work on some names, whose ports are left out", (*selector)->text);
+		diag_fix(&plan->findings, "simplify the pattern: avoid one repeat inside another");
+	}
+
+	each (selector, *selection_unmatched(draft->selection))
+		vec_push(&draft->unmatched, *selector);
+	if (!draft->unmatched.count)
+		return;
+	qsort(draft->unmatched.at, draft->unmatched.count, sizeof *draft->unmatched.at, by_place);
+	size_t limit = draft->checking ? DIAG_LIMIT : MOST_OF_A_KIND, reported[2] = {}, kept = 0;
+	each (entry, draft->unmatched) {
+		const struct selector *selector = *entry;
+		if (entry > draft->unmatched.at && !by_place(entry - 1, entry))
+			continue;
+		bool is_guid = selector->kind == SELECT_GUIDS && selector->guids.first == selector->guids.last;
+		if (is_guid)
+			vec_push(&plan->absent, selector->guids.first);
+		if (reported[is_guid]++ < limit)
+			(is_guid ? report_absent : report_unmatched)(draft, selector);
+	}
+	if (reported[false] > limit)
+		diag_warning(&plan->findings, (struct place){}, "matches-nothing", "%zu more selectors match nothing",
+			     reported[false] - limit);
+	if (reported[true] > limit)
+		diag_warning(&plan->findings, (struct place){}, "guid-absent", "%zu more GUIDs are not on the fabric",
+			     reported[true] - limit);
+
+	if (plan->absent.count)
+		qsort(plan->absent.at, plan->absent.count, sizeof *plan->absent.at, by_value);
+	each (guid, plan->absent)
+		if (!kept || *guid != plan->absent.at[kept - 1])
+			plan->absent.at[kept++] = *guid;
+	plan->absent.count = kept;
+}
+
+void findings_report(struct draft *draft)
+{
+	report_all_notes(draft);
+	report_selectors(draft);
+}

@@ -1,0 +1,103 @@
+/* The keys that another SM left on the fabric. Its policy may have been newer than ours, so nothing is given back. */
+#include "plan/draft.h"
+
+const struct port *enforcing_port(const struct node *node)
+{
+	const struct port *peer = node->ports->peer;
+	return peer && node_is_switch(peer->node) && port_pkey_room(peer) ? peer : nullptr;
+}
+
+static enum membership joined(enum membership held, uint16_t key)
+{
+	enum membership added = key & PKEY_FULL ? MEMBER_FULL : MEMBER_LIMITED;
+	return held && held != added ? MEMBER_BOTH : added;
+}
+
+enum membership table_find(const struct port *port, uint16_t pkey)
+{
+	enum membership held = MEMBER_NOT;
+	for (size_t slot = 0, room = port->pkeys ? port_pkey_room(port) : 0; slot < room; slot++)
+		if ((port->pkeys[slot] & PKEY_BASE) == pkey)
+			held = joined(held, port->pkeys[slot]);
+	return held;
+}
+
+/* Whether an SM has written the table. As a port boots, it holds the full default key alone, and enforces nothing. */
+static bool is_configured(const struct port *port)
+{
+	if (!port || !port->pkeys)
+		return false;
+	for (size_t slot = 0, room = port_pkey_room(port); slot < room; slot++)
+		if (port->pkeys[slot] & PKEY_BASE && (slot || port->pkeys[slot] != (PKEY_DEFAULT | PKEY_FULL)))
+			return true;
+	return !port_is_end(port) &&
+	       (field_get(port->info, IB_PORT_PART_EN_INB_F) || field_get(port->info, IB_PORT_PART_EN_OUTB_F));
+}
+
+static int compare_grants(const void *left, const void *right)
+{
+	return ((const struct grant *)left)->pkey - ((const struct grant *)right)->pkey;
+}
+
+static struct grants read_table(struct draft *draft, const struct port *port)
+{
+	size_t room = port_pkey_room(port), count = 1;
+	for (size_t slot = 0; slot < room; slot++)
+		count += (port->pkeys[slot] & PKEY_BASE) != 0;
+	struct grant *all = arena_alloc(&draft->arena, count, sizeof *all), *next = all;
+	for (size_t slot = 0; slot < room; slot++)
+		if (port->pkeys[slot] & PKEY_BASE)
+			*next++ = (struct grant){ port->pkeys[slot] & PKEY_BASE, joined(MEMBER_NOT, port->pkeys[slot]),
+						  slot ? CLAIM_NONE : CLAIM_INDEX0 };
+	*next = (struct grant){ .pkey = PKEY_DEFAULT };
+	qsort(all, count, sizeof *all, compare_grants);
+
+	struct grants grants = { all, 1 };
+	for (next = all + 1; next < all + count; next++) {
+		struct grant *last = &all[grants.count - 1];
+		if (next->pkey != last->pkey) {
+			all[grants.count++] = *next;
+		} else if (next->membership) {
+			last->membership = joined(last->membership, next->membership == MEMBER_FULL ? PKEY_FULL : 0);
+			last->claim |= next->claim;
+		}
+	}
+	return grants;
+}
+
+static void note_excess(struct draft *draft, enum note_kind kind, const struct node *node, struct grants these,
+			struct grants those)
+{
+	each (grant, these)
+		if (grant->membership > grants_find(those, grant->pkey))
+			note(draft, kind, node, grant->pkey, 0);
+}
+
+uint16_t found_adopt(struct draft *draft, const struct node *node)
+{
+	const struct port *own = node->ports, *bound = enforcing_port(node);
+	/* A host can rewrite its own table, so that counts only where its switch has rebooted, or has none. */
+	if (!is_configured(bound))
+		bound = is_configured(own) ? own : nullptr;
+	bool running = own->state == LINK_ACTIVE && field_get(own->info, IB_PORT_LID_F) && own->pkeys;
+	if (!running && !bound)
+		return 0;
+
+	struct grants asked = draft->ports[node->id].grants, kept = asked;
+	if (running)
+		kept = read_table(draft, own);
+	else
+		kept.at = arena_copy(&draft->arena, asked.at, asked.count, sizeof *asked.at);
+	each (grant, kept) {
+		enum membership allowed = bound ? table_find(bound, grant->pkey) : MEMBER_FULL;
+		if (allowed < MEMBER_FULL)
+			grant->membership = MIN(grant->membership, allowed);
+	}
+	struct grant *fallback = &kept.at[kept.count - 1];
+	fallback->membership = MAX(fallback->membership, node == draft->fabric->local ? MEMBER_FULL : MEMBER_LIMITED);
+
+	note_excess(draft, NOTE_FOUND_LESS, node, asked, kept);
+	note_excess(draft, NOTE_FOUND_MORE, node, kept, asked);
+	draft->ports[node->id].grants = kept;
+	return running && port_pkey_room(own) ? own->pkeys[0] : 0;
+}

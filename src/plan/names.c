@@ -1,0 +1,165 @@
+/* Which name each port goes by. A host writes its own, so a new one is judged by the keys that it would bring. */
+#include "plan/draft.h"
+
+static bool name_is_placeholder(const struct policy *policy, const char *name)
+{
+	each (pattern, policy->names.placeholders)
+		if (pattern_match(*pattern, name) != PATTERN_NO)
+			return true;
+	return !*name;
+}
+
+static int compare_fixed_name(const void *guid, const void *entry)
+{
+	uint64_t a = *(const uint64_t *)guid, b = ((const struct fixed_name *)entry)->guid;
+	return (a > b) - (a < b);
+}
+
+static void find_names(struct draft *draft, const struct node *node, bool has_tenants)
+{
+	struct port_draft *port = &draft->ports[node->id];
+	auto fixed_names = draft->policy->names.nodes;
+	const struct fixed_name *fixed = !fixed_names.count
+						 ? nullptr
+						 : bsearch(&node->node_guid, fixed_names.at, fixed_names.count,
+							   sizeof *fixed, compare_fixed_name);
+	if (fixed) {
+		port->names[TRUSTED] = fixed->name.text;
+		return;
+	}
+	const struct ledger_port *known = ledger_find(draft->ledger, node->guid);
+	if (known && *known->name) {
+		port->names[TRUSTED] = known->name;
+		if (strcmp(known->name, node->description) != 0 &&
+		    !name_is_placeholder(draft->policy, node->description))
+			port->names[OFFERED] = node->description;
+		return;
+	}
+
+	/* Any host can take a placeholder at any time, so one never earns a tenant's key. */
+	port->is_first_name = true;
+	port->is_placeholder = name_is_placeholder(draft->policy, node->description);
+	bool in_doubt = has_tenants && (port->is_placeholder || (draft->ledger && draft->ledger->named));
+	port->names[TRUSTED] = in_doubt ? "" : node->description;
+	port->names[OFFERED] = in_doubt ? node->description : nullptr;
+}
+
+/* A switch's first name is trusted for the hosts that are cabled to it, since no host wrote it. */
+static const char *switch_name(const struct draft *draft, const struct port *facing, int which)
+{
+	const struct port_draft *port = &draft->ports[facing->node->id];
+	if (port->is_first_name)
+		return which == TRUSTED ? facing->node->description : nullptr;
+	return port->names[which];
+}
+
+static void add_subjects(struct draft *draft, const struct node *node)
+{
+	struct port_draft *port = &draft->ports[node->id];
+	struct subject subject = subject_of(draft->policy, draft->fabric, node);
+	for (int own = TRUSTED; own <= OFFERED; own++) {
+		for (int far = TRUSTED; far <= OFFERED; far++) {
+			uint32_t *number = &port->subjects[own][far];
+			subject.name = port->names[own];
+			subject.switch_name = subject.facing ? switch_name(draft, subject.facing, far) : nullptr;
+			if (own == TRUSTED && far == TRUSTED) {
+				draft->subjects.at[ *number = node->id] = subject;
+			} else if (!subject.name) {
+				*number = port->subjects[TRUSTED][far];
+			} else if (far == OFFERED && !subject.switch_name) {
+				*number = port->subjects[own][TRUSTED];
+			} else {
+				*number = draft->subjects.count;
+				vec_push(&draft->subjects, subject);
+			}
+		}
+	}
+}
+
+void names_offer(struct draft *draft)
+{
+	bool has_tenants = false;
+	each (partition, draft->policy->partitions)
+		has_tenants |= partition->tenant.value;
+	each_node (node, draft->fabric)
+		find_names(draft, node, has_tenants);
+	draft->subjects.count = draft->subjects.room = draft->fabric->nodes.count;
+	draft->subjects.at = xcalloc(draft->subjects.count, sizeof *draft->subjects.at);
+	each_node (node, draft->fabric)
+		add_subjects(draft, node);
+}
+
+/*
+ * Whether a running port, and the switch that it cannot write to, both hold this key already. Then some SM has
+ * trusted the name before, and it is only this one that has no record of it.
+ */
+static bool is_vouched_for(const struct node *node, const struct grant *grant)
+{
+	const struct port *enforcer = enforcing_port(node);
+	enum membership needed = MIN(grant->membership, MEMBER_FULL);
+	return node->ports->state == LINK_ACTIVE && table_find(node->ports, grant->pkey) >= needed &&
+	       (!enforcer || table_find(enforcer, grant->pkey) >= needed);
+}
+
+/* Holds the offered name of `named` if a port would gain by it, in going from one subject to the other. */
+static void hold_if_gain(struct draft *draft, const struct node *named, uint32_t from, uint32_t to)
+{
+	struct port_draft *port = &draft->ports[named->id];
+	if (from == to || port->is_held)
+		return;
+	each (grant, draft->asked[to]) {
+		if (MIN(grant->membership, MEMBER_FULL) <= grants_find(draft->asked[from], grant->pkey))
+			continue;
+		if (port->is_first_name &&
+		    (grant->claim != CLAIM_TENANT || (!port->is_placeholder && is_vouched_for(named, grant))))
+			continue;
+		port->is_held = true;
+		note(draft, port->is_placeholder ? NOTE_PLACEHOLDER : NOTE_NAME_HELD, named, grant->pkey, 0);
+		return;
+	}
+}
+
+static int standing(const struct port_draft *port)
+{
+	return port->names[OFFERED] && !port->is_held ? OFFERED : TRUSTED;
+}
+
+static void limit_to(struct grants grants, struct grants limit)
+{
+	each (grant, grants)
+		grant->membership = MIN(grant->membership, grants_find(limit, grant->pkey));
+}
+
+static void settle_name(struct draft *draft, const struct node *node)
+{
+	struct port_draft *port = &draft->ports[node->id];
+	const struct port *facing = draft->subjects.at[node->id].facing;
+	int own = standing(port), far = facing ? standing(&draft->ports[facing->node->id]) : TRUSTED;
+	port->subject = port->subjects[own][far];
+	port->grants = draft->asked[port->subject];
+	for (int i = own; i <= OFFERED; i++)
+		for (int j = far; j <= OFFERED; j++)
+			if (port->subjects[i][j] != port->subject)
+				limit_to(port->grants, draft->asked[port->subjects[i][j]]);
+
+	struct assignment *assignment = &draft->plan->ports.at[node->id];
+	assignment->name = arena_text(&draft->plan->arena, port->names[own]);
+	assignment->name_is_placeholder = port->is_placeholder;
+	assignment->name_held = port->is_held && !port->is_placeholder;
+	if (!port->is_held && !port->is_placeholder && (port->is_first_name || port->names[OFFERED]))
+		vec_push(&draft->plan->to_pin, node->id);
+}
+
+void names_judge(struct draft *draft)
+{
+	each_node (node, draft->fabric) {
+		auto subjects = draft->ports[node->id].subjects;
+		const struct port *facing = draft->subjects.at[node->id].facing;
+		for (int far = TRUSTED; far <= OFFERED; far++)
+			hold_if_gain(draft, node, subjects[TRUSTED][far], subjects[OFFERED][far]);
+		for (int own = TRUSTED; facing && own <= OFFERED; own++)
+			hold_if_gain(draft, facing->node, subjects[own][TRUSTED], subjects[own][OFFERED]);
+	}
+	each_node (node, draft->fabric)
+		settle_name(draft, node);
+}

@@ -1,0 +1,349 @@
+#include "plan/select.h"
+
+#include "topology/names.h"
+
+#include <ctype.h>
+
+/* What subjects can be looked up by. */
+enum key { BY_GUID, BY_SWITCH_GUID, BY_NAME, BY_HOST_NAME, BY_SWITCH_NAME, KEYS };
+
+struct entry {
+	const char *text;
+	uint64_t number;
+	uint32_t subject;
+};
+
+struct index {
+	struct entry *at;
+	size_t count, room;
+	bool built;
+};
+
+struct selection {
+	const struct policy *policy;
+	const struct subject *subjects;
+	size_t count;
+	struct index indexes[KEYS];
+	struct picks (*groups)[2]; /* by port group, and by whether a pattern that gives up matches */
+	struct picks kinds[SELECT_SM + 1];
+	vec(uint32_t) found; /* a stack: the lists being evaluated each add to its end */
+	bool *seen; /* by subject; all false between uses */
+	struct selector_list unmatched, gave_up;
+	struct arena arena;
+};
+
+enum pattern_result selector_names_switch(const struct selector *selector, uint64_t guid, const char *name)
+{
+	if (!selector->cabled.name)
+		return selector->cabled.guid == guid ? PATTERN_YES : PATTERN_NO;
+	return pattern_match(selector->cabled.name, name)
+		       ?: pattern_match(selector->cabled.name, switch_short_name(name).text);
+}
+
+enum selector_kind subject_kind(enum node_type type, bool is_aggregation)
+{
+	static const enum selector_kind kinds[] = { [NODE_ADAPTER] = SELECT_HOSTS,
+						    [NODE_SWITCH] = SELECT_SWITCHES,
+						    [NODE_ROUTER] = SELECT_ROUTERS };
+	return is_aggregation ? SELECT_AGGREGATION_NODES : kinds[type];
+}
+
+struct subject subject_of(const struct policy *policy, const struct fabric *fabric, const struct node *node)
+{
+	struct subject subject = {
+		.kind = subject_kind(node->type, node_is_aggregation(node)),
+		.is_sm = (fabric && node == fabric->local) || policy_peer(policy, node->guid),
+		.guid = node->guid,
+		.name = node_name(node),
+	};
+	const struct port *peer = node->ports->peer;
+	if (subject.kind == SELECT_HOSTS && peer && node_is_switch(peer->node)) {
+		subject.facing = peer;
+		subject.switch_name = node_name(peer->node);
+	}
+	return subject;
+}
+
+struct selection *selection_new(const struct policy *policy, const struct subject *subjects, size_t count)
+{
+	struct selection *selection = xcalloc(1, sizeof *selection);
+	*selection = (struct selection){ .policy = policy, .subjects = subjects, .count = count };
+	selection->groups = arena_alloc(&selection->arena, policy->port_groups.count, sizeof *selection->groups);
+	selection->seen = arena_alloc(&selection->arena, count, sizeof *selection->seen);
+	return selection;
+}
+
+void selection_free(struct selection *selection)
+{
+	for (enum key key = 0; key < KEYS; key++)
+		vec_free(&selection->indexes[key]);
+	vec_free(&selection->found);
+	vec_free(&selection->unmatched);
+	vec_free(&selection->gave_up);
+	arena_free(&selection->arena);
+	free(selection);
+}
+
+const struct selector_list *selection_unmatched(const struct selection *selection)
+{
+	return &selection->unmatched;
+}
+
+const struct selector_list *selection_gave_up(const struct selection *selection)
+{
+	return &selection->gave_up;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+	return a->text ? strcmp(a->text, b->text) : (a->number > b->number) - (a->number < b->number);
+}
+
+static void index_subject(struct selection *selection, enum key key, uint32_t number)
+{
+	const struct subject *subject = &selection->subjects[number];
+	struct index *index = &selection->indexes[key];
+	struct entry entry = { .subject = number };
+	if (key == BY_GUID) {
+		entry.number = subject->guid;
+	} else if (key == BY_NAME) {
+		entry.text = subject->name;
+	} else if (key == BY_HOST_NAME) {
+		size_t length = strcspn(subject->name, " ");
+		char *word = arena_alloc(&selection->arena, length + 1, 1);
+		for (size_t i = 0; i < length; i++)
+			word[i] = tolower((unsigned char)subject->name[i]);
+		entry.text = word;
+	} else if (!subject->facing) {
+		return;
+	} else if (key == BY_SWITCH_GUID) {
+		entry.number = subject->facing->node->guid;
+		if (entry.number != subject->facing->node->node_guid)
+			vec_push(index, (struct entry){ nullptr, subject->facing->node->node_guid, number });
+	} else {
+		struct label brief = switch_short_name(entry.text = subject->switch_name);
+		if (strcmp(brief.text, entry.text) != 0)
+			vec_push(index, (struct entry){ arena_text(&selection->arena, brief.text), 0, number });
+	}
+	vec_push(index, entry);
+}
+
+static const struct index *index_by(struct selection *selection, enum key key)
+{
+	struct index *index = &selection->indexes[key];
+	if (!index->built) {
+		for (uint32_t number = 0; number < selection->count; number++)
+			if (selection->subjects[number].kind != SELECT_GUIDS)
+				index_subject(selection, key, number);
+		if (index->count)
+			qsort(index->at, index->count, sizeof *index->at, compare_entries);
+		index->built = true;
+	}
+	return index;
+}
+
+static void add_match(struct selection *selection, const struct selector *selector, uint32_t subject)
+{
+	if (selector->kind != SELECT_CABLED || !selector->cabled.ports.count ||
+	    ranges_contain(selector->cabled.ports, selection->subjects[subject].facing->number))
+		vec_push(&selection->found, subject);
+}
+
+static void find_between(struct selection *selection, const struct selector *selector, enum key key, struct entry first,
+			 struct entry last)
+{
+	const struct index *index = index_by(selection, key);
+	size_t low = 0, high = index->count;
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		if (compare_entries(&index->at[middle], &first) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (; low < index->count && compare_entries(&index->at[low], &last) <= 0; low++)
+		add_match(selection, selector, index->at[low].subject);
+}
+
+struct search {
+	const struct selector *selector;
+	const struct pattern *pattern;
+	bool in_doubt; /* whether a text on which the pattern gives up matches */
+	bool gave_up;
+};
+
+/* Sorted texts share what their first and last share, so a pattern that cannot start so is spared all of them. */
+static void search_texts(struct selection *selection, struct search *search, const struct entry *entries, size_t count)
+{
+	const char *first = entries->text, *last = entries[count - 1].text;
+	size_t shared = 0;
+	while (first[shared] && first[shared] == last[shared])
+		shared++;
+	if (first[shared] == last[shared]) {
+		enum pattern_result result = pattern_match(search->pattern, first);
+		search->gave_up |= result == PATTERN_GAVE_UP;
+		for (size_t i = 0; i < count && (result == PATTERN_GAVE_UP ? search->in_doubt : result); i++)
+			add_match(selection, search->selector, entries[i].subject);
+	} else {
+		search_texts(selection, search, entries, count / 2);
+		search_texts(selection, search, entries + count / 2, count - count / 2);
+	}
+}
+
+static void find_pattern(struct selection *selection, const struct selector *selector, enum key key, bool in_doubt)
+{
+	struct search search = { selector, key == BY_NAME ? selector->name : selector->cabled.name, in_doubt, false };
+	const struct index *index = index_by(selection, key);
+	if (index->count)
+		search_texts(selection, &search, index->at, index->count);
+	if (search.gave_up)
+		vec_push(&selection->gave_up, selector);
+}
+
+/* Moves the end of the stack into the arena. */
+static struct picks keep(struct selection *selection, size_t start)
+{
+	struct picks picks = { .count = selection->found.count - start };
+	picks.at = arena_copy(&selection->arena, picks.count ? selection->found.at + start : nullptr, picks.count,
+			      sizeof *picks.at);
+	selection->found.count = start;
+	return picks;
+}
+
+static void add_picks(struct selection *selection, struct picks picks)
+{
+	each (subject, picks)
+		vec_push(&selection->found, *subject);
+}
+
+static void find_kind(struct selection *selection, enum selector_kind kind)
+{
+	if (!selection->kinds[kind].at) {
+		size_t start = selection->found.count;
+		for (uint32_t number = 0; number < selection->count; number++) {
+			const struct subject *subject = &selection->subjects[number];
+			if (subject->kind == kind || (kind == SELECT_ALL && subject->kind != SELECT_GUIDS) ||
+			    (kind == SELECT_SM && subject->is_sm))
+				vec_push(&selection->found, number);
+		}
+		selection->kinds[kind] = keep(selection, start);
+	}
+	add_picks(selection, selection->kinds[kind]);
+}
+
+static void find_list(struct selection *selection, struct selectors selectors, bool in_doubt);
+
+static void find_group(struct selection *selection, const struct port_group *group, bool in_doubt)
+{
+	struct picks *picks = &selection->groups[group - selection->policy->port_groups.at][in_doubt];
+	if (!picks->at) {
+		size_t start = selection->found.count;
+		find_list(selection, group->members, in_doubt);
+		*picks = keep(selection, start);
+	}
+	add_picks(selection, *picks);
+}
+
+static void find(struct selection *selection, const struct selector *selector, bool in_doubt)
+{
+	size_t start = selection->found.count;
+	switch (selector->kind) {
+	case SELECT_GUIDS:
+		find_between(selection, selector, BY_GUID, (struct entry){ .number = selector->guids.first },
+			     (struct entry){ .number = selector->guids.last });
+		break;
+	case SELECT_NAME:
+		find_pattern(selection, selector, BY_NAME, in_doubt);
+		break;
+	case SELECT_HOST_LIST:
+		each (host, selector->hosts)
+			find_between(selection, selector, BY_HOST_NAME, (struct entry){ .text = *host },
+				     (struct entry){ .text = *host });
+		break;
+	case SELECT_CABLED:
+		struct entry guid = { .number = selector->cabled.guid };
+		if (selector->cabled.name)
+			find_pattern(selection, selector, BY_SWITCH_NAME, in_doubt);
+		else
+			find_between(selection, selector, BY_SWITCH_GUID, guid, guid);
+		break;
+	case SELECT_GROUPS:
+		each (group, selector->groups)
+			find_group(selection, *group, in_doubt);
+		return;
+	case SELECT_EXCEPT:
+		find_list(selection, selector->except, !in_doubt);
+		return;
+	default:
+		find_kind(selection, selector->kind);
+		return;
+	}
+	if (selection->found.count == start)
+		vec_push(&selection->unmatched, selector);
+}
+
+/* Adds the list's members to the stack, each once. */
+static void find_list(struct selection *selection, struct selectors selectors, bool in_doubt)
+{
+	size_t start = selection->found.count, end = start;
+	each (selector, selectors)
+		if (selector->kind != SELECT_EXCEPT)
+			find(selection, selector, in_doubt);
+	size_t exceptions = selection->found.count;
+	each (selector, selectors)
+		if (selector->kind == SELECT_EXCEPT)
+			find(selection, selector, in_doubt);
+
+	uint32_t *found = selection->found.at;
+	for (size_t i = exceptions; i < selection->found.count; i++)
+		selection->seen[found[i]] = true;
+	for (size_t i = start; i < exceptions; i++) {
+		uint32_t subject = found[i];
+		if (!selection->seen[subject])
+			found[end++] = subject;
+		selection->seen[subject] = true;
+	}
+	for (size_t i = start; i < selection->found.count; i++)
+		selection->seen[found[i]] = false;
+	selection->found.count = end;
+}
+
+struct picks selection_pick(struct selection *selection, struct selectors selectors)
+{
+	selection->found.count = 0;
+	find_list(selection, selectors, false);
+	return (struct picks){ selection->found.at, selection->found.count };
+}
+
+struct picks selection_pick_one(struct selection *selection, const struct selector *selector, bool in_doubt)
+{
+	selection->found.count = 0;
+	find(selection, selector, in_doubt);
+	return (struct picks){ selection->found.at, selection->found.count };
+}
+
+/* For a selection of one subject. */
+static const struct selector *first_match(struct selection *selection, struct selectors selectors, bool exception)
+{
+	each (selector, selectors)
+		if ((selector->kind == SELECT_EXCEPT) == exception &&
+		    selection_pick_one(selection, selector, false).count)
+			return selector;
+	return nullptr;
+}
+
+struct reason selectors_explain(const struct policy *policy, struct selectors selectors, const struct subject *subject)
+{
+	struct selection *selection = selection_new(policy, subject, 1);
+	struct reason reason = { .listed = first_match(selection, selectors, false) };
+	reason.excepted = reason.listed ? first_match(selection, selectors, true) : nullptr;
+	for (reason.matched = reason.listed; reason.matched && reason.matched->kind == SELECT_GROUPS;) {
+		auto group = reason.matched->groups.at;
+		while (!selection_pick(selection, (*group)->members).count)
+			group++;
+		reason.matched = first_match(selection, (*group)->members, false);
+	}
+	selection_free(selection);
+	return reason;
+}

@@ -1,0 +1,147 @@
+#include "state/ledger.h"
+
+struct ledger *ledger_new()
+{
+	return xcalloc(1, sizeof(struct ledger));
+}
+
+void ledger_free(struct ledger *ledger)
+{
+	if (!ledger)
+		return;
+	struct ledger_port *port = ledger->ports, *next;
+	HASH_CLEAR(hh, ledger->ports);
+	for (; port; port = next) {
+		next = port->hh.next;
+		free(port);
+	}
+	free(ledger->cut.at);
+	vec_free(&ledger->groups);
+	vec_free(&ledger->disabled);
+	free(ledger);
+}
+
+const struct ledger_port *ledger_find(const struct ledger *ledger, uint64_t guid)
+{
+	struct ledger_port *port = nullptr;
+	if (ledger)
+		HASH_FIND(hh, ledger->ports, &guid, sizeof guid, port);
+	return port;
+}
+
+struct ledger_port *ledger_entry(struct ledger *ledger, uint64_t guid)
+{
+	struct ledger_port *port = (struct ledger_port *)ledger_find(ledger, guid);
+	if (!port) {
+		port = xcalloc(1, sizeof *port);
+		port->guid = guid;
+		HASH_ADD(hh, ledger->ports, guid, sizeof guid, port);
+	}
+	return port;
+}
+
+void ledger_pin(struct ledger *ledger, uint64_t guid, const char *name)
+{
+	struct ledger_port *port = ledger_entry(ledger, guid);
+	ledger->dirty |= strncmp(port->name, name, DESCRIPTION_SIZE) != 0;
+	text_clean(port->name, name, DESCRIPTION_SIZE);
+}
+
+void ledger_set_lid(struct ledger *ledger, uint64_t guid, uint16_t lid)
+{
+	struct ledger_port *port = ledger_entry(ledger, guid);
+	ledger->dirty |= port->lid != lid;
+	port->lid = lid;
+}
+
+static bool same_cable(const struct ledger_cable *a, const struct ledger_cable *b)
+{
+	return a->guid == b->guid && a->port == b->port && a->far_guid == b->far_guid && a->far_port == b->far_port &&
+	       a->far_type == b->far_type && a->far_is_aggregation == b->far_is_aggregation &&
+	       strcmp(a->far_name, b->far_name) == 0;
+}
+
+void ledger_set_cut(struct ledger *ledger, const struct ledger_cable *cables, size_t count)
+{
+	bool same = count == ledger->cut.count;
+	ledger->cut.at = xresize(ledger->cut.at, ledger->cut.count, count, sizeof *cables);
+	ledger->cut.count = count;
+	for (size_t i = 0; i < count; i++) {
+		same &= same_cable(&ledger->cut.at[i], &cables[i]);
+		ledger->cut.at[i] = cables[i];
+	}
+	ledger->dirty |= !same;
+}
+
+struct absentee {
+	struct ledger_port *port;
+	uint32_t age; /* its place among the absent, oldest first */
+	uint32_t rank; /* the same, among those of its seat */
+};
+
+static int compare_seats(const struct ledger_port *a, const struct ledger_port *b)
+{
+	return (a->seat_guid > b->seat_guid) - (a->seat_guid < b->seat_guid) ?: a->seat_port - b->seat_port;
+}
+
+static int by_seat(const void *left, const void *right)
+{
+	const struct absentee *a = left, *b = right;
+	return compare_seats(a->port, b->port) ?: (int)(a->age - b->age);
+}
+
+static int by_rank(const void *left, const void *right)
+{
+	const struct absentee *a = left, *b = right;
+	return (int)(a->rank - b->rank) ?: (int)(a->age - b->age);
+}
+
+/* Run when ports have been added. An absent port also loses a LID that another has taken. */
+static void forget_absent(struct ledger *ledger, const struct fabric *fabric)
+{
+	vec(struct absentee) absent = {};
+	for (struct ledger_port *port = ledger->ports; port; port = port->hh.next) {
+		if (fabric_by_guid(fabric, port->guid))
+			continue;
+		if (fabric_by_lid(fabric, port->lid))
+			port->lid = 0;
+		struct absentee absentee = { port, absent.count, 0 };
+		vec_push(&absent, absentee);
+	}
+	if (!absent.count)
+		return;
+	qsort(absent.at, absent.count, sizeof *absent.at, by_seat);
+	for (size_t i = 1; i < absent.count; i++)
+		if (absent.at[i].port->seat_port && !compare_seats(absent.at[i - 1].port, absent.at[i].port))
+			absent.at[i].rank = absent.at[i - 1].rank + 1;
+	size_t room = LEDGER_PORTS - fabric->node_count;
+	if (absent.count > room)
+		qsort(absent.at, absent.count, sizeof *absent.at, by_rank);
+	for (size_t i = 0; i < absent.count && ledger->ports; i++) {
+		if (i >= room || absent.at[i].rank >= LEDGER_PORTS_PER_SEAT) {
+			HASH_DEL(ledger->ports, absent.at[i].port);
+			free(absent.at[i].port);
+		}
+	}
+	vec_free(&absent);
+}
+
+void ledger_record(struct ledger *ledger, const struct fabric *fabric)
+{
+	bool changed = false;
+	each_node (node, fabric) {
+		struct ledger_port *port = ledger_entry(ledger, node->guid), was = *port;
+		const struct port *seat = node->ports->peer;
+		port->lid = node->assigned.lid ?: port->lid;
+		if (seat) {
+			port->seat_guid = seat->node->guid;
+			port->seat_port = seat->number;
+		}
+		changed |= port->lid != was.lid || compare_seats(port, &was);
+	}
+	if ((changed && HASH_COUNT(ledger->ports) > fabric->node_count) || HASH_COUNT(ledger->ports) > LEDGER_PORTS) {
+		forget_absent(ledger, fabric);
+		changed = true;
+	}
+	ledger->dirty |= changed;
+}
