@@ -194,9 +194,7 @@ char *diag_line(const struct diag *diag)
 {
 	char *line;
 	size_t length;
-	FILE *out = open_memstream(&line, &length);
-	if (!out)
-		abort();
+	FILE *out = text_stream(&line, &length);
 	print_place(out, diag->file, diag->line, diag->column);
 	fprintf(out, "%s: %s [%s]", severity_of(diag), diag->message, diag->code);
 	if (diag->fix)

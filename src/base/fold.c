@@ -1,6 +1,7 @@
 #include "base/fold.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -84,9 +85,7 @@ char *fold_names(const char *const *names, size_t count, size_t width)
 
 	char *text;
 	size_t length;
-	FILE *out = open_memstream(&text, &length);
-	if (!out)
-		abort();
+	FILE *out = text_stream(&text, &length);
 	const struct parts *next = all;
 	while (next < end && (size_t)ftell(out) < width) {
 		fputs(next == all ? "" : ",", out);

@@ -32,6 +32,14 @@ char *text_format(const char *format, ...)
 	return text;
 }
 
+FILE *text_stream(char **text, size_t *length)
+{
+	FILE *out = open_memstream(text, length);
+	if (!out)
+		abort();
+	return out;
+}
+
 void text_clean(char *clean, const void *raw, size_t length)
 {
 	const unsigned char *first = raw, *end = first + strnlen(raw, length);

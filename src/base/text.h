@@ -2,6 +2,7 @@
 #pragma once
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdio.h>
 
 /* A short string returned by value. `f().text` lasts until the end of the statement that calls f. */
 struct label {
@@ -11,6 +12,8 @@ struct label {
 [[gnu::format(printf, 1, 2)]] struct label label_format(const char *format, ...);
 [[nodiscard, gnu::format(printf, 1, 2)]] char *text_format(const char *format, ...);
 [[nodiscard, gnu::format(printf, 1, 0)]] char *text_vformat(const char *format, va_list arguments);
+/* open_memstream that never fails. After fclose, `text` is to be freed. */
+[[nodiscard]] FILE *text_stream(char **text, size_t *length);
 
 /*
  * Copies up to `length` bytes, or to a NUL, without surrounding white space, into length + 1 bytes. Each byte that

@@ -1,5 +1,7 @@
 #include "report/json.h"
 
+#include "topology/names.h"
+
 #include <inttypes.h>
 #include <nettle/base64.h>
 
@@ -29,8 +31,24 @@ json_t *pkey_json(uint16_t pkey)
 	return json_string_nocheck(label_format("0x%04x", pkey & PKEY_BASE).text);
 }
 
+json_t *partition_json(const struct policy *policy, uint16_t pkey)
+{
+	const struct partition *partition = policy_partition(policy, pkey);
+	return partition ? text_json(partition->name.text) : pkey_json(pkey);
+}
+
+json_t *hosts_json(const struct node *const *nodes, size_t count, size_t width)
+{
+	char *hosts = nodes_fold(nodes, count, width);
+	json_t *text = text_json(hosts);
+	free(hosts);
+	return text;
+}
+
 json_t *node_json(const struct node *node)
 {
+	if (!node)
+		return json_null();
 	return json_pack("{so so si}", "name", text_json(node_name(node)), "guid", guid_json(node->guid), "lid",
 			 node->assigned.lid);
 }

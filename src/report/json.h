@@ -9,7 +9,11 @@ json_t *text_json(const char *text);
 json_t *guid_json(uint64_t guid);
 /* "0x7fff", without the membership bit. */
 json_t *pkey_json(uint16_t pkey);
-/* {name, guid, lid} */
+/* The name of the partition with this P_Key, or else the key. */
+json_t *partition_json(const struct policy *policy, uint16_t pkey);
+/* What nodes_fold makes of them. */
+json_t *hosts_json(const struct node *const *nodes, size_t count, size_t width);
+/* {name, guid, lid}, or null for null. */
 json_t *node_json(const struct node *node);
 /* {file, line, column, text}, with the line's own text; or null for nowhere. */
 json_t *place_json(struct place place);

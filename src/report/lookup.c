@@ -1,6 +1,6 @@
 /* From what an admin types to a port. */
-#include "report/fold.h"
 #include "report/site.h"
+#include "topology/names.h"
 
 constexpr size_t CANDIDATES_SHOWN = 4;
 

@@ -2,6 +2,8 @@
 
 #include "base/bits.h"
 
+constexpr size_t HOSTS_WIDTH = 200;
+
 static const struct {
 	const char *name;
 	enum exit_status status;
@@ -48,6 +50,8 @@ enum exit_status outcome_report(const struct outcome *outcome, json_t *result, s
 					 text_json(outcome->summary), "files", files_json(outcome->policy), "changed",
 					 changed, "absent", absent, "failed", failures(outcome), "findings",
 					 outcome->plan ? diags_to_json(&outcome->plan->findings) : json_array()));
+	json_object_set_new(result, "changed_hosts",
+			    hosts_json(outcome->changed.at, outcome->changed.count, HOSTS_WIDTH));
 	if (outcome->diags)
 		*diags = *outcome->diags; /* a report's copy of memory is its own */
 	return outcome_status(outcome);

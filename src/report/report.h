@@ -25,6 +25,10 @@ struct report {
 	bool without_plan, on_standby;
 };
 
+extern const struct report status_report, metrics_report, graph_report, held_report;
+extern const struct report ports_report, partitions_report, groups_report, managers_report, names_report,
+	topology_report;
+
 const struct report *report_find(const char *name);
 /* Builds the report, or says why this site cannot give it. */
 enum exit_status report_run(const struct report *report, struct site *site, const json_t *request, json_t *result,

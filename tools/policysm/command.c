@@ -11,6 +11,14 @@ const char *call_option(const struct call *call, const char *name)
 	return nullptr;
 }
 
+json_t *call_operands(const struct call *call)
+{
+	json_t *words = json_array();
+	each (operand, call->operands)
+		json_array_append_new(words, text_json(*operand));
+	return words;
+}
+
 enum exit_status call_misused(struct call *call, const char *format, ...)
 {
 	va_list arguments;

@@ -39,6 +39,12 @@ struct command {
 	enum exit_status (*run)(struct call *call);
 };
 
+extern const struct command graph_command, reload_command, status_command, metrics_command, accept_names_command;
+extern const struct command show_ports_command, show_partitions_command, show_groups_command, show_managers_command,
+	show_names_command, show_topology_command;
+
+/* The operands, as an array of strings. */
+json_t *call_operands(const struct call *call);
 /* An option's value, "" for a flag that was given, and otherwise null. */
 const char *call_option(const struct call *call, const char *name);
 /* Says what is wrong with the command line, and how to get help. Returns EXIT_TROUBLE. */

@@ -7,7 +7,9 @@
 
 /* In the order that help shows them. */
 static const struct command *const commands[] = {
-	nullptr,
+	&graph_command,		  &reload_command,	&status_command,	&show_ports_command,
+	&show_partitions_command, &show_groups_command, &show_managers_command, &show_names_command,
+	&show_topology_command,	  &metrics_command,	&accept_names_command,	nullptr,
 };
 
 #define each_command(command) for (const struct command *const *command = commands; *command; command++)
