@@ -172,6 +172,23 @@ void shape_assign_lids(struct fabric *fabric, uint8_t lmc)
 	}
 }
 
+size_t shape_hold_routes(struct fabric *fabric, const struct routes *routes)
+{
+	size_t size = roundup(routes_top(routes) + 1U, LFT_BLOCK), changed = 0;
+	each (node, fabric->switches) {
+		auto held = &(*node)->lft;
+		const uint8_t *table = routes_table(routes, *node);
+		held->at = xresize(held->at, size, size, 1);
+		if (held->count < size)
+			memset(held->at + held->count, NO_ROUTE, size - held->count);
+		held->count = size;
+		for (size_t lid = 0; lid < size; lid += LFT_BLOCK)
+			changed += memcmp(held->at + lid, table + lid, LFT_BLOCK) != 0;
+		memcpy(held->at, table, size);
+	}
+	return changed;
+}
+
 /* A shape is sketched before it is built, because a switch is made with its number of ports. */
 struct sketched_switch {
 	struct label name;

@@ -6,7 +6,7 @@
  * and P_Key tables hold 0xFFFF alone. Misuse aborts. Free a fabric with fabric_free.
  */
 #pragma once
-#include "topology/fabric.h"
+#include "routing/routes.h"
 
 constexpr uint64_t SHAPE_SWITCH_GUID = 0x0002'C900'0010'0000;
 constexpr uint64_t SHAPE_HOST_GUID = 0x0002'C903'0010'0000;
@@ -39,6 +39,9 @@ struct node *shape_named(const struct fabric *fabric, const char *description);
 
 /* Assigns LIDs by node id to the nodes that have none, and stores them in PortInfo. Switches get LMC 0. */
 void shape_assign_lids(struct fabric *fabric, uint8_t lmc);
+
+/* Copies the routes into the tables that the switches hold, and returns how many blocks that changed. */
+size_t shape_hold_routes(struct fabric *fabric, const struct routes *routes);
 
 /* A seeded number below `bound`. */
 uint32_t shape_random(uint64_t *state, uint32_t bound);

@@ -1,0 +1,200 @@
+/*
+ * Chooses the order of switches that fresh routes go up and then down.
+ *
+ * Any order is sound in which each switch but the first has a neighbour above it. Breadth first from one leaf allows
+ * every shortest path between the leaves of a fat tree. Elsewhere it crowds the root, and orders that take the best
+ * connected switch next do far better; so several are tried on a sample of traffic.
+ */
+#include "routing/graph.h"
+
+#include <math.h>
+
+constexpr size_t SAMPLED_TARGETS = 64;
+constexpr uint64_t SEARCH_WORK = 6'000'000;
+constexpr unsigned UP = 1 << 20;
+constexpr unsigned FAR = 1 << 30;
+
+struct place {
+	unsigned weight; /* the hosts that it has, or in a fabric that has hardly any, could have */
+	unsigned position, hops;
+	double priority, flow;
+};
+
+struct search {
+	const struct graph *graph;
+	struct place *places;
+	unsigned heaviest;
+	uint64_t work, seed;
+};
+
+static double next_random(struct search *search)
+{
+	search->seed = search->seed * 6364136223846793005 + 1442695040888963407;
+	return (double)(search->seed >> 11) / (1ULL << 53);
+}
+
+static bool is_leaf(const struct search *search, unsigned at)
+{
+	return 2 * search->places[at].weight > search->heaviest;
+}
+
+static void weigh(struct search *search)
+{
+	const struct graph *graph = search->graph;
+	size_t hosts = 0;
+	each (vertex, graph->switches)
+		hosts += vertex->hosts > 1 ? vertex->hosts : 0; /* a lone one may be an aggregation node */
+	for (size_t at = 0; at < graph->switches.count; at++) {
+		const struct vertex *vertex = &graph->switches.at[at];
+		search->places[at].weight = hosts > graph->switches.count ? vertex->hosts : vertex->room;
+		search->heaviest = MAX(search->heaviest, search->places[at].weight);
+	}
+}
+
+/* The leaf with the most neighbours, and then the most cables. */
+static unsigned best_leaf(const struct search *search)
+{
+	unsigned best = 0, best_score = 0;
+	for (size_t at = 0; at < search->graph->switches.count; at++) {
+		const struct vertex *vertex = &search->graph->switches.at[at];
+		unsigned score = is_leaf(search, at) << 20;
+		each_channel (channel, vertex) {
+			const struct channel *first = vertex->ports + 1;
+			while (first < channel && (first->to != channel->to || !first->use))
+				first++;
+			score += channel_reverse(search->graph, channel)->use != USE_ANY ? 0
+				 : first == channel					 ? 256
+											 : 1;
+		}
+		if (score > best_score && score % (1 << 20))
+			best = at, best_score = score;
+	}
+	return best;
+}
+
+/* Grows an order from a root: by most cables to those placed if `dense`, or else breadth first with leaves last. */
+static void grow(struct search *search, unsigned root, bool dense, uint16_t *order)
+{
+	const struct graph *graph = search->graph;
+	struct place *places = search->places;
+	size_t count = graph->switches.count;
+	for (size_t at = 0; at < count; at++) {
+		/* Dead ends go last, and so carry no one else's packets. */
+		places[at].priority = -1;
+		each_channel (channel, &graph->switches.at[at])
+			if (channel_reverse(graph, channel)->use == USE_ANY)
+				places[at].priority = at == root ? 0.5 : 0;
+		order[at] = at;
+	}
+	for (size_t done = 0; done < count; done++) {
+		size_t best = done;
+		for (size_t i = done; i < count; i++)
+			if (places[order[i]].priority > places[order[best]].priority)
+				best = i;
+		unsigned at = order[best];
+		memmove(order + done + 1, order + done, (best - done) * sizeof *order);
+		order[done] = at;
+		places[at].position = done;
+		each_channel (channel, &graph->switches.at[at]) {
+			double *priority = &places[channel->to].priority;
+			if (channel->use == USE_ANY && dense)
+				*priority = floor(*priority) + 1 + next_random(search);
+			else if (channel->use == USE_ANY && !*priority)
+				*priority = (is_leaf(search, channel->to) ? 1 : 2) * count - done;
+		}
+	}
+	search->work += count * count / 8;
+}
+
+/* The length of the way on by this channel. Going up counts as worse than any way down. */
+static unsigned offer(const struct search *search, const struct channel *channel, unsigned home)
+{
+	const struct place *from = &search->places[channel->from], *to = &search->places[channel->to];
+	if (!channel_serves(channel, home))
+		return FAR;
+	return to->position < from->position ? (to->hops | UP) + 1 : to->hops < UP ? to->hops + 1 : FAR;
+}
+
+/* Adds to `loads` the traffic to one switch, split evenly wherever paths are equally short. */
+static void sample_target(struct search *search, const uint16_t *order, unsigned home, double *loads)
+{
+	const struct graph *graph = search->graph;
+	struct place *places = search->places;
+	size_t count = graph->switches.count;
+	for (size_t at = 0; at < count; at++) {
+		places[at].hops = at == home ? 0 : FAR;
+		places[at].flow = (double)places[at].weight * places[home].weight;
+	}
+	for (size_t step = 0; step < 2 * count; step++) {
+		unsigned at = order[step < count ? count - 1 - step : step - count];
+		if (places[at].hops >= UP)
+			each_channel (channel, &graph->switches.at[at])
+				places[at].hops = MIN(places[at].hops, offer(search, channel, home));
+	}
+	for (size_t step = 0; step < 2 * count; step++) {
+		unsigned at = order[step < count ? count - 1 - step : step - count], ways = 0;
+		const struct channel *best[NO_ROUTE];
+		if ((places[at].hops >= UP) != (step < count) || !places[at].flow || places[at].hops == FAR)
+			continue;
+		each_channel (channel, &graph->switches.at[at])
+			if (offer(search, channel, home) == places[at].hops)
+				best[ways++] = channel;
+		for (size_t i = 0; i < ways; i++) {
+			loads[best[i] - graph->channels.at] += places[at].flow / ways;
+			places[best[i]->to].flow += places[at].flow / ways;
+		}
+	}
+	search->work += 3 * graph->channels.count;
+}
+
+/* A norm of the loads that the order would give, which heeds the busiest channels most. */
+static double crowding(struct search *search, const uint16_t *order)
+{
+	const struct graph *graph = search->graph;
+	double *loads = xcalloc(graph->channels.count, sizeof *loads), sum = 0;
+	size_t leaves = 0, seen = 0;
+	for (size_t at = 0; at < graph->switches.count; at++)
+		leaves += is_leaf(search, at);
+	for (size_t at = 0; at < graph->switches.count; at++)
+		if (is_leaf(search, at) && seen++ * SAMPLED_TARGETS % leaves < SAMPLED_TARGETS)
+			sample_target(search, order, at, loads);
+	for (size_t i = 0; i < graph->channels.count; i++)
+		sum += loads[i] * loads[i] * loads[i] * loads[i];
+	free(loads);
+	return sqrt(sqrt(sum));
+}
+
+uint16_t *order_choose(const struct graph *graph)
+{
+	size_t count = graph->switches.count;
+	struct search search = { graph, .places = xcalloc(count, sizeof *search.places) };
+	uint16_t *best = xcalloc(count, sizeof *best), *trial = xcalloc(count, sizeof *trial);
+	weigh(&search);
+	grow(&search, best_leaf(&search), false, best);
+	/* A rival must win clearly: the first order is the one that a change of hosts or cables upsets least. */
+	double least = 0.95 * crowding(&search, best);
+	for (size_t tries = 0; tries < count && (!tries || search.work < SEARCH_WORK); tries++) {
+		grow(&search, next_random(&search) * count, true, trial);
+		double found = crowding(&search, trial);
+		if (found < least) {
+			least = found;
+			memcpy(best, trial, count * sizeof *best);
+		}
+	}
+	free(trial);
+	free(search.places);
+	return best;
+}
+
+void order_rank(struct graph *graph, const uint16_t *order)
+{
+	size_t count = graph->switches.count;
+	uint32_t low = 0, high = graph->channels.count;
+	bool *below = xcalloc(count, sizeof *below);
+	for (size_t position = count; position--;) {
+		below[order[position]] = true;
+		each_channel (channel, &graph->switches.at[order[position]])
+			channel->rank = below[channel->to] ? high-- : ++low;
+	}
+	free(below);
+}

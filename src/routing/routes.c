@@ -1,0 +1,166 @@
+/* Decides between adopting, mending and planning afresh, and lets nothing out unproved. */
+#include "routing/graph.h"
+
+struct routes {
+	struct graph *graph; /* null before the first update */
+};
+
+struct routes *routes_new()
+{
+	return xcalloc(1, sizeof(struct routes));
+}
+
+void routes_free(struct routes *routes)
+{
+	if (routes)
+		graph_free(routes->graph);
+	free(routes);
+}
+
+/* Needs nothing of the former tables, and its result depends on the survey alone. */
+static bool plan_afresh(struct graph *graph)
+{
+	uint16_t *order = order_choose(graph);
+	order_rank(graph, order);
+	spread_routes(graph, order);
+	free(order);
+	loads_recount(graph);
+	turns_forget(graph);
+	struct lids all;
+	balance_loads(graph, memset(&all, 0xFF, sizeof all), 0);
+	return proof_holds(graph);
+}
+
+/* Whether a switch or a channel has come, or come back, or leads elsewhere. */
+static bool has_gained(const struct graph *graph, const struct graph *now)
+{
+	each (vertex, now->switches) {
+		const struct vertex *former = graph_find(graph, vertex->guid);
+		if (!former || former->port_count != vertex->port_count)
+			return true;
+		each_channel (is, vertex) {
+			const struct channel *was = &former->ports[is->port];
+			if (is->use && (is->use > was->use || is->far_port != was->far_port ||
+					now->switches.at[is->to].guid != graph->switches.at[was->to].guid))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* The survey becomes the graph, and inherits its tables. */
+static void replace_graph(struct routes *routes, struct graph *now)
+{
+	struct graph *graph = routes->graph;
+	tables_settle(graph);
+	each (vertex, now->switches) {
+		struct vertex *former = graph_find(graph, vertex->guid);
+		vertex->changed = !former || former->changed;
+		if (former) {
+			vertex->table = former->table;
+			former->table = nullptr;
+		}
+	}
+	now->width = graph->width;
+	now->moved = graph->moved;
+	graph_free(graph);
+	routes->graph = now;
+	tables_widen(now);
+}
+
+/*
+ * Whether tables look like those from before a cable came back: a switch sends nothing at all to a neighbour, or
+ * nothing by one cable while its parallel is the busiest there is. Our own always reach a neighbour's LID directly.
+ */
+static bool leaves_cable_idle(const struct graph *graph)
+{
+	uint32_t busiest = loads_busiest(graph);
+	each (channel, graph->channels) {
+		const struct vertex *vertex = &graph->switches.at[channel->from];
+		if (channel->use != USE_ANY || channel->load || memchr(vertex->table, channel->port, graph->width))
+			continue;
+		bool parallel_used = false;
+		each_channel (other, vertex) {
+			if (other->to == channel->to && busiest && other->load == busiest)
+				return true;
+			parallel_used |= other->to == channel->to && memchr(vertex->table, other->port, graph->width);
+		}
+		if (!parallel_used)
+			return true;
+	}
+	return false;
+}
+
+/* Takes up what the switches hold, and returns whether it can stay. */
+static bool adopt(struct graph *graph, const struct fabric *fabric)
+{
+	tables_widen(graph);
+	each (node, fabric->switches)
+		if ((*node)->lft.count)
+			memcpy(graph_find(graph, (*node)->guid)->table, (*node)->lft.at,
+			       MIN((*node)->lft.count, graph->width));
+	if (graph->waking || !mend_adopt(graph, fabric))
+		return false;
+	if (leaves_cable_idle(graph)) {
+		uint32_t held = loads_busiest(graph);
+		if (plan_afresh(graph) && loads_busiest(graph) < held - held / 32)
+			return false;
+		if (!mend_adopt(graph, fabric))
+			return false;
+	}
+	return proof_holds(graph);
+}
+
+static bool follow(struct routes *routes, struct graph *now)
+{
+	struct graph *graph = routes->graph;
+	graph->moved = 0;
+	each (vertex, graph->switches)
+		vertex->changed = false;
+	bool mended = now->switches.count && !has_gained(graph, now) && mend_follow(graph, now) && proof_holds(graph);
+	if (mended)
+		graph_free(now);
+	else
+		replace_graph(routes, now);
+	return mended;
+}
+
+struct routes_summary routes_update(struct routes *routes, const struct fabric *fabric)
+{
+	struct graph *now = graph_survey(fabric);
+	bool kept;
+	if (routes->graph) {
+		kept = follow(routes, now);
+	} else {
+		routes->graph = now;
+		kept = now->switches.count && adopt(now, fabric);
+	}
+	struct graph *graph = routes->graph;
+	struct routes_summary summary = { .rebalanced = !kept && graph->switches.count };
+	summary.proved = !summary.rebalanced || plan_afresh(graph);
+	tables_settle(graph);
+	summary.moved = graph->moved;
+	return summary;
+}
+
+uint16_t routes_top(const struct routes *routes)
+{
+	return routes->graph ? routes->graph->top : 0;
+}
+
+static const struct vertex *vertex_of(const struct routes *routes, const struct node *node)
+{
+	return routes->graph ? graph_find(routes->graph, node->guid) : nullptr;
+}
+
+const uint8_t *routes_table(const struct routes *routes, const struct node *node)
+{
+	const struct vertex *vertex = vertex_of(routes, node);
+	return vertex ? vertex->table : nullptr;
+}
+
+bool routes_changed(const struct routes *routes, const struct node *node)
+{
+	const struct vertex *vertex = vertex_of(routes, node);
+	return vertex && vertex->changed;
+}

@@ -1,0 +1,310 @@
+/*
+ * Fills whole tables at a few nanoseconds an entry.
+ *
+ * Distances are found between switches, all targets at once. Each LID then has a ticket, and where a switch has
+ * several equally short ways it takes one digit of the ticket: leaves the lowest, the level above the next, as in
+ * D-mod-k. That is perfect on a regular fat tree, a fair start elsewhere, and changes little when a cable does.
+ */
+#include "routing/graph.h"
+
+constexpr size_t LANES = 16; /* loops of this fixed length become vector instructions */
+constexpr int16_t UP = 0x2000; /* in a distance: the path starts upwards, which is worse than any way down */
+constexpr int16_t FAR = 0x7000;
+constexpr unsigned UNSEEN = UINT16_MAX;
+
+struct seat {
+	unsigned level; /* hops from the nearest leaf */
+	unsigned divider; /* of tickets: the number of ways by which traffic from the leaves has been split */
+	unsigned pod, column, position;
+};
+
+struct ticket {
+	uint32_t number;
+	uint16_t lid;
+};
+
+struct spread {
+	struct graph *graph;
+	struct seat *seats; /* by switch */
+	uint16_t *columns; /* the switches in ticket order */
+	struct ticket *tickets; /* by column */
+	size_t *first_ticket; /* of each column, and the end */
+	int16_t *distances; /* a row of columns for each switch, after one of padding */
+	size_t stride;
+};
+
+/* Finishes a breadth-first search from the switches of level 0, and lists the switches in the order reached. */
+static size_t find_levels(struct spread *spread, uint16_t *queue)
+{
+	size_t count = 0;
+	for (size_t at = 0; at < spread->graph->switches.count; at++)
+		if (!spread->seats[at].level)
+			queue[count++] = at;
+	for (size_t i = 0; i < count; i++) {
+		each_channel (channel, &spread->graph->switches.at[queue[i]]) {
+			if (channel->use && spread->seats[channel->to].level == UNSEEN) {
+				spread->seats[channel->to].level = spread->seats[queue[i]].level + 1;
+				queue[count++] = channel->to;
+			}
+		}
+	}
+	return count;
+}
+
+/* Lists a switch's channels: one to each neighbour, then each one's second, and so on. */
+static size_t list_channels(const struct vertex *vertex, const struct channel **channels)
+{
+	uint32_t keys[NO_ROUTE];
+	size_t count = 0;
+	each_channel (channel, vertex) {
+		if (!channel->use)
+			continue;
+		uint32_t key = channel->to;
+		size_t i = 0;
+		for (; i < count && keys[i] <= key; i++)
+			key += (keys[i] == key) << 16;
+		memmove(keys + i + 1, keys + i, (count - i) * sizeof *keys);
+		memmove(channels + i + 1, channels + i, (count++ - i) * sizeof *channels);
+		keys[i] = key;
+		channels[i] = channel;
+	}
+	return count;
+}
+
+static unsigned ways_up(const struct spread *spread, unsigned at)
+{
+	const struct channel *channels[NO_ROUTE];
+	size_t count = list_channels(&spread->graph->switches.at[at], channels), ways = 0;
+	for (size_t i = 0; i < count && (!i || channels[i]->to > channels[i - 1]->to); i++)
+		ways += spread->seats[channels[i]->to].level > spread->seats[at].level;
+	return ways;
+}
+
+/* Leaves are told by their room for hosts and an even distance from the root, so empty ones are ready for theirs. */
+static void find_dividers(struct spread *spread, unsigned root)
+{
+	const struct vertex *switches = spread->graph->switches.at;
+	size_t count = spread->graph->switches.count;
+	struct seat *seats = spread->seats;
+	uint16_t *queue = xcalloc(count, sizeof *queue);
+	for (size_t at = 0; at < count; at++)
+		seats[at].level = at == root ? 0 : UNSEEN;
+	find_levels(spread, queue);
+	for (size_t at = 0; at < count; at++) {
+		bool roomy =
+			2 * switches[at].room > (switches[root].hosts > 1 ? switches[root].hosts : switches[root].room);
+		seats[at].level = seats[at].level % 2 == 0 && roomy ? 0 : UNSEEN;
+		seats[at].divider = 1;
+	}
+	size_t reached = find_levels(spread, queue);
+	for (size_t i = 0; i < reached; i++) {
+		unsigned at = queue[i], divider = MIN(seats[at].divider * ways_up(spread, at), LID_COUNT);
+		/* A top switch with ports to spare passes for an empty leaf, and must not outvote the real ones. */
+		bool doubtful = !seats[at].level && switches[at].hosts <= 1;
+		each_channel (channel, &switches[at]) {
+			struct seat *above = &seats[channel->to];
+			bool outvoted = false;
+			each_channel (other, &switches[channel->to])
+				outvoted |= doubtful && !seats[other->to].level && switches[other->to].hosts > 1;
+			if (above->level > seats[at].level && !outvoted)
+				above->divider = MAX(above->divider, divider);
+		}
+	}
+	free(queue);
+}
+
+static int by_pod(const void *a, const void *b, void *context)
+{
+	const struct seat *seats = context;
+	int left = *(const uint16_t *)a, right = *(const uint16_t *)b;
+	return (int)(seats[left].pod - seats[right].pod) ?: left - right;
+}
+
+/* Leaves that share a switch above them must have neighbouring tickets. Other switches come last. */
+static void find_columns(struct spread *spread)
+{
+	const struct vertex *switches = spread->graph->switches.at;
+	size_t count = spread->graph->switches.count;
+	struct seat *seats = spread->seats;
+	for (size_t at = 0; at < count; at++) {
+		seats[at].pod = count;
+		each_channel (channel, &switches[at])
+			if (!seats[channel->to].level && switches[channel->to].hosts > 1)
+				seats[at].pod = MIN(seats[at].pod, channel->to);
+	}
+	for (size_t at = 0; at < count; at++)
+		each_channel (channel, &switches[at])
+			if (!seats[at].level && seats[channel->to].level)
+				seats[at].pod = MIN(seats[at].pod, seats[channel->to].pod);
+	for (size_t at = 0; at < count; at++) {
+		seats[at].pod = seats[at].level ? count + 1 : seats[at].pod;
+		spread->columns[at] = at;
+	}
+	qsort_r(spread->columns, count, sizeof *spread->columns, by_pod, seats);
+	for (size_t column = 0; column < count; column++)
+		seats[spread->columns[column]].column = column;
+}
+
+static unsigned usual_hosts(const struct graph *graph)
+{
+	unsigned hosts_on[NO_ROUTE] = {}, usual = 0;
+	each (vertex, graph->switches)
+		if ((hosts_on[vertex->hosts] += vertex->hosts) > hosts_on[usual])
+			usual = vertex->hosts;
+	return usual;
+}
+
+static int by_column(const void *a, const void *b, void *context)
+{
+	const struct spread *spread = context;
+	int left = ((const struct ticket *)a)->lid, right = ((const struct ticket *)b)->lid;
+	const struct target *one = &spread->graph->targets[left], *other = &spread->graph->targets[right];
+	return (int)(spread->seats[one->home].column - spread->seats[other->home].column) ?:
+		       one->port - other->port ?: left - right;
+}
+
+/* Hosts are numbered in a row, and a port's further LIDs count on from its first. */
+static void deal_tickets(struct spread *spread)
+{
+	const struct graph *graph = spread->graph;
+	size_t count = 0, next = 0;
+	for (unsigned lid = 1; lid <= graph->top; lid++)
+		if (graph->targets[lid].kind)
+			spread->tickets[count++].lid = lid;
+	qsort_r(spread->tickets, count, sizeof *spread->tickets, by_column, spread);
+
+	unsigned usual = usual_hosts(graph), first = 0;
+	for (size_t column = 0; column < graph->switches.count; column++) {
+		unsigned at = spread->columns[column], hosts = 0, number = column, port = 0;
+		for (; next < count && graph->targets[spread->tickets[next].lid].home == at; next++) {
+			if (graph->targets[spread->tickets[next].lid].port != port)
+				number = first + hosts++;
+			port = graph->targets[spread->tickets[next].lid].port;
+			spread->tickets[next].number = number++;
+		}
+		spread->first_ticket[column + 1] = next;
+		/* A few hosts that are down keep their places, or they would shift the routes of all the rest. */
+		first += hosts < usual && 4 * hosts >= 3 * usual ? usual : hosts;
+	}
+}
+
+static int16_t *distances_of(const struct spread *spread, unsigned at)
+{
+	return spread->distances + at * spread->stride + LANES;
+}
+
+static int16_t direction(const struct spread *spread, const struct channel *channel)
+{
+	return spread->seats[channel->to].position < spread->seats[channel->from].position ? UP : 0;
+}
+
+static void shorten(int16_t *restrict own, const int16_t *restrict next, int16_t way, size_t count)
+{
+	for (size_t lane = 0; lane < count; lane += LANES, own += LANES, next += LANES) {
+		for (size_t i = 0; i < LANES; i++) {
+			int16_t offered = (next[i] | way) + 1;
+			own[i] = MIN(own[i], offered);
+		}
+	}
+}
+
+static void measure(struct spread *spread, unsigned at, int16_t way)
+{
+	int16_t *own = distances_of(spread, at);
+	each_channel (channel, &spread->graph->switches.at[at]) {
+		if (channel->use == USE_ANY && direction(spread, channel) == way)
+			shorten(own, distances_of(spread, channel->to), way, spread->graph->switches.count);
+		else if (channel->use && direction(spread, channel) == way)
+			own[spread->seats[channel->to].column] = way + 1;
+	}
+}
+
+/* Marks the columns for which a channel is a shortest way and was not for the column before, or the reverse. */
+static void mark_changes(int16_t *restrict changes, const int16_t *own, const int16_t *next, int16_t way, size_t count)
+{
+	for (size_t lane = 0; lane < count; lane += LANES, changes += LANES, own += LANES, next += LANES)
+		for (ptrdiff_t i = 0; i < (ptrdiff_t)LANES; i++)
+			changes[i] |= (int16_t)(own[i] - (next[i] | way) == 1) ^
+				      (int16_t)(own[i - 1] - (next[i - 1] | way) == 1);
+}
+
+/* Division by multiplication, which is exact for tickets and several times faster. */
+static uint64_t reciprocal(unsigned divisor)
+{
+	return (1ULL << 40) / divisor + 1;
+}
+
+static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uint8_t *table)
+{
+	const struct graph *graph = spread->graph;
+	const struct channel *channels[NO_ROUTE];
+	size_t count = graph->switches.count, trunks = list_channels(&graph->switches.at[at], channels), ways = 0;
+	const int16_t *own = distances_of(spread, at);
+	memset(changes, 0, spread->stride * sizeof *changes);
+	for (size_t i = 0; i < trunks; i++) {
+		unsigned column = spread->seats[channels[i]->to].column;
+		if (channels[i]->use == USE_ANY)
+			mark_changes(changes, own, distances_of(spread, channels[i]->to),
+				     direction(spread, channels[i]), count);
+		else
+			changes[column] = changes[column + 1] = true;
+	}
+
+	uint8_t ports[NO_ROUTE];
+	uint64_t by_divider = reciprocal(spread->seats[at].divider), by_ways = 0;
+	for (size_t column = 0; column < count; column++) {
+		if (changes[column] || !column) {
+			ways = 0;
+			for (size_t i = 0; i < trunks; i++)
+				if (channel_serves(channels[i], spread->columns[column]) &&
+				    (distances_of(spread, channels[i]->to)[column] | direction(spread, channels[i])) +
+						    1 ==
+					    own[column])
+					ports[ways++] = channels[i]->port;
+			by_ways = reciprocal(ways ?: 1);
+		}
+		const struct ticket *ticket = spread->tickets + spread->first_ticket[column];
+		for (const struct ticket *end = spread->tickets + spread->first_ticket[column + 1]; ticket < end;
+		     ticket++) {
+			uint64_t digits = ticket->number * by_divider >> 40;
+			table[ticket->lid] = ways	   ? ports[digits - (digits * by_ways >> 40) * ways]
+					     : own[column] ? NO_ROUTE
+							   : graph->targets[ticket->lid].port;
+		}
+	}
+}
+
+void spread_routes(struct graph *graph, const uint16_t *order)
+{
+	size_t count = graph->switches.count, stride = roundup(count, LANES) + LANES;
+	struct arena arena = {};
+	struct spread spread = {
+		.graph = graph,
+		.seats = arena_alloc(&arena, count, sizeof *spread.seats),
+		.columns = arena_alloc(&arena, count, sizeof *spread.columns),
+		.tickets = arena_alloc(&arena, graph->top, sizeof *spread.tickets),
+		.first_ticket = arena_alloc(&arena, count + 1, sizeof *spread.first_ticket),
+		.distances = arena_alloc(&arena, count * stride, sizeof *spread.distances),
+		.stride = stride,
+	};
+	find_dividers(&spread, order[0]);
+	find_columns(&spread);
+	deal_tickets(&spread);
+	for (size_t i = 0; i < count * stride; i++)
+		spread.distances[i] = FAR;
+	for (size_t position = 0; position < count; position++) {
+		spread.seats[order[position]].position = position;
+		distances_of(&spread, order[position])[spread.seats[order[position]].column] = 0;
+	}
+
+	for (size_t position = count; position--;)
+		measure(&spread, order[position], 0);
+	int16_t *changes = arena_alloc(&arena, stride, sizeof *changes);
+	uint8_t *table = memset(arena_alloc(&arena, graph->width, 1), NO_ROUTE, graph->width);
+	for (size_t position = 0; position < count; position++) {
+		measure(&spread, order[position], UP);
+		fill_table(&spread, order[position], changes, table);
+		table_replace(graph, order[position], table);
+	}
+	arena_free(&arena);
+}
