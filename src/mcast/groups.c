@@ -61,6 +61,16 @@ struct live_group *group_find(const struct mcast *mcast, struct gid mgid)
 	return group;
 }
 
+struct live_group group_draft(const struct policy *policy, struct gid mgid, uint16_t pkey,
+			      const struct multicast_group *entry)
+{
+	struct live_group draft = { .mgid = mgid, .pkey = pkey, .entry = entry };
+	struct group_terms terms = group_resolve(policy, mgid, pkey, entry);
+	for (enum group_field field = 0; field < GROUP_FIELDS; field++)
+		draft.values.of[field] = terms.values[field].value;
+	return draft;
+}
+
 static uint8_t exactly(uint32_t value)
 {
 	return UMAD_SA_SELECTOR_EXACTLY << UMAD_SA_SELECTOR_SHIFT | value;

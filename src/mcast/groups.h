@@ -31,6 +31,8 @@ struct join_verdict {
 	struct place decided_by[12]; /* the policy lines behind it, up to the first with no source */
 };
 
+/* What a host that knew the group's values, or the policy's for it, would send; PortGID and JoinState aside. */
+struct umad_sa_mcmember_record mcast_record_for(const struct mcast *mcast, struct gid mgid, uint16_t pkey);
 /* What mcast_join would answer, with nothing changed. */
 struct join_verdict mcast_judge(const struct mcast *mcast, const struct join_request *request);
 /* The caller logs a refusal. */

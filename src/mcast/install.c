@@ -30,7 +30,7 @@ static const struct multicast_group **match_entries(const struct mcast *mcast, s
 static bool loses_broadcast(const struct mcast *mcast, const struct live_group *group,
 			    const struct multicast_group **entries)
 {
-	if (!mgid_is_ip(group->mgid))
+	if (!mgid_is_ipoib(group->mgid))
 		return false;
 	const struct live_group *broadcast = group_find(mcast, mgid_broadcast(group->pkey, mgid_scope(group->mgid)));
 	return broadcast && broadcast->entry && !entries[broadcast->slot];
@@ -42,7 +42,7 @@ static struct revision revise(const struct mcast *mcast, const struct live_group
 	struct revision next = { .entry = entries[group->slot] };
 	next.terms = group_resolve(policy, group->mgid, group->pkey, next.entry);
 	/* A group that is no longer configured lives on unchanged, for as long as it has members. */
-	if (!next.entry && !mgid_is_ip(group->mgid))
+	if (!next.entry && !mgid_is_ipoib(group->mgid))
 		next.chosen = group->entry ? ~0U : group->chosen;
 	for (enum group_field field = 0; field < GROUP_FIELDS; field++)
 		next.values.of[field] =
@@ -119,13 +119,13 @@ void mcast_check_reload(const struct mcast *mcast, const struct policy *next, st
 	each (slot, mcast->slots) {
 		const struct live_group *group = *slot;
 		if (!group || !group->public.members.count ||
-		    (mgid_is_ip(group->mgid) && bit_test(review.reported, group->pkey)))
+		    (mgid_is_ipoib(group->mgid) && bit_test(review.reported, group->pkey)))
 			continue;
 		struct revision revision = revise(mcast, group, next, entries);
 		bool matters =
 			review.links_change || memcmp(&revision.values, &group->values, sizeof group->values) != 0;
 		if (matters && !revision.dissolves && !revision.terms.denied &&
-		    report_shut_out(&review, group, &revision, diags) && mgid_is_ip(group->mgid))
+		    report_shut_out(&review, group, &revision, diags) && mgid_is_ipoib(group->mgid))
 			bit_set(review.reported, group->pkey);
 	}
 	if (review.plan)
@@ -179,8 +179,7 @@ static void revise_groups(struct mcast *mcast, struct configured_groups configur
 	for (int broadcasts = false; broadcasts <= true; broadcasts++) {
 		each (slot, mcast->slots) {
 			struct live_group *group = *slot;
-			if (group && gids_equal(group->mgid, mgid_broadcast(group->pkey, mgid_scope(group->mgid))) ==
-					     broadcasts) {
+			if (group && mgid_is_broadcast(group->mgid) == broadcasts) {
 				struct revision revision = revise(mcast, group, mcast->policy, entries);
 				apply(mcast, group, &revision);
 			}
@@ -197,12 +196,10 @@ static bool provide(struct mcast *mcast, const struct multicast_group *entry)
 		mlid_release(mcast, group);
 	if (group && group->tree)
 		return true;
-	struct live_group draft = { .mgid = entry->mgid, .pkey = entry->partition->pkey.value, .entry = entry };
-	const struct tree *tree = mlid_choose(mcast, &(struct mlid_need){ draft.mgid, draft.pkey, true, nullptr });
+	uint16_t pkey = entry->partition->pkey.value;
+	const struct tree *tree = mlid_choose(mcast, &(struct mlid_need){ entry->mgid, pkey, true, nullptr });
 	if (!group) {
-		struct group_terms terms = group_resolve(mcast->policy, draft.mgid, draft.pkey, entry);
-		for (enum group_field field = 0; field < GROUP_FIELDS; field++)
-			draft.values.of[field] = terms.values[field].value;
+		struct live_group draft = group_draft(mcast->policy, entry->mgid, pkey, entry);
 		group_create(mcast, &draft, tree, nullptr);
 	} else if (tree) {
 		mlid_take(mcast, group, tree, nullptr);

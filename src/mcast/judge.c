@@ -24,12 +24,6 @@ static const uint64_t field_masks[GROUP_FIELDS] = {
 	[GROUP_HOP_LIMIT] = MASK(HOP_LIMIT),
 };
 
-static const char *const component_names[] = {
-	"mgid",	  "port_gid",	"qkey",		 "mlid",  "mtu_selector",	  "mtu",
-	"tclass", "pkey",	"rate_selector", "rate",  "packet_life_selector", "packet_life",
-	"sl",	  "flow_label", "hop_limit",	 "scope", "join_state",		  "proxy_join",
-};
-
 /* What a request asks of one field. */
 struct wish {
 	uint8_t selector; /* UMAD_SA_SELECTOR_LARGEST_AVAIL where anything will do */
@@ -134,12 +128,10 @@ static struct label partition_label(const struct hearing *hearing)
 static bool has_components(struct hearing *hearing, uint64_t required, const char *purpose, const char *remedy)
 {
 	uint64_t missing = required & ~hearing->request->mask;
-	struct label names = {};
-	each_bit (bit, &missing, countof(component_names))
-		names = label_format("%.160s%s%s", names.text, *names.text ? ", " : "", component_names[bit]);
-	return !missing || refuse(hearing, UMAD_SA_STATUS_INSUF_COMPS,
-				  "%s needs mask 0x%" PRIx64 ", and the request has 0x%" PRIx64 ", missing %s%s",
-				  purpose, required, hearing->request->mask, names.text, remedy);
+	return !missing ||
+	       refuse(hearing, UMAD_SA_STATUS_INSUF_COMPS,
+		      "%s needs mask 0x%" PRIx64 ", and the request has 0x%" PRIx64 ", missing %s%s", purpose, required,
+		      hearing->request->mask, choices_label(components, missing).text, remedy);
 }
 
 static bool is_well_formed(struct hearing *hearing)
@@ -218,9 +210,7 @@ static bool has_required_components(struct hearing *hearing)
 	bool by_rule =
 		rule && (hearing->existing ? rule->required_components.join : rule->required_components.create).given;
 	/* An IPoIB interface never says enough to create its broadcast group. */
-	bool wants_ipoib =
-		!hearing->existing &&
-		gids_equal(hearing->mgid, mgid_broadcast(hearing->group->pkey, UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL));
+	bool wants_ipoib = !hearing->existing && mgid_is_broadcast(hearing->mgid);
 	cite(hearing, required->at);
 	struct label remedy = label_format("; %srelax multicast.%srequired_components.%s",
 					   wants_ipoib ? "set `ipoib: true` on its partition, or " : "",
@@ -240,10 +230,10 @@ static bool may_create(struct hearing *hearing)
 		return invalid(hearing, "only the SA makes link-local MGIDs with the signature a01b");
 	/* Else a host could take the name of another partition's group, and so lock that partition out of it. */
 	uint16_t pkey = hearing->draft.pkey, named = mgid_pkey(mgid);
-	if (named && named != pkey && (mgid_is_ip(mgid) || policy_partition(hearing->mcast->policy, named)))
+	if (named && named != pkey && (mgid_is_ipoib(mgid) || policy_partition(hearing->mcast->policy, named)))
 		return invalid(hearing, "it asks for P_Key 0x%04x, and the MGID carries 0x%04x", pkey, named);
 	struct gid broadcast = mgid_broadcast(pkey, mgid_scope(mgid));
-	return !mgid_is_ip(mgid) || gids_equal(mgid, broadcast) || group_find(hearing->mcast, broadcast) ||
+	return !mgid_is_ipoib(mgid) || gids_equal(mgid, broadcast) || group_find(hearing->mcast, broadcast) ||
 	       invalid(hearing, "%s has no broadcast group %s; set `ipoib: true` on it", partition_label(hearing).text,
 		       gid_label(broadcast).text);
 }
@@ -291,7 +281,7 @@ static bool drafts_values(struct hearing *hearing)
 		const struct setting *setting = &hearing->terms.values[field];
 		uint32_t *value = &draft->values.of[field];
 		*value = setting->value;
-		if (mgid_is_ip(draft->mgid))
+		if (mgid_is_ipoib(draft->mgid))
 			continue;
 		/* Nor does a value that the admin never gave lock the creator out. */
 		if (!setting->given && field == GROUP_MTU)
@@ -324,7 +314,7 @@ static bool values_agree(struct hearing *hearing)
 			cite(hearing, hearing->terms.values[field].at);
 		if (field == GROUP_PACKET_LIFE || is_granted(wish, field, hearing->group->values.of[field]))
 			continue;
-		if (!hearing->existing && !mgid_is_ip(hearing->mgid))
+		if (!hearing->existing && !mgid_is_ipoib(hearing->mgid))
 			return invalid(hearing, "it asks for %s, and there is no such value",
 				       wish_label(wish, field).text);
 		return invalid(hearing, "it asks for %s, and the group has %s", wish_label(wish, field).text,
@@ -437,6 +427,15 @@ static bool hear_join(struct hearing *hearing, const struct mcast *mcast, const 
 	hearing->asked.join_state |= hearing->held.join_state;
 	reply(hearing, &hearing->asked);
 	return true;
+}
+
+struct umad_sa_mcmember_record mcast_record_for(const struct mcast *mcast, struct gid mgid, uint16_t pkey)
+{
+	const struct live_group *existing = group_find(mcast, mgid);
+	struct live_group group = existing ? *existing : group_draft(mcast->policy, mgid, pkey, nullptr);
+	group.pkey = pkey & PKEY_BASE;
+	group_describe(&group);
+	return group.public.record;
 }
 
 struct join_verdict mcast_judge(const struct mcast *mcast, const struct join_request *request)

@@ -48,7 +48,7 @@ void mlid_memorize(struct mcast *mcast, struct gid mgid, struct tree *tree)
 	tree->memories = memory;
 	HASH_ADD(hh, mcast->memories, mgid, sizeof mgid, memory);
 	bit_set(mcast->remembered, tree->index);
-	if (!tree->pkey && mgid_is_ip(mgid))
+	if (!tree->pkey && mgid_is_ipoib(mgid))
 		tree->pkey = mgid_pkey(mgid);
 }
 

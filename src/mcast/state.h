@@ -208,6 +208,9 @@ void heirs_identify(struct mcast *mcast);
 /* groups.c */
 
 struct live_group *group_find(const struct mcast *mcast, struct gid mgid);
+/* A group as the policy would have it. */
+struct live_group group_draft(const struct policy *policy, struct gid mgid, uint16_t pkey,
+			      const struct multicast_group *entry);
 /* Fills in the public record from the rest. */
 void group_describe(struct live_group *group);
 /* The tree may be null. */

@@ -25,11 +25,6 @@ static uint16_t signature(struct gid mgid)
 	return mgid.bytes[0] == 0xFF ? gid_prefix(mgid) >> 32 : 0;
 }
 
-bool mgid_is_ip(struct gid mgid)
-{
-	return signature(mgid) == 0x401B || signature(mgid) == 0x601B;
-}
-
 bool mgid_is_solicited(struct gid mgid)
 {
 	return signature(mgid) == 0x601B && !(uint16_t)gid_prefix(mgid) && gid_guid(mgid) >> 24 == 0x1FF;
@@ -37,7 +32,7 @@ bool mgid_is_solicited(struct gid mgid)
 
 uint16_t mgid_pkey(struct gid mgid)
 {
-	bool carries = mgid_is_ip(mgid) || signature(mgid) == 0x4001 || signature(mgid) == 0x6001;
+	bool carries = mgid_is_ipoib(mgid) || signature(mgid) == 0x4001 || signature(mgid) == 0x6001;
 	return carries ? gid_prefix(mgid) >> 16 & PKEY_BASE : 0;
 }
 
@@ -46,10 +41,15 @@ struct gid mgid_broadcast(uint16_t pkey, uint8_t scope)
 	return gid_make(0xFF10'401B'0000'0000 | (uint64_t)scope << 48 | (uint64_t)(pkey | PKEY_FULL) << 16, UINT32_MAX);
 }
 
+bool mgid_is_broadcast(struct gid mgid)
+{
+	return gids_equal(mgid, mgid_broadcast(mgid_pkey(mgid), mgid_scope(mgid)));
+}
+
 static bool prefix_matches(const struct multicast_rule *rule, struct gid mgid)
 {
 	/* As in a group's entry, an IPoIB prefix may leave the P_Key out. */
-	if (mgid_is_ip(rule->mgid) && !mgid_pkey(rule->mgid))
+	if (mgid_is_ipoib(rule->mgid) && !mgid_pkey(rule->mgid))
 		memcpy(&mgid.bytes[4], &rule->mgid.bytes[4], sizeof(uint16_t));
 	unsigned whole = rule->mgid_bits / 8, rest = rule->mgid_bits % 8;
 	return memcmp(&mgid, &rule->mgid, whole) == 0 &&
@@ -77,7 +77,7 @@ struct group_terms group_resolve(const struct policy *policy, struct gid mgid, u
 	if (rule && rule->required_components.join.given)
 		terms.required.join = rule->required_components.join;
 
-	bool is_ip = mgid_is_ip(mgid);
+	bool is_ip = mgid_is_ipoib(mgid);
 	const struct group_values *levels[] = {
 		[FROM_ENTRY] = entry && !is_ip ? &entry->values : nullptr,
 		[FROM_RULE] = rule && !is_ip ? &rule->values : nullptr,

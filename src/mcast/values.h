@@ -5,6 +5,7 @@
  */
 #pragma once
 #include "policy/policy.h"
+#include "policy/syntax.h"
 #include "topology/fabric.h"
 
 enum group_field {
@@ -50,8 +51,8 @@ struct label group_value_key(const struct group_terms *terms, enum group_field f
 /* GROUP_MTU or GROUP_RATE if the port's link falls short of these codes, and else GROUP_FIELDS. */
 enum group_field group_beyond_link(const struct port *port, uint8_t mtu, uint8_t rate);
 
-/* IPoIB's signatures, 401b and 601b. */
-bool mgid_is_ip(struct gid mgid);
+/* IPv4's broadcast group, ff1S:401b:PKEY::ffff:ffff, with the membership bit. */
+bool mgid_is_broadcast(struct gid mgid);
 /* IPv6's solicited-node groups, ff1S:601b:PKEY::1:ffxx:xxxx. */
 bool mgid_is_solicited(struct gid mgid);
 /* The P_Key base that an MGID of IPoIB, rdma_cm or ibacm carries, or 0. */

@@ -1,8 +1,20 @@
 #include "report/report.h"
 
 static const struct report *const reports[] = {
-	&status_report, &metrics_report,  &graph_report, &held_report,	   &ports_report, &partitions_report,
-	&groups_report, &managers_report, &names_report, &topology_report,
+	&status_report,
+	&metrics_report,
+	&graph_report,
+	&held_report,
+	&ports_report,
+	&partitions_report,
+	&groups_report,
+	&managers_report,
+	&names_report,
+	&topology_report,
+
+	&explain_path_report,
+	&explain_join_report,
+	&explain_port_report,
 
 	nullptr,
 };
