@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <sys/un.h>
 
-constexpr size_t REQUEST_LIMIT = 96 << 20; /* `plan` sends a whole policy */
+constexpr size_t REQUEST_LIMIT = 32 << 20; /* `plan` sends a whole policy, in base64 */
 
 /* Holds a GUID.sock for each daemon that was given no --socket. */
 const char *socket_directory();

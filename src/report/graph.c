@@ -1,6 +1,6 @@
 /*
  * A fabric as boxes and lines, few enough to read. The larger it is, the more goes into one box: a host; a switch
- * with its hosts; or all the switches at one level of one pod.
+ * with its hosts; all the switches at one level of one pod, but for the leaves; or those too.
  */
 #include "report/census.h"
 #include "report/faults.h"
@@ -8,11 +8,12 @@
 #include "topology/names.h"
 
 constexpr size_t MOST_HOSTS_DRAWN = 40;
-constexpr size_t MOST_SWITCHES_DRAWN = 40;
+constexpr size_t MOST_TRUNKS_DRAWN = 48;
+constexpr size_t MOST_LEAVES_DRAWN = 64;
 constexpr size_t NAMES_WIDTH = 28;
 
-enum detail { BY_HOST, BY_SWITCH, BY_POD, DETAILS };
-static const char *const detail_names[DETAILS] = { "hosts", "switches", "pods" };
+enum detail { BY_HOST, BY_SWITCH, BY_LEAF, BY_POD, DETAILS };
+static const char *const detail_names[DETAILS] = { "hosts", "switches", "leaves", "pods" };
 
 struct box {
 	struct node_list nodes, hosts; /* what it stands for, and the hosts that are listed inside it */
@@ -29,7 +30,7 @@ struct picture {
 	size_t *box_of; /* by node id */
 	vec(struct box) boxes;
 	json_t *lines; /* by a key that names the two boxes */
-	size_t level_trunks, trunks; /* between switches of one level, and in all */
+	size_t leaves, level_trunks, trunks; /* cables between switches of one level, and between any */
 };
 
 static size_t hosts_on(const struct node *node)
@@ -55,6 +56,7 @@ static void find_levels(struct picture *picture)
 			vec_push(&queue, *node);
 		}
 	}
+	picture->leaves = queue.count;
 	for (size_t next = 0; next < queue.count; next++) {
 		const struct node *node = queue.at[next];
 		each_port (port, node) {
@@ -65,8 +67,8 @@ static void find_levels(struct picture *picture)
 				*far = picture->level[node->id] + 1;
 				vec_push(&queue, port->peer->node);
 			}
-			picture->trunks++;
-			picture->level_trunks += *far == picture->level[node->id];
+			picture->trunks += port_names_cable(port);
+			picture->level_trunks += port_names_cable(port) && *far == picture->level[node->id];
 		}
 	}
 	free(queue.at);
@@ -115,7 +117,7 @@ static void box_switches(struct picture *picture)
 		top = MAX(top, picture->level[id]);
 	}
 	for (int level = -1; level <= top; level++) {
-		if (picture->detail == BY_POD && level >= 0)
+		if (picture->detail >= BY_LEAF && level >= (picture->detail == BY_LEAF))
 			join_pods(picture, MAX(level, 1));
 		memset(box_of_pod, -1, ids * sizeof *box_of_pod);
 		each (node, picture->nodes) {
@@ -244,12 +246,11 @@ static enum detail choose_detail(const struct picture *picture, const char *want
 	for (enum detail detail = 0; detail < DETAILS; detail++)
 		if (strcmp(wanted, detail_names[detail]) == 0)
 			return detail;
-	struct census census = census_take(picture->site);
 	if (*wanted)
 		return DETAILS;
-	if (census.nodes[ROLE_SWITCH] > MOST_SWITCHES_DRAWN)
-		return is_tree(picture) ? BY_POD : BY_SWITCH;
-	return census.nodes[ROLE_HOST] > MOST_HOSTS_DRAWN ? BY_SWITCH : BY_HOST;
+	if (picture->trunks > MOST_TRUNKS_DRAWN)
+		return !is_tree(picture) ? BY_SWITCH : picture->leaves > MOST_LEAVES_DRAWN ? BY_POD : BY_LEAF;
+	return census_take(picture->site).nodes[ROLE_HOST] > MOST_HOSTS_DRAWN ? BY_SWITCH : BY_HOST;
 }
 
 static void draw(struct picture *picture, json_t *result)
@@ -283,7 +284,7 @@ static enum exit_status build_graph(struct site *site, const json_t *request, js
 	find_levels(&picture);
 	picture.detail = choose_detail(&picture, text_at(request, "detail"));
 	if (picture.detail == DETAILS)
-		diag_error(diags, (struct place){}, "usage", "--detail takes hosts, switches or pods");
+		diag_error(diags, (struct place){}, "usage", "--detail takes hosts, switches, leaves or pods");
 	else
 		draw(&picture, result);
 	each (box, picture.boxes) {

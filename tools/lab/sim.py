@@ -66,7 +66,13 @@ def _require_preload(program: str, environment: dict[str, str]) -> None:
 class Program:
     """A process on a node, working in a directory of its own. Its stdout and stderr go to one file."""
 
-    def __init__(self, sim: "Sim", argv: list[str], environment: dict[str, str], home: Path) -> None:
+    def __init__(
+        self, sim: "Sim", argv: list[str], environment: dict[str, str], home: Path, prepare: Callable[[], object]
+    ) -> None:
+        def before_exec() -> None:
+            _die_with_parent()
+            prepare()
+
         self.sim, self.argv, self.home = sim, argv, home
         with (home / "output").open("w") as output:
             self.process = subprocess.Popen(
@@ -76,7 +82,7 @@ class Program:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                preexec_fn=_die_with_parent,
+                preexec_fn=before_exec,
             )
 
     @property
@@ -219,8 +225,15 @@ class Sim:
         for client in re.findall(rf"Client (\d+): pid {pid} ", self.console("Attached")):
             self.console(f"X {client}")
 
-    def start(self, program: object, *arguments: object, host: str = "", **variables: str) -> Program:
-        """Start a program on a node, with further environment variables."""
+    def start(
+        self,
+        program: object,
+        *arguments: object,
+        host: str = "",
+        prepare: Callable[[], object] = lambda: None,
+        **variables: str,
+    ) -> Program:
+        """Start a program on a node, with further environment variables. `prepare` runs in it just before exec."""
         path = shutil.which(str(program), path=SEARCH_PATH)
         if not path:
             raise FileNotFoundError(f"{program} is missing; `make lab` builds, installs or unpacks it")
@@ -230,7 +243,7 @@ class Sim:
         _require_preload(path, environment)
         home = self.dir / f"program{next(self.serial)}"
         home.mkdir()
-        self.programs.append(Program(self, [os.path.abspath(path), *map(str, arguments)], environment, home))
+        self.programs.append(Program(self, [os.path.abspath(path), *map(str, arguments)], environment, home, prepare))
         return self.programs[-1]
 
     def run(self, *argv: object, host: str = "", seconds: float = PATIENCE) -> tuple[int, str]:

@@ -11,7 +11,7 @@ PROGRAMS = $(BUILD)/bin/policysm:$(BINDIR)/policysm $(BUILD)/bin/policysmd:$(SBI
 DATA = $(foreach page,$(wildcard man/*.[1-8]),$(page):$(DATADIR)/man/man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
 	$(foreach file,$(wildcard policy/* schemas/*),$(file):$(DATADIR)/policysm/$(file)) \
 	$(foreach file,LICENSE $(wildcard *.md) $(shell find docs examples -type f),$(file):$(DOCDIR)/$(file)) \
-	tools/policysm/completion.bash:$(DATADIR)/bash-completion/completions/policysm
+	tools/package/policysm.bash:$(DATADIR)/bash-completion/completions/policysm
 UNIT = $(DESTDIR)$(UNITDIR)/policysmd@.service
 
 .PHONY: install uninstall dist deb

@@ -1,4 +1,4 @@
-TEST_PACKAGES += $(LAB_PACKAGES) libcmocka-dev python3-pytest python3-pytest-xdist python3-jsonschema python3-yaml
+TEST_PACKAGES += $(LAB_PACKAGES) libcmocka-dev graphviz python3-pytest python3-pytest-xdist python3-jsonschema python3-yaml
 # End-to-end tests mostly wait, so twice as many run as there are cores. A file's tests may share a fabric.
 PYTEST_FLAGS ?= --numprocesses=$(shell expr 2 \* $(CORES)) --dist=loadfile
 

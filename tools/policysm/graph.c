@@ -3,6 +3,7 @@
 
 constexpr size_t ROWS_SHOWN = 6;
 constexpr size_t MARKS_SHOWN = 3;
+constexpr size_t MOST_LINES_COUNTED = 128;
 
 /* Light enough for black text. Red is kept for faults. */
 static const char *const palette[] = { "#a6cee3", "#b2df8a", "#fdd49e", "#cab2d6", "#ffed8a",
@@ -98,15 +99,20 @@ static void put_box(const json_t *box, size_t index)
 	printf("</table>>];\n");
 }
 
-static void put_line(const json_t *line)
+static void put_line(const json_t *graph, const json_t *line)
 {
 	long long cables = number_at(line, "cables");
+	bool counted = cables > 1 && count_at(graph, "lines") <= MOST_LINES_COUNTED;
+	/* Weight keeps the lower lines of a tree short and straight, so that a pod stays together. */
+	long long level = number_at(json_array_get(json_object_get(graph, "boxes"), number_at(line, "to")), "level");
 	printf("\tb%lld -- b%lld [color=\"%s\", penwidth=%d%s", number_at(line, "from"), number_at(line, "to"),
 	       colour_of_marks(line, "#90a4ae"), cables > 1 || count_at(line, "marks") ? 2 : 1,
 	       cables == 1 && has_mark(line, "intended") ? ", style=dashed" : "");
-	if (cables > 1 || count_at(line, "marks")) {
+	if (flag_at(graph, "tree") && level < 1)
+		printf(", weight=%d", level ? 100 : 20);
+	if (counted || count_at(line, "marks")) {
 		printf(", label=<<table border=\"0\" cellspacing=\"0\" cellpadding=\"1\">");
-		if (cables > 1)
+		if (counted)
 			printf("<tr><td>%lld cables</td></tr>", cables);
 		put_marks(line);
 		printf("</table>>");
@@ -125,7 +131,7 @@ static void print_graph(const json_t *graph)
 	each_json (box, graph, "boxes")
 		put_box(box, box_index);
 	each_json (line, graph, "lines")
-		put_line(line);
+		put_line(graph, line);
 	printf("}\n");
 }
 
@@ -138,8 +144,7 @@ static enum exit_status run_graph(struct call *call)
 const struct command graph_command = {
 	.name = "graph",
 	.summary = "draw the fabric in Graphviz DOT, coloured by partition, with faults marked",
-	.options = { { "detail", "LEVEL",
-		       "a box for each of: hosts, switches or pods (by default, as its size allows)" },
+	.options = { { "detail", "LEVEL", "hosts, switches, leaves or pods; by default, as its size allows" },
 		     OPTION_POLICY,
 		     OPTION_TOPOLOGY,
 		     OPTION_SOCKET,
