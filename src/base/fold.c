@@ -15,6 +15,11 @@ struct parts {
 	unsigned long long number;
 };
 
+static bool is_guid(const char *name)
+{
+	return name[0] == '0' && name[1] == 'x';
+}
+
 static struct parts split(const char *name)
 {
 	int length = strlen(name), end = length;
@@ -23,7 +28,7 @@ static struct parts split(const char *name)
 	int start = end;
 	while (start && isdigit((unsigned char)name[start - 1]))
 		start--;
-	if (start == end || end - start > MOST_DIGITS || strncmp(name, "0x", 2) == 0)
+	if (start == end || end - start > MOST_DIGITS || is_guid(name))
 		return (struct parts){ name, length, 0, 0 };
 	return (struct parts){ name, start, end - start, strtoull(name + start, nullptr, 10) };
 }
@@ -33,16 +38,19 @@ static const char *suffix(const struct parts *parts)
 	return parts->name + parts->prefix + parts->digits;
 }
 
+/* Zero for names that can share a pair of brackets. GUIDs say least, so they go last. */
 static int compare_families(const struct parts *a, const struct parts *b)
 {
-	return memcmp(a->name, b->name, MIN(a->prefix, b->prefix)) ?: a->prefix - b->prefix ?:
-		!b->digits - !a->digits ?: strcmp(suffix(a), suffix(b));
+	int order = is_guid(a->name) - is_guid(b->name) ?: memcmp(a->name, b->name, MIN(a->prefix, b->prefix));
+	order = order ?: a->prefix - b->prefix;
+	order = order ?: !b->digits - !a->digits;
+	return order ?: strcmp(suffix(a), suffix(b));
 }
 
 static int compare_parts(const void *left, const void *right)
 {
 	const struct parts *a = left, *b = right;
-	return compare_families(a, b) ?: a->digits - b->digits ?: (a->number > b->number) - (a->number < b->number);
+	return compare_families(a, b) ?: a->digits - b->digits ?: compare_numbers(a->number, b->number);
 }
 
 /* 9 and 10 are a range, and so are 09 and 10; 9 and 010 are not. */

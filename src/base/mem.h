@@ -35,6 +35,17 @@
 /* Visits a list or vec by pointer. The array must not grow meanwhile. */
 #define each(item, v) for (auto item = (v).at; item && item < (v).at + (v).count; item++)
 
+/* For qsort and bsearch. The second takes GUIDs, or structures that start with one. */
+static inline int compare_numbers(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+static inline int compare_guids(const void *left, const void *right)
+{
+	return compare_numbers(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
 /* Memory that is freed all at once. Starts as {}. */
 struct arena {
 	struct arena_chunk *chunks;

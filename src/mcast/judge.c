@@ -73,9 +73,8 @@ static void cite(struct hearing *hearing, struct place at)
 		*cited = at;
 }
 
-static struct wish wish_for(const struct join_request *request, enum group_field field)
+static uint32_t raw_field(const struct umad_sa_mcmember_record *record, enum group_field field)
 {
-	const struct umad_sa_mcmember_record *record = &request->record;
 	uint32_t word = be32toh(record->sl_flow_hop);
 	const uint32_t raw[] = {
 		[GROUP_MTU] = record->mtu,
@@ -87,11 +86,27 @@ static struct wish wish_for(const struct join_request *request, enum group_field
 		[GROUP_FLOW_LABEL] = word >> 8 & 0xFFFFF,
 		[GROUP_HOP_LIMIT] = word & 0xFF,
 	};
+	return raw[field];
+}
+
+static bool has_selector(enum group_field field)
+{
+	return __builtin_popcountll(field_masks[field]) > 1;
+}
+
+uint32_t group_field_get(const struct umad_sa_mcmember_record *record, enum group_field field)
+{
+	return raw_field(record, field) & (has_selector(field) ? UMAD_SA_RATE_MTU_PKT_LIFE_MASK : UINT32_MAX);
+}
+
+static struct wish wish_for(const struct join_request *request, enum group_field field)
+{
 	if (~request->mask & field_masks[field])
 		return (struct wish){ .selector = UMAD_SA_SELECTOR_LARGEST_AVAIL };
-	if (__builtin_popcountll(field_masks[field]) == 1)
-		return (struct wish){ UMAD_SA_SELECTOR_EXACTLY, raw[field] };
-	return (struct wish){ raw[field] >> UMAD_SA_SELECTOR_SHIFT, raw[field] & UMAD_SA_RATE_MTU_PKT_LIFE_MASK };
+	if (!has_selector(field))
+		return (struct wish){ UMAD_SA_SELECTOR_EXACTLY, raw_field(&request->record, field) };
+	return (struct wish){ raw_field(&request->record, field) >> UMAD_SA_SELECTOR_SHIFT,
+			      group_field_get(&request->record, field) };
 }
 
 static bool is_granted(struct wish wish, enum group_field field, uint32_t value)

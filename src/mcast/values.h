@@ -8,6 +8,8 @@
 #include "policy/syntax.h"
 #include "topology/fabric.h"
 
+#include <infiniband/umad_sa_mcm.h>
+
 enum group_field {
 	GROUP_MTU,
 	GROUP_RATE,
@@ -43,6 +45,8 @@ struct configured_groups {
 };
 [[nodiscard]] struct configured_groups groups_configured(const struct policy *policy);
 
+/* A wire code from a record, without its selector. */
+uint32_t group_field_get(const struct umad_sa_mcmember_record *record, enum group_field field);
 /* "mtu"; "2048 bytes"; "partitions.hpc.multicast.mtu". */
 const char *group_field_name(enum group_field field);
 struct label group_value_label(enum group_field field, uint32_t value);

@@ -86,6 +86,6 @@ const struct port *enforcing_port(const struct node *node);
 /* Replaces the port's grants with what the fabric holds, and returns the key found at index 0, if that is to stay. */
 uint16_t found_adopt(struct draft *draft, const struct node *node);
 
-void note(struct draft *draft, enum note_kind kind, const struct node *node, uint16_t pkey, uint16_t other);
+void draft_note(struct draft *draft, enum note_kind kind, const struct node *node, uint16_t pkey, uint16_t other);
 /* As nodes_fold, under the names that this plan gives. */
 [[nodiscard]] char *draft_fold(const struct draft *draft, const struct node *const *nodes, size_t count);

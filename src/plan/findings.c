@@ -25,7 +25,7 @@ static const struct {
 				"take it out of the tenant with {except: [sm]}", true, true },
 	[NOTE_TABLE_FULL] = { "pkey-table-full",
 			      "{ports}: more keys than the {size} that the port or its switch can hold; partition {key} is the first left out",
-			      "put these ports in fewer partitions", true, true },
+			      "put these ports in fewer partitions", true },
 	[NOTE_NO_LID] = { "no-lid", "no LID is left for {ports}: the switches route LIDs up to {size}",
 			  "lower subnet.lmc, or split the subnet", true, true },
 	[NOTE_NAME_HELD] = { "name-held", "the new name of {ports} is held, since it would gain partition {key}",
@@ -52,7 +52,7 @@ char *draft_fold(const struct draft *draft, const struct node *const *nodes, siz
 	return nodes_fold_as(draft->plan->ports.at, nodes, count, FOLD_WIDTH);
 }
 
-void note(struct draft *draft, enum note_kind kind, const struct node *node, uint16_t pkey, uint16_t other)
+void draft_note(struct draft *draft, enum note_kind kind, const struct node *node, uint16_t pkey, uint16_t other)
 {
 	vec_push(&draft->notes, (struct note){ kind, pkey, other, node->id });
 }
@@ -164,17 +164,18 @@ static void report_unmatched(struct draft *draft, const struct selector *selecto
 	diag_fix(&draft->plan->findings, "%s", fixes[selector->kind]);
 }
 
+static uint64_t first_guid(const struct selector *selector)
+{
+	return selector->kind == SELECT_GUIDS ? selector->guids.first : 0;
+}
+
 static int by_place(const void *left, const void *right)
 {
 	const struct selector *a = *(const struct selector *const *)left, *b = *(const struct selector *const *)right;
-	return (a->at.source > b->at.source) - (a->at.source < b->at.source) ?: (int)(a->at.line - b->at.line) ?:
-		(int)(a->at.column - b->at.column);
-}
-
-static int by_value(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-	return (a > b) - (a < b);
+	if (a->at.source != b->at.source)
+		return a->at.source < b->at.source ? -1 : 1;
+	int order = (int)(a->at.line - b->at.line) ?: (int)(a->at.column - b->at.column);
+	return order ?: compare_numbers(first_guid(a), first_guid(b));
 }
 
 static void report_selectors(struct draft *draft)
@@ -211,15 +212,34 @@ static void report_selectors(struct draft *draft)
 			     reported[true] - limit);
 
 	if (plan->absent.count)
-		qsort(plan->absent.at, plan->absent.count, sizeof *plan->absent.at, by_value);
+		qsort(plan->absent.at, plan->absent.count, sizeof *plan->absent.at, compare_guids);
 	each (guid, plan->absent)
 		if (!kept || *guid != plan->absent.at[kept - 1])
 			plan->absent.at[kept++] = *guid;
 	plan->absent.count = kept;
 }
 
+/* Groups that nothing uses yet, and SM hosts, matter to no plan, but a mistake in them will some day. */
+static void try_idle_selectors(struct draft *draft)
+{
+	each (group, draft->policy->port_groups)
+		selection_pick(draft->selection, group->members);
+	each (peer, draft->policy->sm.peers) {
+		each (range, peer->ports) {
+			struct selector *selector = arena_alloc(&draft->arena, 1, sizeof *selector);
+			*selector = (struct selector){ SELECT_GUIDS, peer->at,
+						       arena_text(&draft->arena,
+								  label_format("0x%016" PRIx64, range->first).text),
+						       .guids = *range };
+			selection_pick_one(draft->selection, selector, false);
+		}
+	}
+}
+
 void findings_report(struct draft *draft)
 {
+	if (draft->checking)
+		try_idle_selectors(draft);
 	report_all_notes(draft);
 	report_selectors(draft);
 }

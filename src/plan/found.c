@@ -70,7 +70,7 @@ static void note_excess(struct draft *draft, enum note_kind kind, const struct n
 {
 	each (grant, these)
 		if (grant->membership > grants_find(those, grant->pkey))
-			note(draft, kind, node, grant->pkey, 0);
+			draft_note(draft, kind, node, grant->pkey, 0);
 }
 
 uint16_t found_adopt(struct draft *draft, const struct node *node)

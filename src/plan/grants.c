@@ -105,7 +105,7 @@ static void keep_tenants_apart(struct draft *draft)
 		struct grants grants = draft->ports[node->id].grants;
 		struct tenancy tenancy = tenancy_of(grants);
 		if (tenancy.rival)
-			note(draft, NOTE_TENANT_OVERLAP, node, tenancy.pkey, tenancy.rival);
+			draft_note(draft, NOTE_TENANT_OVERLAP, node, tenancy.pkey, tenancy.rival);
 		each (grant, grants)
 			if (tenancy.pkey && grant->membership)
 				keep_company(&companies[grant->pkey], (uint32_t)tenancy.rival << 16 | tenancy.pkey);
@@ -117,13 +117,13 @@ static void keep_tenants_apart(struct draft *draft)
 			continue;
 		bool is_sm = draft->subjects.at[node->id].is_sm;
 		if (is_sm && !tenancy.rival)
-			note(draft, NOTE_SM_IN_TENANT, node, tenancy.pkey, 0);
+			draft_note(draft, NOTE_SM_IN_TENANT, node, tenancy.pkey, 0);
 		if (is_sm)
 			leave_tenants(grants);
 		each (grant, grants) {
 			if (!is_sm && grant->membership > MEMBER_LIMITED && companies[grant->pkey].mixed) {
 				grant->membership = MEMBER_LIMITED;
-				note(draft, NOTE_TENANTS_JOINED, node, grant->pkey, 0);
+				draft_note(draft, NOTE_TENANTS_JOINED, node, grant->pkey, 0);
 			}
 		}
 	}
@@ -189,7 +189,7 @@ static void fit_tables(struct draft *draft, const struct node *node, struct gran
 			switch_room -= grant->membership != MEMBER_NOT;
 		}
 	}
-	note(draft, NOTE_TABLE_FULL, node, dropped, room);
+	draft_note(draft, NOTE_TABLE_FULL, node, dropped, room);
 }
 
 static void write_keys(struct draft *draft, const struct node *node, struct grants grants, uint16_t found_first)
@@ -208,7 +208,7 @@ static void write_keys(struct draft *draft, const struct node *node, struct gran
 		if (grant->membership >= MEMBER_FULL)
 			*keys++ = grant->pkey | PKEY_FULL;
 		if (grant != first && grant->membership && grant->claim == CLAIM_INDEX0 && first->claim == CLAIM_INDEX0)
-			note(draft, NOTE_INDEX0_CONTESTED, node, grant->pkey, first->pkey);
+			draft_note(draft, NOTE_INDEX0_CONTESTED, node, grant->pkey, first->pkey);
 	}
 	bool limited_first =
 		first->membership == MEMBER_LIMITED || (first->membership == MEMBER_BOTH && found_first == first->pkey);
@@ -229,6 +229,6 @@ void grants_settle(struct draft *draft)
 		}
 		write_keys(draft, node, port->grants, found_first);
 		if (found_first && first_grant(port->grants)->pkey != asked_first)
-			note(draft, NOTE_FOUND_INDEX0, node, asked_first, 0);
+			draft_note(draft, NOTE_FOUND_INDEX0, node, asked_first, 0);
 	}
 }

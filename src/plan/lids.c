@@ -27,12 +27,6 @@ static bool take(struct lid_space *space, const struct node *node, unsigned lid,
 	return true;
 }
 
-static int compare_fixed_lid(const void *guid, const void *entry)
-{
-	uint64_t a = *(const uint64_t *)guid, b = ((const struct fixed_lid *)entry)->guid;
-	return (a > b) - (a < b);
-}
-
 /* A port that has no LID yet, with those that it has a claim to, strongest first. 0 is no claim. */
 enum { ACTIVE_AND_REMEMBERED, ACTIVE, ASSIGNED, HELD_AND_REMEMBERED, HELD, FIXED, REMEMBERED, CLAIMS };
 
@@ -45,7 +39,7 @@ static struct applicant apply(const struct draft *draft, const struct node *node
 {
 	auto lids = draft->policy->subnet.lids;
 	const struct fixed_lid *fixed =
-		lids.count ? bsearch(&node->guid, lids.at, lids.count, sizeof *fixed, compare_fixed_lid) : nullptr;
+		lids.count ? bsearch(&node->guid, lids.at, lids.count, sizeof *fixed, compare_guids) : nullptr;
 	const struct ledger_port *known = ledger_find(draft->ledger, node->guid);
 	uint16_t held = field_get(node->ports->info, IB_PORT_LID_F), remembered = known ? known->lid : 0;
 	uint16_t active = node->ports->state == LINK_ACTIVE ? held : 0;
@@ -65,8 +59,8 @@ static struct applicant apply(const struct draft *draft, const struct node *node
 
 static int by_guid(const void *left, const void *right)
 {
-	uint64_t a = ((const struct applicant *)left)->node->guid, b = ((const struct applicant *)right)->node->guid;
-	return (a > b) - (a < b);
+	return compare_numbers(((const struct applicant *)left)->node->guid,
+			       ((const struct applicant *)right)->node->guid);
 }
 
 /* The hosts of one switch together, so that they share blocks of the forwarding tables; then the switches. */
@@ -74,9 +68,9 @@ static int by_place(const void *left, const void *right)
 {
 	const struct node *a = ((const struct applicant *)left)->node, *b = ((const struct applicant *)right)->node;
 	const struct port *at_a = a->ports->peer ?: a->ports, *at_b = b->ports->peer ?: b->ports;
-	return node_is_switch(a) - node_is_switch(b) ?:
-		(at_a->node->guid > at_b->node->guid) - (at_a->node->guid < at_b->node->guid) ?:
-		at_a->number - at_b->number;
+	if (node_is_switch(a) != node_is_switch(b))
+		return node_is_switch(a) - node_is_switch(b);
+	return compare_numbers(at_a->node->guid, at_b->node->guid) ?: at_a->number - at_b->number;
 }
 
 static void reserve(struct lid_space *space, uint64_t guid, unsigned lid)
@@ -105,7 +99,7 @@ static void give_new_lids(struct lid_space *space, struct applicant *applicants,
 				*lid += 1U << lmc_of(draft, node);
 		}
 		if (!given)
-			note(space->draft, NOTE_NO_LID, node, 0, space->end - 1);
+			draft_note(space->draft, NOTE_NO_LID, node, 0, space->end - 1);
 	}
 }
 

@@ -39,3 +39,9 @@ bool link_limits_differ(const struct policy *a, const struct policy *b)
 {
 	return a->links.max_mtu.value != b->links.max_mtu.value || a->links.max_vls.value != b->links.max_vls.value;
 }
+
+bool link_is_allowed(const struct policy *policy, const struct port *port)
+{
+	return (!policy->links.speeds.given || policy->links.speeds.value & port->speed) &&
+	       (!policy->links.widths.given || policy->links.widths.value & port->width);
+}

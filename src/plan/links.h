@@ -15,3 +15,5 @@ struct link_terms {
 struct link_terms link_terms(const struct policy *policy, const struct port *port, bool improve);
 /* Whether a reload from one to the other is to set `improve`. */
 bool link_limits_differ(const struct policy *a, const struct policy *b);
+/* Whether the link runs at a speed and width that the policy allows. One that does not must train again. */
+bool link_is_allowed(const struct policy *policy, const struct port *port);

@@ -9,20 +9,13 @@ static bool name_is_placeholder(const struct policy *policy, const char *name)
 	return !*name;
 }
 
-static int compare_fixed_name(const void *guid, const void *entry)
-{
-	uint64_t a = *(const uint64_t *)guid, b = ((const struct fixed_name *)entry)->guid;
-	return (a > b) - (a < b);
-}
-
 static void find_names(struct draft *draft, const struct node *node, bool has_tenants)
 {
 	struct port_draft *port = &draft->ports[node->id];
 	auto fixed_names = draft->policy->names.nodes;
-	const struct fixed_name *fixed = !fixed_names.count
-						 ? nullptr
-						 : bsearch(&node->node_guid, fixed_names.at, fixed_names.count,
-							   sizeof *fixed, compare_fixed_name);
+	const struct fixed_name *fixed = !fixed_names.count ? nullptr
+							    : bsearch(&node->node_guid, fixed_names.at,
+								      fixed_names.count, sizeof *fixed, compare_guids);
 	if (fixed) {
 		port->names[TRUSTED] = fixed->name.text;
 		return;
@@ -114,7 +107,7 @@ static void hold_if_gain(struct draft *draft, const struct node *named, uint32_t
 		    (grant->claim != CLAIM_TENANT || (!port->is_placeholder && is_vouched_for(named, grant))))
 			continue;
 		port->is_held = true;
-		note(draft, port->is_placeholder ? NOTE_PLACEHOLDER : NOTE_NAME_HELD, named, grant->pkey, 0);
+		draft_note(draft, port->is_placeholder ? NOTE_PLACEHOLDER : NOTE_NAME_HELD, named, grant->pkey, 0);
 		return;
 	}
 }

@@ -261,15 +261,23 @@ static bool holds(struct ranges criterion, bool carried, uint64_t value)
 	return !criterion.count || (carried && ranges_contain(criterion, value));
 }
 
-static bool rule_matches(const struct qos_rule *rule, size_t index, const struct qos_request *request,
-			 const struct partition *partition)
+static bool names_partition(const struct qos_rule *rule, const struct partition *partition, uint16_t pkey)
 {
 	bool in_partition = !rule->partitions.count;
 	each (named, rule->partitions)
 		in_partition |= *named == partition;
-	return in_partition &&
-	       (holds(rule->pkey, true, request->pkey & PKEY_BASE) ||
-		holds(rule->pkey, true, request->pkey | PKEY_FULL)) &&
+	return in_partition && (holds(rule->pkey, true, pkey & PKEY_BASE) || holds(rule->pkey, true, pkey | PKEY_FULL));
+}
+
+bool qos_rule_has_partition(const struct qos_rule *rule, const struct partition *partition)
+{
+	return names_partition(rule, partition, partition->pkey.value);
+}
+
+static bool rule_matches(const struct qos_rule *rule, size_t index, const struct qos_request *request,
+			 const struct partition *partition)
+{
+	return names_partition(rule, partition, request->pkey) &&
 	       holds(rule->service_id, request->has_service_id, request->service_id) &&
 	       holds(rule->qos_class, request->has_qos_class, request->qos_class) &&
 	       (!rule->has_source || is_end_of(request->source, 2 * index)) &&

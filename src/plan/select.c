@@ -97,7 +97,7 @@ const struct selector_list *selection_gave_up(const struct selection *selection)
 static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
-	return a->text ? strcmp(a->text, b->text) : (a->number > b->number) - (a->number < b->number);
+	return a->text ? strcmp(a->text, b->text) : compare_numbers(a->number, b->number);
 }
 
 static void index_subject(struct selection *selection, enum key key, uint32_t number)
@@ -173,8 +173,12 @@ struct search {
 	bool gave_up;
 };
 
-/* Sorted texts share what their first and last share, so a pattern that cannot start so is spared all of them. */
-static void search_texts(struct selection *selection, struct search *search, const struct entry *entries, size_t count)
+/*
+ * Sorted texts share what their first and last share, so a pattern that cannot start so is spared all of them.
+ * `tried` is how much of that start has passed the test already.
+ */
+static void search_texts(struct selection *selection, struct search *search, const struct entry *entries, size_t count,
+			 size_t tried)
 {
 	const char *first = entries->text, *last = entries[count - 1].text;
 	size_t shared = 0;
@@ -185,9 +189,9 @@ static void search_texts(struct selection *selection, struct search *search, con
 		search->gave_up |= result == PATTERN_GAVE_UP;
 		for (size_t i = 0; i < count && (result == PATTERN_GAVE_UP ? search->in_doubt : result); i++)
 			add_match(selection, search->selector, entries[i].subject);
-	} else {
-		search_texts(selection, search, entries, count / 2);
-		search_texts(selection, search, entries + count / 2, count - count / 2);
+	} else if (shared == tried || pattern_may_start(search->pattern, first, shared)) {
+		search_texts(selection, search, entries, count / 2, shared);
+		search_texts(selection, search, entries + count / 2, count - count / 2, shared);
 	}
 }
 
@@ -196,7 +200,7 @@ static void find_pattern(struct selection *selection, const struct selector *sel
 	struct search search = { selector, key == BY_NAME ? selector->name : selector->cabled.name, in_doubt, false };
 	const struct index *index = index_by(selection, key);
 	if (index->count)
-		search_texts(selection, &search, index->at, index->count);
+		search_texts(selection, &search, index->at, index->count, 0);
 	if (search.gave_up)
 		vec_push(&selection->gave_up, selector);
 }

@@ -7,16 +7,27 @@
 struct pattern {
 	struct pattern *next;
 	const char *text;
-	pcre2_code *code;
+	pcre2_code *code, *open_ended; /* PCRE2 cannot match partially with the end anchored */
 	pcre2_match_context *limits;
 };
 
-enum pattern_result pattern_match(const struct pattern *pattern, const char *text)
+static int run(const struct pattern *pattern, const pcre2_code *code, const char *text, size_t length, uint32_t options)
 {
 	pcre2_match_data *match = pcre2_match_data_create(1, nullptr);
-	int result = pcre2_match(pattern->code, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0, match, pattern->limits);
+	int result = pcre2_match(code, (PCRE2_SPTR)text, length, 0, options, match, pattern->limits);
 	pcre2_match_data_free(match);
+	return result;
+}
+
+enum pattern_result pattern_match(const struct pattern *pattern, const char *text)
+{
+	int result = run(pattern, pattern->code, text, PCRE2_ZERO_TERMINATED, 0);
 	return result >= 0 ? PATTERN_YES : result == PCRE2_ERROR_NOMATCH ? PATTERN_NO : PATTERN_GAVE_UP;
+}
+
+bool pattern_may_start(const struct pattern *pattern, const char *text, size_t length)
+{
+	return !length || run(pattern, pattern->open_ended, text, length, PCRE2_PARTIAL_HARD) != PCRE2_ERROR_NOMATCH;
 }
 
 const char *pattern_text(const struct pattern *pattern)
@@ -28,6 +39,7 @@ void patterns_free(struct pattern *patterns)
 {
 	for (; patterns; patterns = patterns->next) {
 		pcre2_code_free(patterns->code);
+		pcre2_code_free(patterns->open_ended);
 		pcre2_match_context_free(patterns->limits);
 	}
 }
@@ -81,9 +93,11 @@ void read_pattern(struct loader *loader, const struct key *key, const struct ite
 		return;
 	}
 	struct pattern *pattern = arena_alloc(&loader->policy->arena, 1, sizeof *pattern);
+	pcre2_code *open_ended = pcre2_compile((PCRE2_SPTR)item->text, PCRE2_ZERO_TERMINATED,
+					       PCRE2_ANCHORED | PCRE2_NEVER_UTF, &error, &offset, nullptr);
 	*pattern = (struct pattern){ loader->policy->patterns, arena_text(&loader->policy->arena, item->text), code,
-				     pcre2_match_context_create(nullptr) };
-	if (!pattern->limits)
+				     open_ended, pcre2_match_context_create(nullptr) };
+	if (!pattern->limits || !open_ended)
 		abort();
 	pcre2_set_match_limit(pattern->limits, POLICY_MAX_PATTERN_STEPS);
 	pcre2_set_heap_limit(pattern->limits, 4096 /* KiB */);

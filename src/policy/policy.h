@@ -37,6 +37,8 @@ bool ranges_contain(struct ranges ranges, uint64_t value);
 struct pattern;
 enum pattern_result { PATTERN_NO, PATTERN_YES, PATTERN_GAVE_UP };
 enum pattern_result pattern_match(const struct pattern *pattern, const char *text);
+/* False only if no text that starts with these bytes can match. */
+bool pattern_may_start(const struct pattern *pattern, const char *text, size_t length);
 const char *pattern_text(const struct pattern *pattern);
 
 enum selector_kind : uint8_t {

@@ -12,6 +12,7 @@ static const struct report *const reports[] = {
 	&names_report,
 	&topology_report,
 
+	&preview_report,
 	&explain_path_report,
 	&explain_join_report,
 	&explain_port_report,

@@ -28,7 +28,7 @@ struct report {
 extern const struct report status_report, metrics_report, graph_report, held_report;
 extern const struct report ports_report, partitions_report, groups_report, managers_report, names_report,
 	topology_report;
-extern const struct report explain_path_report, explain_join_report, explain_port_report;
+extern const struct report preview_report, explain_path_report, explain_join_report, explain_port_report;
 
 const struct report *report_find(const char *name);
 /* Builds the report, or says why this site cannot give it. */

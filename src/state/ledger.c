@@ -81,7 +81,7 @@ struct absentee {
 
 static int compare_seats(const struct ledger_port *a, const struct ledger_port *b)
 {
-	return (a->seat_guid > b->seat_guid) - (a->seat_guid < b->seat_guid) ?: a->seat_port - b->seat_port;
+	return compare_numbers(a->seat_guid, b->seat_guid) ?: a->seat_port - b->seat_port;
 }
 
 static int by_seat(const void *left, const void *right)

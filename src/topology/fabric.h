@@ -107,6 +107,7 @@ struct fabric {
 	size_t node_count;
 	struct node *local; /* the SM's own port; offline, null */
 	vec(struct node *) touched;
+	bool limits_assumed; /* it came from a text that does not give table sizes, MTUs and VLs */
 
 	struct node *by_guid, **by_lid;
 	vec(uint32_t) free_ids;

@@ -27,6 +27,7 @@ struct cable {
 /* The lines that describe one device. A switch is one node, and an adapter a node for each port line. */
 struct record {
 	uint64_t vendor, device, system_guid, node_guid, port_guid;
+	uint64_t keys, enforced_keys, mtu, vls; /* where the text gives them */
 	enum node_type type; /* 0 until the heading is read */
 	unsigned port_count;
 	char description[DESCRIPTION_SIZE + 1];
@@ -117,18 +118,19 @@ static bool refuse(struct reader *reader, const char *cause)
 	return false;
 }
 
-static void assume_link(uint8_t *info, enum link_width width, enum link_speed speed)
+static void assume_link(const struct record *record, uint8_t *info, enum link_width width, enum link_speed speed)
 {
-	static const struct {
+	unsigned mtu = MIN(record->mtu ?: ASSUMED_MTU, MTU_MAX), vls = MIN(record->vls ?: ASSUMED_VLS, VLS_MAX);
+	const struct {
 		enum MAD_FIELDS field;
 		unsigned value;
 	} assumed[] = {
 		{ IB_PORT_STATE_F, LINK_ACTIVE },
 		{ IB_PORT_PHYS_STATE_F, PHYSICAL_UP },
-		{ IB_PORT_MTU_CAP_F, ASSUMED_MTU },
-		{ IB_PORT_NEIGHBOR_MTU_F, ASSUMED_MTU },
-		{ IB_PORT_VL_CAP_F, ASSUMED_VLS },
-		{ IB_PORT_OPER_VLS_F, ASSUMED_VLS },
+		{ IB_PORT_MTU_CAP_F, mtu },
+		{ IB_PORT_NEIGHBOR_MTU_F, mtu },
+		{ IB_PORT_VL_CAP_F, vls },
+		{ IB_PORT_OPER_VLS_F, vls },
 		{ IB_PORT_VL_ARBITRATION_LOW_CAP_F, VLARB_ENTRIES },
 		{ IB_PORT_VL_ARBITRATION_HIGH_CAP_F, VLARB_ENTRIES },
 		{ IB_PORT_GUID_CAP_F, GUID_BLOCK },
@@ -156,7 +158,7 @@ static struct node *add_node(struct reader *reader, uint64_t port_guid, unsigned
 	field_set(info, IB_NODE_LOCAL_PORT_F, number);
 	field_set(info, IB_NODE_VENDORID_F, record->vendor);
 	field_set(info, IB_NODE_DEVID_F, record->device);
-	field_set(info, IB_NODE_PARTITION_CAP_F, number ? ASSUMED_ADAPTER_KEYS : ASSUMED_SWITCH_KEYS);
+	field_set(info, IB_NODE_PARTITION_CAP_F, record->keys ?: number ? ASSUMED_ADAPTER_KEYS : ASSUMED_SWITCH_KEYS);
 	field_set64(info, IB_NODE_SYSTEM_GUID_F, record->system_guid);
 	field_set64(info, IB_NODE_GUID_F, record->node_guid);
 	field_set64(info, IB_NODE_PORT_GUID_F, port_guid);
@@ -165,6 +167,7 @@ static struct node *add_node(struct reader *reader, uint64_t port_guid, unsigned
 	if (node && (reader->port_total += node_port_slots(node)) <= PORT_LIMIT) {
 		node_set_description(node, record->description, strlen(record->description));
 		node->serving = true;
+		reader->fabric->limits_assumed |= !record->keys;
 		return node;
 	}
 	if (node || reader->fabric->node_count == MAX_NODES)
@@ -185,7 +188,8 @@ static bool read_switch(struct reader *reader, char *text)
 	uint8_t switch_info[IB_SMP_DATA_SIZE] = {}, info[IB_SMP_DATA_SIZE] = {};
 	field_set(switch_info, IB_SW_LINEAR_FDB_CAP_F, LID_MAX + 1);
 	field_set(switch_info, IB_SW_MCAST_FDB_CAP_F, MLID_MAX + 1 - MLID_FIRST);
-	field_set(switch_info, IB_SW_PARTITION_ENFORCE_CAP_F, ASSUMED_ENFORCED_KEYS);
+	field_set(switch_info, IB_SW_PARTITION_ENFORCE_CAP_F,
+		  record->keys ? record->enforced_keys : ASSUMED_ENFORCED_KEYS);
 	field_set(switch_info, IB_SW_ENHANCED_PORT0_F, take(&text, "enhanced"));
 	memcpy(node->switch_info, switch_info, SWITCH_INFO_SIZE);
 	field_set(info, IB_PORT_STATE_F, LINK_DOWN);
@@ -196,7 +200,7 @@ static bool read_switch(struct reader *reader, char *text)
 	take(&text, "base");
 	take(&text, "port 0");
 	take_lid(&text, info);
-	assume_link(info, WIDTH_4X, SPEED_XDR);
+	assume_link(record, info, WIDTH_4X, SPEED_XDR);
 	port_set_info(node->ports, info);
 	record->node = node;
 	return true;
@@ -242,9 +246,9 @@ static bool read_cable(struct reader *reader, char *text)
 	text = skip_space(text);
 	text[strcspn(text, " \t\r")] = '\0';
 	if (link_parse(text, &width, &speed))
-		assume_link(info, width, speed);
+		assume_link(record, info, width, speed);
 	else if (strchr(text, '?') || strcasestr(text, "undefined"))
-		assume_link(info, WIDTH_4X, SPEED_XDR);
+		assume_link(record, info, WIDTH_4X, SPEED_XDR);
 	else
 		return refuse(reader, "expected the link's width and speed, such as 4xEDR, at the end of the line");
 
@@ -280,6 +284,10 @@ static bool read_line(struct reader *reader, char *line)
 		{ "devid=", &record->device },
 		{ "sysimgguid=", &record->system_guid },
 		{ "switchguid=", &record->node_guid },
+		{ "#partitioncap=", &record->keys },
+		{ "#enforcementcap=", &record->enforced_keys },
+		{ "#mtucap=", &record->mtu },
+		{ "#vlcap=", &record->vls },
 	};
 	for (size_t i = 0; i < countof(facts); i++) {
 		text = line;

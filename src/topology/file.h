@@ -8,7 +8,7 @@
 #include "base/diag.h"
 #include "topology/fabric.h"
 
-/* What a loaded fabric is taken to have, since the text does not say. */
+/* What a loaded fabric is taken to have, unless topology_write has said otherwise in its comments. */
 constexpr unsigned ASSUMED_ADAPTER_KEYS = 128;
 constexpr unsigned ASSUMED_SWITCH_KEYS = 8; /* on port 0 */
 constexpr unsigned ASSUMED_ENFORCED_KEYS = 64; /* on a switch's other ports */

@@ -34,9 +34,27 @@ static struct label end_label(const struct port *port)
 					  : label_format("[%u](%" PRIx64 ") ", port->number, port->node->guid);
 }
 
-static void write_heading(const struct node *node, FILE *out)
+/* What ibnetdiscover leaves out, in comments that its other readers pass over. */
+static void write_limits(const struct node *node, FILE *out)
 {
-	fprintf(out, "\nvendid=0x%x\ndevid=0x%x\nsysimgguid=0x%" PRIx64 "\n%s=0x%" PRIx64,
+	unsigned mtu = 0, vls = 0;
+	each_port (port, node) {
+		if (port->peer) {
+			mtu = MAX(mtu, field_get(port->info, IB_PORT_MTU_CAP_F));
+			vls = MAX(vls, field_get(port->info, IB_PORT_VL_CAP_F));
+		}
+	}
+	fprintf(out, "#partitioncap=0x%zx\n#mtucap=0x%x\n#vlcap=0x%x\n", port_pkey_room(node->ports), mtu, vls);
+	if (node_is_switch(node))
+		fprintf(out, "#enforcementcap=0x%zx\n", port_pkey_room(&node->ports[1]));
+}
+
+static void write_heading(const struct fabric *fabric, const struct node *node, FILE *out)
+{
+	fputc('\n', out);
+	if (!fabric->limits_assumed)
+		write_limits(node, out);
+	fprintf(out, "vendid=0x%x\ndevid=0x%x\nsysimgguid=0x%" PRIx64 "\n%s=0x%" PRIx64,
 		field_get(node->node_info, IB_NODE_VENDORID_F), field_get(node->node_info, IB_NODE_DEVID_F),
 		node->system_guid, kinds[node->type].guid_key, node->node_guid);
 	if (node_is_switch(node))
@@ -92,7 +110,7 @@ void topology_write(const struct fabric *fabric, FILE *out)
 		const struct node *node = *entry;
 		if (!previous || node_is_switch(node) || previous->node_guid != node->node_guid ||
 		    strcmp(node_name(previous), node_name(node)))
-			write_heading(node, out);
+			write_heading(fabric, node, out);
 		each_port (port, node)
 			if (port->peer)
 				write_cable(port, out);

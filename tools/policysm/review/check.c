@@ -1,0 +1,166 @@
+/* `policysm check`: is this policy valid, and does it fit this fabric? */
+#include "policysm/command.h"
+#include "policysm/review/lint.h"
+#include "topology/file.h"
+#include "topology/names.h"
+
+constexpr size_t PARTITIONS_SHOWN = 24;
+constexpr size_t NAMES_WIDTH = 48;
+constexpr size_t COMMON_ENFORCED_KEYS = 32;
+
+/* Switches and what is built into them are counted, but only hosts are named. */
+static json_t *members_json(struct node_list members, bool in_full)
+{
+	struct node_list hosts = {};
+	each (node, members)
+		if (!node_is_switch(*node) && !node_is_aggregation(*node))
+			vec_push(&hosts, *node);
+	char *names = nodes_fold(hosts.at, hosts.count, in_full ? SIZE_MAX : NAMES_WIDTH);
+	json_t *entry = json_pack("{sI ss}", "count", (json_int_t)members.count, "hosts", names);
+	free(names);
+	vec_free(&hosts);
+	return entry;
+}
+
+static json_t *partitions_json(const struct policy *policy, const struct members *members, bool in_full)
+{
+	json_t *entries = json_array();
+	for (size_t i = 0; i < policy->partitions.count; i++) {
+		const struct partition *partition = &policy->partitions.at[i];
+		json_t *entry = json_pack("{so so sb}", "name", text_json(partition->name.text), "pkey",
+					  pkey_json(partition->pkey.value), "tenant", (int)partition->tenant.value);
+		if (members && (in_full || i < PARTITIONS_SHOWN)) {
+			json_object_set_new(entry, "full", members_json(members[i].full, in_full));
+			json_object_set_new(entry, "limited", members_json(members[i].limited, in_full));
+		}
+		json_array_append_new(entries, entry);
+	}
+	return entries;
+}
+
+static json_t *unknowns_json(const struct site *site)
+{
+	json_t *unknowns = json_array();
+	size_t most_keys = 0;
+	each_node (node, site->fabric)
+		most_keys = MAX(most_keys, node->assigned.keys.count);
+	if (site->fabric->limits_assumed) {
+		json_array_append_new(
+			unknowns,
+			json_sprintf(
+				"P_Key table sizes: taken as %u on adapters, %u on the switch ports that face them and %u on port 0; the fullest needs %zu%s",
+				ASSUMED_ADAPTER_KEYS, ASSUMED_ENFORCED_KEYS, ASSUMED_SWITCH_KEYS, most_keys,
+				most_keys > COMMON_ENFORCED_KEYS ? ", and many switches hold only 32" : ""));
+		json_array_append_new(
+			unknowns,
+			json_sprintf(
+				"MTUs and VLs: taken as %u bytes and %u VLs on every port (`policysm show topology` records the real ones)",
+				mtu_bytes(ASSUMED_MTU), vl_count(ASSUMED_VLS)));
+	}
+	if (!site->policy->sm.peers.count)
+		json_array_append_new(
+			unknowns, json_string("which port runs the SM: list it under sm.peers to have `sm` checked"));
+	json_array_append_new(
+		unknowns,
+		json_string("hosts that were down, names that the daemon holds, and the sizes of forwarding tables"));
+	return unknowns;
+}
+
+static void check_on_fabric(const struct policy *policy, struct fabric *fabric, bool in_full, json_t *result,
+			    struct diags *diags)
+{
+	struct plan *plan = plan_build(&(struct plan_inputs){ .fabric = fabric, .policy = policy, .checking = true });
+	struct site site = { .fabric = fabric, .policy = policy, .plan = plan };
+	plan_install(plan, fabric, nullptr);
+	diags_append(diags, &plan->findings);
+	struct members *members = members_gather(&site);
+	lint_site(&site, members, diags);
+
+	json_object_set_new(result, "partitions", partitions_json(policy, members, in_full));
+	json_object_set_new(result, "fabric",
+			    json_pack("{sI sI}", "switches", (json_int_t)fabric->switches.count, "end_ports",
+				      (json_int_t)(fabric->node_count - fabric->switches.count)));
+	json_object_set_new(result, "unknown", unknowns_json(&site));
+	members_free(&site, members);
+	plan_free(plan);
+}
+
+static struct label members_label(const json_t *partition, const char *key)
+{
+	const json_t *members = json_object_get(partition, key);
+	return label_format("%lld %s", number_at(members, "count"), text_at(members, "hosts"));
+}
+
+static void print_fabric(const json_t *result)
+{
+	struct table table = { .heading = "PARTITION\tPKEY\tFULL\tLIMITED" };
+	each_json (partition, result, "partitions")
+		if (partition_index < PARTITIONS_SHOWN)
+			table_row(&table, "%s%s\t%s\t%s\t%s", text_at(partition, "name"),
+				  flag_at(partition, "tenant") ? " (tenant)" : "", text_at(partition, "pkey"),
+				  members_label(partition, "full").text, members_label(partition, "limited").text);
+	table_print(&table);
+	if (count_at(result, "partitions") > PARTITIONS_SHOWN)
+		printf("... and %zu more; see --json\n", count_at(result, "partitions") - PARTITIONS_SHOWN);
+	puts("\nThe topology file cannot tell:");
+	each_json (unknown, result, "unknown")
+		printf("  - %s\n", json_string_value(unknown));
+	putchar('\n');
+}
+
+static void print_check(const json_t *result)
+{
+	const json_t *fabric = json_object_get(result, "fabric");
+	long long errors = number_at(result, "errors"), warnings = number_at(result, "warnings");
+	long long partitions = count_at(result, "partitions");
+	if (fabric && !errors)
+		print_fabric(result);
+	printf("%s: ", text_at(result, "policy"));
+	if (errors)
+		printf("%s", inked(INK_BAD, label_format("%lld error%s", errors, plural(errors)).text).text);
+	else
+		printf("%s, %lld partition%s", inked(warnings ? INK_WARN : INK_GOOD, "valid").text, partitions,
+		       plural(partitions));
+	if (warnings)
+		printf(", %lld warning%s%s", warnings, plural(warnings),
+		       !errors && flag_at(result, "strict") ? ", which --strict refuses" : "");
+	putchar('\n');
+}
+
+static enum exit_status run(struct call *call)
+{
+	struct diags *diags = &call->diags;
+	const char *topology = call_option(call, "topology");
+	bool strict = call_option(call, "strict");
+	struct policy *policy = policy_load(call->operands.at[0], diags);
+	enum exit_status status = policy ? EXIT_FINE : load_failure(diags);
+	struct fabric *fabric = topology ? topology_load(topology, diags) : nullptr;
+	json_t *result = json_pack("{so sb}", "policy", text_json(call->operands.at[0]), "strict", strict);
+	if (policy) {
+		json_object_set_new(result, "files", files_json(policy));
+		lint_policy(policy, diags);
+		if (fabric)
+			check_on_fabric(policy, fabric, call_option(call, "json"), result, diags);
+		else
+			json_object_set_new(result, "partitions", partitions_json(policy, nullptr, false));
+		diags_sort(diags, 0);
+		status = diags->errors || (strict && diags->warnings) ? EXIT_NO : EXIT_FINE;
+		policy_free(policy);
+	}
+	if (topology && !fabric)
+		status = EXIT_TROUBLE;
+	fabric_free(fabric);
+	json_object_update_new(result, json_pack("{sI sI}", "errors", (json_int_t)diags->errors, "warnings",
+						 (json_int_t)diags->warnings));
+	return command_finish(call, status, result, status == EXIT_TROUBLE ? nullptr : print_check);
+}
+
+const struct command check_command = {
+	.name = "check",
+	.operands = "POLICY",
+	.least = 1,
+	.most = 1,
+	.summary = "validate a policy and, with --topology, hold it against a fabric",
+	.options = { OPTION_TOPOLOGY, { "strict", nullptr, "fail on warnings too" }, OPTION_JSON },
+	.run = run,
+};
