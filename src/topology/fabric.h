@@ -44,6 +44,7 @@ struct port {
 /* 32 MLIDs by 16 ports of a multicast table: what the switch holds, and what the trees ask of it. */
 struct mft_block {
 	uint16_t held[MFT_BLOCK], planned[MFT_BLOCK];
+	uint16_t goal[MFT_BLOCK]; /* the engine's copy of `planned`, which stands still during a round */
 };
 
 /* What the plan in force gives an end port. It points into that plan, and is zero for a node that is newer. */

@@ -1,0 +1,331 @@
+/* What is cabled to what: probes, links that come and go, duplicate GUIDs, and nodes that arrive and leave. */
+#include "sm/engine.h"
+
+#include <inttypes.h>
+
+/* A link that goes down this often is kept out of the routes until it has been steady for a while. */
+constexpr unsigned FLAPS = 5;
+constexpr usec FLAP_PERIOD = 30 * SECOND;
+constexpr usec FLAP_HOLD = 10 * SECOND;
+
+struct node *cables_add_node(struct sm *sm, const uint8_t *node_info)
+{
+	struct node *node = fabric_add(sm->fabric, node_info);
+	if (!node)
+		return nullptr;
+	node->progress = xcalloc(1, sizeof *node->progress + node_port_slots(node) * sizeof *node->progress->ports);
+	node->progress->m_key = keys_m_key(sm->ring.at, node->guid);
+	survey_all_of(sm, node);
+	vec_push(&sm->round.arrivals, node->id);
+	return node;
+}
+
+void cables_forget_node(struct sm *sm, struct node *node)
+{
+	smp_forget_node(sm, node);
+	election_port_changed(sm, node, false);
+	if (sm->sa)
+		sa_node_gone(sm->sa, node);
+	if (sm->mcast)
+		mcast_node_gone(sm->mcast, node);
+	free(node->progress->table);
+	fabric_remove(sm->fabric, node);
+	sm->round.plan_due = sm->round.routes_due = true;
+}
+
+static void note_recabling(struct sm *sm, const struct port *port)
+{
+	sm->round.routes_due = sm->round.trees_due = true;
+	/* Selectors go by cable too, and so does whether a drain would cut something off. */
+	sm->round.plan_due |= !port_is_trunk(port) || sm->policy->links.drain.count || sm->policy->links.disable.count;
+}
+
+static void count_flap(struct sm *sm, struct port *port)
+{
+	struct port_progress *progress = progress_of(port);
+	bool flapping = progress->flapping_until > sm->now;
+	if (!progress->flaps || sm->now - progress->first_flap > FLAP_PERIOD) {
+		progress->first_flap = sm->now;
+		progress->flaps = 0;
+	}
+	progress->flaps += progress->flaps < FLAPS;
+	if (progress->flaps < FLAPS && !flapping)
+		return;
+	if (!flapping && node_is_switch(port->node))
+		log_event(sm->log, "%s is flapping; routes avoid it until it is steady", port_label(port).text);
+	progress->flapping_until = sm->now + FLAP_HOLD;
+	watch_remind(sm, port->node, progress->flapping_until);
+}
+
+static void uncable(struct sm *sm, struct port *port)
+{
+	struct port *peer = port->peer;
+	if (!peer)
+		return;
+	note_recabling(sm, port);
+	ways_link_lost(sm, port);
+	ways_link_lost(sm, peer);
+	port_disconnect(port);
+	survey_port(sm, peer);
+}
+
+/* A link that has been down may have lost all that was written to its ports. */
+static void distrust(struct sm *sm, struct port *port)
+{
+	struct port_progress *progress = progress_of(port);
+	progress->settings_written = progress->qos_written = progress->mtu_written = 0;
+	progress->enforcing = progress->stuck = false;
+	progress->keys_known = false;
+	progress->keys_stale = true;
+	port->node->progress->barred = 0;
+	round_touch(sm, port->node);
+}
+
+void cables_port_failed(struct sm *sm, struct port *port, const char *why)
+{
+	struct backoff *backoff = &progress_of(port)->backoff;
+	if (!port->silent)
+		log_event(sm->log, "%s is up, but %s; it is left out, and will be tried again", port_label(port).text,
+			  why);
+	port->silent = true;
+	watch_back_off(sm, port->node, backoff);
+	if (port->state > LINK_INIT)
+		round_touch(sm, port->node);
+}
+
+void cables_port_read(struct sm *sm, struct port *port, enum link_state before)
+{
+	struct port_progress *progress = progress_of(port);
+	bool restarted = port->state == LINK_DOWN || (port->state == LINK_INIT && before > LINK_INIT);
+	if (port->peer && restarted) {
+		if (sm->mapped)
+			log_event(sm->log, "link down: %s to %s", port_label(port).text, port_label(port->peer).text);
+		for (struct port *end = port; end; end = end == port ? port->peer : nullptr) {
+			count_flap(sm, end);
+			end->node->serving &= node_is_switch(end->node);
+		}
+		uncable(sm, port);
+	}
+	bool verify = progress->verify_due;
+	progress->verify_due = false;
+	if (port->state == LINK_DOWN) {
+		progress->probe_due = progress->contested = port->silent = false;
+		progress->backoff = (struct backoff){};
+	} else if (!node_is_switch(port->node) && port->node != sm->fabric->local) {
+		return; /* no route goes on through an adapter */
+	} else if (progress->probed_in != sm->round.survey) {
+		/* A port in Init may have been recabled without a trace. */
+		progress->probe_due |= port->peer ? verify || port->state == LINK_INIT : !port->silent || restarted;
+	} else if (!port->peer && !port->silent && !progress->contested &&
+		   !smp_pending(port->node, UMAD_SM_ATTR_NODE_INFO, port)) {
+		cables_port_failed(sm, port, "the port at its far end is not");
+	}
+}
+
+static void cable(struct sm *sm, struct port *port, struct port *far, bool is_new)
+{
+	struct node *node = far->node;
+	bool changed = port->peer != far;
+	if (changed) {
+		uncable(sm, port);
+		uncable(sm, far);
+		port_connect(port, far);
+		note_recabling(sm, port);
+		if (!node->progress->reachable)
+			ways_extend(port, node);
+		sm->round.ways_stale |= !is_new && node_is_switch(node) && node->progress->via == port;
+	}
+	for (struct port *end = port; end; end = end == port ? far : nullptr) {
+		struct port_progress *progress = progress_of(end);
+		progress->probed_in = sm->round.survey;
+		progress->probe_due = progress->contested = false;
+		if (node->progress->surveyed)
+			progress->backoff = (struct backoff){};
+		if (changed)
+			distrust(sm, end);
+	}
+	if (changed && node->progress->surveyed) {
+		if (sm->mapped)
+			log_event(sm->log, "link up: %s to %s", port_label(port).text, port_label(far).text);
+		port->silent = far->silent = node->progress->silent = false;
+		survey_port(sm, far);
+		survey_node(sm, node, node_is_switch(node) ? NEED_SWITCH_INFO : NEED_DESCRIPTION);
+	} else if (changed && far->state == LINK_DOWN) {
+		survey_port(sm, far);
+	}
+}
+
+/* Two switches with one GUID would otherwise be taken for one, with some cables of each. */
+static void doubt(struct sm *sm, struct node *node)
+{
+	node->progress->doubted = true;
+	each_port (port, node) {
+		if (port->number && port->state > LINK_DOWN) {
+			progress_of(port)->probe_due = true;
+			smp_wake(sm, node);
+		}
+	}
+}
+
+/* A known GUID in a new place is a moved cable or a duplicate. A second look at the old place tells which. */
+static void contest(struct sm *sm, struct port *port, struct node *node, struct port *rival)
+{
+	uncable(sm, port);
+	if (!progress_of(port)->contested && !port->silent) {
+		progress_of(port)->contested = sm->round.contests = true;
+		if (rival) {
+			progress_of(rival)->verify_due = true;
+			progress_of(rival)->probed_in = 0;
+			survey_port(sm, rival);
+		}
+		return;
+	}
+	progress_of(port)->contested = false;
+	if (node_is_switch(node) && !node->progress->doubted)
+		doubt(sm, node);
+	char *why = text_format("its far end has a duplicate GUID, 0x%016" PRIx64 ", which is also at %s", node->guid,
+				rival ? port_label(rival).text : "the SM's own port");
+	cables_port_failed(sm, port, why);
+	free(why);
+}
+
+static bool is_same_device(const struct node *node, const uint8_t *info)
+{
+	return node->type == field_get(info, IB_NODE_TYPE_F) && node->port_count == field_get(info, IB_NODE_NPORTS_F) &&
+	       node->node_guid == field_get64(info, IB_NODE_GUID_F);
+}
+
+static void meet_again(struct sm *sm, struct port *port, struct node *node, const uint8_t *info)
+{
+	unsigned entry = field_get(info, IB_NODE_LOCAL_PORT_F);
+	struct port *far = entry && is_same_device(node, info) ? node_port(node, entry) : nullptr;
+	if (!far || far == port || (node->progress->doubted && node->progress->reachable && far->peer != port)) {
+		contest(sm, port, node, node->progress->via);
+		return;
+	}
+	struct port *rival = far->peer == port ? nullptr : far->peer;
+	/* A host that is in service has a better claim than one that has just appeared. */
+	bool outranks = rival && !node_is_switch(node) && port->state == LINK_ACTIVE && rival->state == LINK_INIT &&
+			node != sm->fabric->local;
+	if (rival && !outranks && !port->node->progress->doubted && rival->node->progress->reachable) {
+		contest(sm, port, node, rival);
+		return;
+	}
+	if (rival)
+		progress_of(rival)->probed_in = 0;
+	if (outranks)
+		survey_all_of(sm, node);
+	cable(sm, port, far, false);
+}
+
+static void probed(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
+{
+	struct port *port = smp->port;
+	if (result == SMP_DEFERRED) {
+		progress_of(port)->probe_due = true;
+		if (port->node->progress->reachable)
+			survey_later(sm, port->node);
+		return;
+	}
+	if (port->state == LINK_DOWN)
+		return;
+	if (result != SMP_ANSWERED) {
+		if (port->peer) {
+			watch_chore(sm, port->peer->node, CHORE_CHECK);
+		} else {
+			cables_port_failed(sm, port, "its far end does not answer");
+		}
+		return;
+	}
+	struct node *node = fabric_by_guid(sm->fabric, field_get64(answer, IB_NODE_PORT_GUID_F));
+	if (node) {
+		meet_again(sm, port, node, answer);
+	} else if (field_get(answer, IB_NODE_LOCAL_PORT_F) && (node = cables_add_node(sm, answer))) {
+		if (smp->m_key)
+			node->progress->m_key = smp->m_key;
+		cable(sm, port, node_port(node, field_get(answer, IB_NODE_LOCAL_PORT_F)), true);
+	} else {
+		uncable(sm, port);
+		cables_port_failed(sm, port, "its far end gives a NodeInfo that is not valid");
+	}
+}
+
+void cables_probe(struct port *port, struct smp *smp)
+{
+	*smp = (struct smp){ port->node, port, UMAD_SM_ATTR_NODE_INFO, .probe = true, .done = probed };
+}
+
+bool cables_may_probe(struct sm *sm, struct port *port)
+{
+	progress_of(port)->probe_due = false;
+	progress_of(port)->probed_in = sm->round.survey;
+	if (port->node->progress->hops < MAX_HOPS)
+		return true;
+	if (!port->peer)
+		cables_port_failed(sm, port, "its far end is more than 63 hops away");
+	return false;
+}
+
+static bool probe_contested(struct sm *sm)
+{
+	bool any = false;
+	sm->round.contests = false;
+	each (node, sm->fabric->nodes) {
+		for (unsigned i = 0; *node && i < node_port_slots(*node); i++) {
+			if ((*node)->progress->ports[i].contested) {
+				(*node)->progress->ports[i].probe_due = any = true;
+				smp_wake(sm, *node);
+			}
+		}
+	}
+	return any;
+}
+
+/* A newcomer that could not be read in full is left out. Returns whether it stays. */
+static bool admit(struct sm *sm, struct node *node)
+{
+	bool whole = true;
+	each_port (port, node)
+		whole &= port->state != 0;
+	each_port (port, node) {
+		struct port *peer = port->peer;
+		if (peer && whole) {
+			port->silent = peer->silent = false;
+			progress_of(peer)->backoff = (struct backoff){};
+		} else if (peer && node != sm->fabric->local) {
+			cables_port_failed(sm, peer, "its far end does not answer");
+			ways_link_lost(sm, port);
+			ways_link_lost(sm, peer);
+			port_disconnect(port);
+		}
+	}
+	return node->progress->surveyed = whole;
+}
+
+bool cables_settle(struct sm *sm)
+{
+	struct round *round = &sm->round;
+	if (round->contests && probe_contested(sm))
+		return false;
+	each (id, round->arrivals) {
+		struct node *node = node_by_id(sm, *id);
+		if (node && admit(sm, node) && sm->mapped && node->progress->via)
+			log_event(sm->log, "%s has joined, at %s", node_label(node).text,
+				  port_label(node->progress->via).text);
+		round->plan_due = round->routes_due = true;
+	}
+	round->arrivals.count = 0;
+	if (round->ways_stale)
+		return false;
+	if (round->links_lost) {
+		each (node, sm->fabric->nodes) {
+			if (!*node || (*node)->progress->reachable)
+				continue;
+			if ((*node)->progress->surveyed && !survey_is_cut_off(sm))
+				log_event(sm->log, "%s has left", node_label(*node).text);
+			cables_forget_node(sm, *node);
+		}
+	}
+	round->links_lost = false;
+	return true;
+}

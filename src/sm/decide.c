@@ -1,0 +1,227 @@
+/* The steps between reading and writing: have the plan, the routes and the trees brought up to date. */
+#include "sm/engine.h"
+
+static const struct port *find_foreign_key(const struct fabric *fabric)
+{
+	each (node, fabric->nodes) {
+		const struct port *port = *node ? (*node)->ports : nullptr;
+		for (size_t i = 0; port && port->pkeys && i < port_pkey_room(port); i++)
+			if (port->pkeys[i] & PKEY_BASE && (port->pkeys[i] & PKEY_BASE) != PKEY_DEFAULT)
+				return port;
+	}
+	return nullptr;
+}
+
+static unsigned held_lid(const struct node *node)
+{
+	return field_get(node->ports->info, IB_PORT_LID_F);
+}
+
+/* Whether the SM that last ran the fabric was, or may have been, one of `sm.peers`. Ports hold its LID. */
+static bool follows_a_peer(const struct sm *sm)
+{
+	const struct node *local = sm->fabric->local;
+	const struct ledger_port *remembered = ledger_find(sm->ledger, local->guid);
+	unsigned own = held_lid(local) ? held_lid(local) : remembered ? remembered->lid : 0, other = 0;
+	each (node, sm->fabric->nodes) {
+		unsigned lid = *node && (node_is_switch(*node) || *node == local)
+				       ? field_get((*node)->ports->info, IB_PORT_SMLID_F)
+				       : 0;
+		if (lid && lid <= LID_MAX && lid != own)
+			other = lid;
+	}
+	if (!other)
+		return sm->election.rival_was_peer;
+	each (node, sm->fabric->nodes)
+		if (*node && held_lid(*node) == other && policy_peer(sm->policy, (*node)->guid))
+			return true;
+	each (node, sm->fabric->nodes)
+		if (*node && held_lid(*node) == other)
+			return sm->election.rival_was_peer;
+	each (peer, sm->policy->sm.peers)
+		each (range, peer->ports)
+			if (range->first != local->guid || range->last != local->guid)
+				return true;
+	return false;
+}
+
+/* The last look before a new master's first Set. */
+static enum flow allow_writing(struct sm *sm)
+{
+	if (sm->election.state != SM_MASTER || sm->election.yielding || sm->may_write)
+		return FLOW_NEXT;
+	const struct port *keyed = sm->policy->built_in ? find_foreign_key(sm->fabric) : nullptr;
+	if (keyed) {
+		log_notice(
+			sm->log,
+			"error: %s has no policy, and the built-in one would open this fabric: %s holds a partition's key",
+			sm->options.policy_path, port_label(keyed).text);
+		sm_exit(sm, 1);
+		return FLOW_RESTART;
+	}
+	if (follows_a_peer(sm) && !sm->ledger->keeps_found_keys) {
+		sm->ledger->keeps_found_keys = true;
+		persist_before_writing(sm);
+	}
+	sm->election.rival_was_peer = false;
+	if (sm->ledger->keeps_found_keys)
+		log_notice(
+			sm->log,
+			"took over from a peer, whose policy may be newer: configured ports keep their P_Keys until the next reload");
+	sm->may_write = sm->round.plan_due = sm->round.routes_due = true;
+	sm->routes = routes_new();
+	each (node, sm->fabric->switches)
+		if (field_get((*node)->switch_info, IB_SW_STATE_CHANGE_F))
+			survey_node(sm, *node, NEED_CLEAR);
+	return sm->round.unread.count ? FLOW_RESTART : FLOW_NEXT;
+}
+
+const struct step first_write_step = { .leave = allow_writing };
+
+static void computed(void *engine)
+{
+	((struct sm *)engine)->computing = false;
+}
+
+static void compute(struct sm *sm, void (*work)(void *engine))
+{
+	sm->computing = true;
+	sm->io->offload(sm->io, work, computed, sm);
+}
+
+static void build_plan(void *engine)
+{
+	struct sm *sm = engine;
+	sm->new_plan = plan_build(&sm->plan_inputs);
+}
+
+static void log_new_findings(struct sm *sm, const struct plan *plan)
+{
+	each (finding, plan->findings.all) {
+		bool known = false;
+		for (size_t i = 0; sm->plan && i < sm->plan->findings.all.count && !known; i++)
+			known = strcmp(sm->plan->findings.all.at[i].message, finding->message) == 0;
+		if (!known) {
+			char *line = diag_line(finding);
+			log_event(sm->log, "%s", line);
+			free(line);
+		}
+	}
+}
+
+static void install_services(struct sm *sm)
+{
+	if (!sm->mcast) {
+		sm->mcast = mcast_new(sm->fabric, sm->ledger, sm->log);
+		sm->sa = sa_new(sm->io, sm->log, sm->fabric, sm->mcast, &sm->counters.sa);
+		mcast_adopt(sm->mcast, sm->now);
+	}
+	sa_install(sm->sa, sm->policy, sm->ring.at->sa_key);
+	mcast_install(sm->mcast, sm->policy);
+}
+
+static void install_plan(struct sm *sm, struct plan *plan)
+{
+	struct round *round = &sm->round;
+	log_new_findings(sm, plan);
+	plan_install(plan, sm->fabric, sm->ledger);
+	if (plan->to_pin.count)
+		persist_before_writing(sm);
+	if (plan->links.count || (sm->plan && sm->plan->links.count))
+		round->routes_due = round->trees_due = round->ways_stale = true;
+	plan_free(sm->plan);
+	sm->plan = plan;
+	round->plan_due = false;
+	if (!survey_is_cut_off(sm)) {
+		sm->mapped = true;
+		sm->ledger->dirty |= !sm->ledger->named;
+		sm->ledger->named = true;
+	}
+	if (sm->may_write)
+		states_note_disabled(sm);
+	round_collect(sm, true);
+	if (sm->may_write)
+		install_services(sm);
+}
+
+static enum flow update_plan(struct sm *sm)
+{
+	struct plan *plan = sm->new_plan;
+	sm->new_plan = nullptr;
+	if (plan && plan->policy == sm->policy) {
+		install_plan(sm, plan);
+	} else if (plan) {
+		struct policy *replaced = reload_decide(sm, plan);
+		if (replaced)
+			install_plan(sm, plan);
+		else
+			plan_free(plan);
+		policy_free(replaced);
+	}
+	const struct policy *candidate = reload_candidate(sm);
+	if (!candidate && !sm->round.plan_due)
+		return sm->may_write && !sm->election.yielding ? FLOW_NEXT : FLOW_END;
+	sm->plan_inputs = (struct plan_inputs){
+		.fabric = sm->fabric,
+		.policy = candidate ? candidate : sm->policy,
+		.ledger = sm->ledger,
+		.keep_found_keys = sm->may_write && sm->ledger->keeps_found_keys && !candidate,
+	};
+	compute(sm, build_plan);
+	return FLOW_WAIT;
+}
+
+const struct step plan_step = { .leave = update_plan };
+
+static void build_routes(void *engine)
+{
+	struct sm *sm = engine;
+	sm->routes_summary = routes_update(sm->routes, sm->fabric);
+}
+
+static void start_routing(struct sm *sm)
+{
+	sm->round.routed = sm->round.routes_due;
+	if (!sm->round.routes_due)
+		return;
+	sm->round.routes_due = false;
+	each (node, sm->fabric->switches) {
+		(*node)->silent = (*node)->progress->silent;
+		(*node)->refusing = (*node)->progress->refusing;
+		each_port (port, *node)
+			port->flapping = progress_of(port)->flapping_until || progress_of(port)->stuck;
+	}
+	compute(sm, build_routes);
+}
+
+static enum flow take_routes(struct sm *sm)
+{
+	const struct routes_summary *summary = &sm->routes_summary;
+	if (sm->round.routed && !summary->proved)
+		log_event(sm->log,
+			  "error: the new routes could not be proved sound, so the switches keep their tables");
+	else if (sm->round.routed && summary->moved)
+		log_event(sm->log, "routes %s: %zu moved", summary->rebalanced ? "rebalanced" : "mended",
+			  summary->moved);
+	each (node, sm->fabric->switches)
+		if (sm->round.routed && routes_changed(sm->routes, *node))
+			fabric_touch(sm->fabric, *node);
+	if (sm->round.trees_due)
+		mcast_topology_changed(sm->mcast);
+	sm->round.trees_due = false;
+	return FLOW_NEXT;
+}
+
+const struct step route_step = { .enter = start_routing, .leave = take_routes };
+
+static enum flow mend_trees(struct sm *sm)
+{
+	if (mcast_mend(sm->mcast))
+		return FLOW_AGAIN;
+	if (persist_holds_up_writing(sm))
+		return FLOW_WAIT;
+	multicast_fix_goals(sm);
+	return FLOW_NEXT;
+}
+
+const struct step trees_step = { .leave = mend_trees };

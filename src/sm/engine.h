@@ -1,0 +1,368 @@
+/*
+ * engine.h - what the files of the engine share.
+ *
+ * The engine works in rounds (round.c): read what may have changed, settle who is master, plan, and write the
+ * difference. Traps, timers, reloads and joins only note what is due. Beside the rounds run chores (watch.c), which
+ * poll and retry, and change nothing that a plan reads.
+ */
+#pragma once
+#include "routing/routes.h"
+#include "sm/sm.h"
+#include "sm/smp.h"
+#include "state/store.h"
+
+/* What the next survey is to read from a node. */
+enum : uint8_t { NEED_DESCRIPTION = 1, NEED_SWITCH_INFO = 2, NEED_CLEAR = 4, NEED_SM_INFO = 8 };
+enum : uint8_t { CHORE_CHECK = 1, CHORE_POLL_SM = 2, CHORE_HAND_OVER = 4, CHORE_ACKNOWLEDGE = 8, CHORE_PROBE = 16 };
+
+struct backoff {
+	usec due; /* 0 if no retry is waiting */
+	uint8_t failures;
+};
+
+/* A trap's call for a look: when it is due, and when the next may be. */
+struct hint {
+	usec due, allowed;
+};
+
+struct port_progress {
+	bool read_due, probe_due, verify_due, retry_due;
+	bool contested; /* its far end gave a GUID that is known elsewhere */
+	bool keys_known, keys_stale; /* its P_Key table was read once; must be read before it is written */
+	bool refused; /* in the current step */
+	bool enforcing, stuck; /* stuck: a trunk that would not go Active */
+	uint8_t mtu_written, mtu_shown, flaps;
+	uint32_t probed_in, vouched_in; /* the number of a survey, and of a round */
+	uint64_t settings_written; /* a digest of the last settings, and of what the port made of them */
+	uint64_t qos_written, qos_writing;
+	usec first_flap, flapping_until;
+	struct backoff backoff; /* of probes */
+};
+
+struct progress {
+	/* The way there: out of `via`, a port of the node before. The local node has a way, but no `via`. */
+	struct port *via;
+	uint8_t hops, shunned_port; /* the port by which it last failed to answer */
+	bool reachable;
+	uint64_t m_key;
+	uint8_t keys_tried;
+	bool locked; /* it holds one of our M_Keys */
+
+	struct smp *smps[SMPS_PER_NODE];
+	bool queued, parked, unread, reminded;
+	uint8_t needs, chores, scans;
+	uint32_t scanned_in;
+	bool surveyed; /* all its ports have been read once */
+	bool doubted; /* a switch whose GUID another has too: only its own probes say what it is cabled to */
+	bool silent, refusing; /* published to the node before routes are planned */
+	struct backoff backoff;
+	struct hint ports_hint, self_hint;
+	usec sm_heard; /* if it runs an SM: when that last answered, and the key that it showed */
+	uint64_t sm_key;
+
+	/* Its part in the current round and step. */
+	bool ports_touched, in_work, thorough; /* thorough: its ports need a look, and not only its forwarding tables */
+	bool deferred, behind; /* behind: it is not as planned */
+	bool step_over, step_refused;
+	uint32_t step_serial, barred; /* a bit for each step that failed, until the next retry */
+	unsigned cursor, item;
+	uint16_t *table; /* the P_Key table being written */
+
+	/* Switches only. */
+	bool lft_stale, mft_stale, qos_stale, top_refused;
+	unsigned lft_blocks, mft_blocks; /* how many are known */
+	unsigned doubt_first, doubt_end; /* LFT blocks that must be written, whatever they seem to hold */
+	uint64_t switch_info_written;
+
+	struct port_progress ports[];
+};
+
+enum flow { FLOW_NEXT, FLOW_WAIT, FLOW_AGAIN, FLOW_RESTART, FLOW_END };
+
+/* One step of a round. All of it is over before the next begins. */
+struct step {
+	const char *what; /* for "cannot ..." in the log */
+	bool switches_only, about_ports;
+	void (*enter)(struct sm *sm);
+	/* Fills in the node's next request and advances its cursor, or returns false. */
+	bool (*next)(struct sm *sm, struct node *node, struct smp *smp);
+	/* Called when all of the node's requests have been answered or refused. */
+	void (*finish)(struct sm *sm, struct node *node);
+	enum flow (*leave)(struct sm *sm);
+};
+
+struct round {
+	const struct step *step; /* null between rounds */
+	unsigned index;
+	uint32_t serial, step_serial, survey;
+	vec(uint32_t) work, lagging, unread; /* node ids */
+	size_t work_cursor;
+	bool due, restart_due, plan_due, routes_due, trees_due, ways_stale, links_lost, contests;
+	bool routed, improve_links, withholding;
+	unsigned unsettled, restarts; /* rounds in a row that left another due, and that were cut short */
+	uint64_t withheld_keys[(PKEY_BASE + 1) / 64], withheld_mlids[(MLID_MAX + 2 - MLID_FIRST) / 64];
+	unsigned mft_blocks; /* how many the groups in use span */
+	vec(uint32_t) arrivals;
+};
+
+struct election {
+	enum sm_state state;
+	vec(struct node *) managers; /* the other ports with IsSM */
+	uint64_t master_guid; /* the one that a standby polls */
+	uint64_t acknowledge_guid;
+	bool impatient; /* that one was waited for long enough */
+	bool yielding; /* a worse master has yet to hand over */
+	bool rival_was_peer;
+	usec heard, heard_master; /* when the one that is polled last answered, and last did so as master */
+	usec poll_due, nudge_due, groups_due, handover_allowed;
+	uint32_t tid, groups_tid;
+};
+
+struct waiter {
+	outcome_handler *done;
+	void *caller;
+};
+
+struct request {
+	vec(struct waiter) waiters;
+	vec(uint64_t) accepted;
+	bool reload, force;
+};
+
+struct reload {
+	struct request reloads, accepts, current;
+	enum { RELOAD_IDLE, RELOAD_LOADING, RELOAD_PLANNING, RELOAD_REFUSED, RELOAD_WRITING, RELOAD_WRITTEN } stage;
+	struct policy *policy; /* loaded, and not yet in force */
+	struct keyring ring;
+	bool new_keys;
+	struct diags diags;
+	vec(uint64_t) changed;
+	char *error;
+};
+
+struct watch {
+	vec(uint32_t) reminded;
+	usec reminder_due, local_due, poll_due, audit_due, audit_began;
+	size_t poll_cursor, audit_cursor;
+	bool auditing;
+};
+
+struct persistence {
+	bool ledger_busy, policy_busy, policy_due;
+	usec ledger_allowed, policy_allowed, hold_until;
+	unsigned saves_awaited;
+	struct ledger_copy *copy;
+	int ledger_result, policy_result; /* written by the offloaded jobs */
+	int ledger_error, policy_error, keys_error;
+	char *error;
+};
+
+struct sm {
+	struct io *io;
+	struct log *log;
+	struct sm_options options;
+	usec now;
+
+	struct policy *policy;
+	bool policy_is_last_good;
+	struct keyring ring;
+	struct ledger *ledger;
+	struct fabric *fabric;
+	struct plan *plan;
+	uint64_t local_guid;
+	bool mapped; /* the first discovery is over, so what comes and goes is news */
+
+	/* These exist while it leads, that is, from the first survey as master. */
+	struct routes *routes;
+	struct mcast *mcast;
+	struct sa *sa;
+	bool may_write, sa_open, subnet_up;
+
+	bool port_down, stopping, exiting, stopped;
+	usec stop_deadline;
+	int exit_status;
+
+	/* The round's offloaded job. */
+	struct plan_inputs plan_inputs;
+	struct plan *new_plan;
+	struct routes_summary routes_summary;
+	bool computing;
+
+	struct smp_window window;
+	struct round round;
+	struct election election;
+	struct reload reload;
+	struct watch watch;
+	struct persistence persistence;
+	struct sm_counters counters;
+};
+
+static inline struct port_progress *progress_of(const struct port *port)
+{
+	return &port->node->progress->ports[port - port->node->ports];
+}
+
+/* The node that has this id now, if any. Lists of ids may outlive a node; a needless visit does no harm. */
+static inline struct node *node_by_id(const struct sm *sm, uint32_t id)
+{
+	return id < sm->fabric->nodes.count ? sm->fabric->nodes.at[id] : nullptr;
+}
+
+static inline uint64_t digest_add(uint64_t digest, uint64_t value)
+{
+	digest = (digest ^ value) * 0x9E37'79B9'7F4A'7C15 + 1;
+	return digest ^ digest >> 29;
+}
+
+static inline uint64_t digest_bytes(uint64_t digest, const void *bytes, size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		digest = digest_add(digest, ((const uint8_t *)bytes)[i]);
+	return digest;
+}
+
+/* round.c */
+bool round_run(struct sm *sm);
+bool round_next(struct sm *sm, struct node *node, struct smp *smp);
+bool round_wake_another(struct sm *sm);
+bool round_involves(const struct sm *sm, const struct node *node);
+bool round_is_due(const struct sm *sm);
+void round_collect(struct sm *sm, bool thorough);
+/* Has the next round look at the node, ports and all. */
+void round_touch(struct sm *sm, struct node *node);
+/* For a step's `done`: records a failure, and returns whether there was none. */
+bool round_succeeded(struct sm *sm, const struct smp *smp, enum smp_result result);
+
+/* ways.c */
+void ways_refresh(struct sm *sm);
+void ways_extend(struct port *from, struct node *to);
+void ways_link_lost(struct sm *sm, struct port *port);
+/* Fills InitialPath, and returns the hop count. */
+unsigned ways_trace(const struct smp *smp, uint8_t path[UMAD_SMP_MAX_HOPS]);
+
+/* survey.c */
+extern const struct step survey_step;
+void survey_begin_at_local_port(struct sm *sm);
+void survey_node(struct sm *sm, struct node *node, uint8_t needs);
+void survey_port(struct sm *sm, struct port *port);
+/* Has everything that the node holds read again. */
+void survey_all_of(struct sm *sm, struct node *node);
+bool survey_is_pending(const struct node *node);
+/* Leaves the node's needs to the next survey. */
+void survey_later(struct sm *sm, struct node *node);
+/* Whether the SM's own port leads nowhere. */
+bool survey_is_cut_off(const struct sm *sm);
+bool survey_is_running(const struct sm *sm);
+uint32_t port_info_modifier(const struct port *port);
+/* Stores a PortInfo from any answer. */
+void survey_absorb(struct sm *sm, struct port *port, const uint8_t *info);
+void node_update_switch_info(struct node *node, const uint8_t *info);
+uint16_t switch_top(const uint8_t *switch_info);
+
+/* cables.c */
+bool cables_may_probe(struct sm *sm, struct port *port);
+void cables_probe(struct port *port, struct smp *smp);
+void cables_port_read(struct sm *sm, struct port *port, enum link_state before);
+void cables_port_failed(struct sm *sm, struct port *port, const char *why);
+struct node *cables_add_node(struct sm *sm, const uint8_t *node_info);
+/* Ends a survey. Returns false if there is more to probe first. */
+bool cables_settle(struct sm *sm);
+void cables_forget_node(struct sm *sm, struct node *node);
+
+/* decide.c */
+extern const struct step first_write_step, plan_step, route_step, trees_step;
+
+/* pkeys.c */
+extern const struct step read_keys_step, revoke_step, grant_switches_step, grant_ends_step;
+bool pkeys_are_safe(const struct port *port);
+
+/* settings.c */
+extern const struct step end_settings_step, link_settings_step, rejoin_step;
+/* A Set of the port's PortInfo that changes no state. Its `done` is left to the caller. */
+void settings_request(const struct sm *sm, struct port *port, struct smp *smp);
+/* Stores the answer to such a Set. Returns false, and has the port surveyed, if it shows a state below `expected`. */
+bool settings_absorb(struct sm *sm, const struct smp *smp, const uint8_t *answer, enum link_state expected);
+/* Whether it is cabled, or an enhanced port 0. */
+bool port_has_link(const struct port *port);
+bool settings_can_be_written(const struct sm *sm, const struct port *port);
+bool settings_are_written(const struct sm *sm, const struct port *port);
+
+/* states.c */
+extern const struct step arm_trunks_step, activate_trunks_step, arm_edges_step, vouch_step, activate_edges_step,
+	switch_off_step, serve_step;
+/* Records the ports that the plan disables, so that they, and no others, are enabled again later. */
+void states_note_disabled(struct sm *sm);
+
+/* unicast.c */
+extern const struct step read_lft_step, new_lft_step, lft_step, switch_info_step;
+
+/* multicast.c */
+extern const struct step read_mft_step, prune_step, grow_step;
+void multicast_fix_goals(struct sm *sm);
+
+/* lanes.c */
+extern const struct step read_qos_step, qos_step;
+
+/* aliases.c */
+extern const struct step aliases_step;
+
+/* election.c */
+extern const struct step election_step;
+/* Forgets the fabric and reads it afresh, in the given state. */
+void election_start_over(struct sm *sm, enum sm_state state, const char *why);
+usec election_run(struct sm *sm);
+void election_port_changed(struct sm *sm, struct node *node, bool is_sm);
+void election_heard(struct sm *sm, struct node *node, const struct manager *manager);
+void election_handed_over(struct sm *sm, struct node *node, bool accepted);
+/* Whether that node's SM outranks this one. */
+bool election_outranks(const struct sm *sm, const struct node *node);
+struct node *election_master(const struct sm *sm);
+struct manager election_self(const struct sm *sm);
+uint8_t election_priority(const struct sm *sm);
+
+/* sminfo.c */
+void sminfo_ask(struct smp *smp);
+void sminfo_command(struct sm *sm, struct smp *smp, enum sm_command command);
+void sminfo_answer(struct sm *sm, const struct packet *packet);
+
+/* standby.c */
+usec standby_run(struct sm *sm);
+void standby_receive(struct sm *sm, const struct packet *packet);
+
+/* traps.c */
+void traps_receive(struct sm *sm, const struct packet *packet);
+
+/* watch.c */
+void watch_run(struct sm *sm);
+usec watch_due(const struct sm *sm);
+bool watch_next(struct sm *sm, struct node *node, struct smp *smp);
+void watch_chore(struct sm *sm, struct node *node, uint8_t chore);
+void watch_remind(struct sm *sm, struct node *node, usec when);
+void watch_back_off(struct sm *sm, struct node *node, struct backoff *backoff);
+void watch_node_is_silent(struct sm *sm, struct node *node);
+[[gnu::format(printf, 3, 4)]] void watch_drift(struct sm *sm, struct node *node, const char *format, ...);
+
+/* reload.c */
+[[nodiscard]] bool reload_first(struct sm *sm);
+void reload_run(struct sm *sm);
+/* Called when a plan may be built. Returns the policy that waits for one, if any; pins names that were accepted. */
+const struct policy *reload_candidate(struct sm *sm);
+/* Puts the loaded policy in force, with its plan, or refuses both. Returns the policy that it replaced. */
+[[nodiscard]] struct policy *reload_decide(struct sm *sm, const struct plan *plan);
+void reload_end_round(struct sm *sm);
+void reload_free(struct sm *sm);
+
+/* changes.c */
+void changes_log(struct sm *sm, const struct plan *next);
+
+/* persist.c */
+usec persist_run(struct sm *sm);
+/* Blocks, so only for the start. */
+void persist_keys(struct sm *sm);
+/* The ledger has gained something that must not be lost once the fabric has been written to. */
+void persist_before_writing(struct sm *sm);
+bool persist_holds_up_writing(const struct sm *sm);
+bool persist_is_done(const struct sm *sm);
+
+/* sm.c */
+void sm_exit(struct sm *sm, int status);

@@ -1,0 +1,269 @@
+/* Reading and writing P_Key tables: of end ports, and of the switch ports that face them. */
+#include "plan/pkeys.h"
+
+#include "base/bits.h"
+#include "sm/engine.h"
+
+/* The node whose keys this port's table is to hold, or null. */
+static const struct node *owner_of(const struct port *port)
+{
+	if (!port_pkey_room(port))
+		return nullptr;
+	if (port_is_end(port))
+		return port->node;
+	return port->peer && !node_is_switch(port->peer->node) ? port->peer->node : nullptr;
+}
+
+static unsigned block_count(const struct port *port)
+{
+	return howmany(port_pkey_room(port), PKEY_BLOCK);
+}
+
+static unsigned keys_in_block(const struct port *port, unsigned block)
+{
+	return MIN(PKEY_BLOCK, port_pkey_room(port) - block * PKEY_BLOCK);
+}
+
+static uint32_t modifier_of(const struct port *port, unsigned block)
+{
+	return (node_is_switch(port->node) ? port->number << 16 : 0) | block;
+}
+
+static uint16_t key_at(const uint8_t *data, unsigned slot)
+{
+	return data[2 * slot] << 8 | data[2 * slot + 1];
+}
+
+static void keys_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
+{
+	if (!round_succeeded(sm, smp, result))
+		return;
+	struct port *port = smp->port;
+	unsigned block = smp->modifier & 0xFFFF;
+	if (!port->pkeys)
+		port->pkeys = xcalloc(port_pkey_room(port), sizeof *port->pkeys);
+	bool differs = false;
+	for (unsigned i = 0; i < keys_in_block(port, block); i++) {
+		differs |= port->pkeys[block * PKEY_BLOCK + i] != key_at(answer, i);
+		port->pkeys[block * PKEY_BLOCK + i] = key_at(answer, i);
+	}
+	if (differs && progress_of(port)->keys_known && sm->may_write)
+		watch_drift(sm, port->node, "has P_Keys on port %u that this SM did not write", port->number);
+}
+
+/* A standby needs only its own table, to reach the master's SA. */
+static bool is_to_be_read(const struct sm *sm, const struct port *port)
+{
+	return progress_of(port)->keys_stale && owner_of(port) &&
+	       (sm->election.state == SM_MASTER || port->node == sm->fabric->local);
+}
+
+static bool next_read(struct sm *sm, struct node *node, struct smp *smp)
+{
+	struct progress *progress = node->progress;
+	for (; progress->cursor < node_port_slots(node); progress->cursor++, progress->item = 0) {
+		struct port *port = &node->ports[progress->cursor];
+		if (is_to_be_read(sm, port) && progress->item < block_count(port) && !progress_of(port)->refused) {
+			*smp = (struct smp){ node, port, UMAD_SM_ATTR_PKEY_TABLE, modifier_of(port, progress->item++),
+					     .done = keys_read };
+			return true;
+		}
+	}
+	return false;
+}
+
+static void finish_reading(struct sm *sm, struct node *node)
+{
+	each_port (port, node) {
+		struct port_progress *progress = progress_of(port);
+		if (is_to_be_read(sm, port) && !progress->refused) {
+			sm->round.plan_due |= !progress->keys_known && sm->ledger->keeps_found_keys;
+			progress->keys_known = true;
+			progress->keys_stale = false;
+		}
+	}
+}
+
+static void collect_work(struct sm *sm)
+{
+	round_collect(sm, false);
+}
+
+const struct step read_keys_step = { "read the P_Keys of", .about_ports = true, .enter = collect_work,
+				     .next = next_read, .finish = finish_reading };
+
+/* Whether the table holds any key that its owner is not to have. If so, their bases are added to `bases`. */
+static bool holds_too_much(const struct port *port, uint64_t *bases)
+{
+	const struct node *owner = owner_of(port);
+	bool found = false;
+	for (size_t i = 0, room = owner && port->pkeys ? port_pkey_room(port) : 0; i < room; i++) {
+		uint16_t held = port->pkeys[i];
+		if (held & PKEY_BASE && held > node_key(owner, held)) {
+			found = true;
+			if (bases)
+				bit_set(bases, held & PKEY_BASE);
+		}
+	}
+	return found;
+}
+
+bool pkeys_are_safe(const struct port *port)
+{
+	return !owner_of(port) || (!progress_of(port)->keys_stale && !holds_too_much(port, nullptr));
+}
+
+static void keys_written(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
+{
+	struct port *port = smp->port;
+	unsigned block = smp->modifier & 0xFFFF, count = keys_in_block(port, block);
+	if (result == SMP_ANSWERED && memcmp(answer, smp->data, 2 * count) != 0)
+		result = SMP_REFUSED;
+	bool taken = round_succeeded(sm, smp, result);
+	/* A Set that failed may have been applied. Until it is read back, assume the wider of the two. */
+	for (unsigned i = 0; i < count; i++) {
+		uint16_t *held = &port->pkeys[block * PKEY_BLOCK + i], sent = key_at(smp->data, i);
+		if (taken || !(*held & PKEY_BASE) || sent == (*held | PKEY_FULL))
+			*held = sent;
+	}
+	if (!taken) {
+		progress_of(port)->keys_stale = true;
+		progress_of(port)->keys_known = false;
+	}
+}
+
+/* Fills in the table that the step wants the port to have, or returns false if the step leaves it alone. */
+typedef bool table_maker(struct sm *sm, const struct port *port, uint16_t *table);
+
+/* Blocks go last first, so that a default key that makes way at index 0 is never missing. */
+static bool next_write(struct sm *sm, struct node *node, struct smp *smp, table_maker *make)
+{
+	struct progress *progress = node->progress;
+	for (; progress->cursor < node_port_slots(node); progress->cursor++, progress->item = 0) {
+		struct port *port = &node->ports[progress->cursor];
+		if (!owner_of(port) || !owner_of(port)->assigned.keys.count)
+			continue;
+		if (progress_of(port)->keys_stale) {
+			progress->behind = true;
+			continue;
+		}
+		if (!progress->item) {
+			progress->table = xresize(progress->table, 0, port_pkey_room(port), sizeof *progress->table);
+			if (!make(sm, port, progress->table))
+				continue;
+		}
+		for (unsigned blocks = block_count(port); progress->item < blocks;) {
+			unsigned block = blocks - ++progress->item, count = keys_in_block(port, block);
+			const uint16_t *wanted = progress->table + block * PKEY_BLOCK;
+			if (memcmp(wanted, port->pkeys + block * PKEY_BLOCK, count * sizeof *wanted) == 0)
+				continue;
+			*smp = (struct smp){ node,
+					     port,
+					     UMAD_SM_ATTR_PKEY_TABLE,
+					     modifier_of(port, block),
+					     .set = true,
+					     .done = keys_written };
+			for (unsigned i = 0; i < count; i++)
+				memcpy(smp->data + 2 * i, &(uint16_t){ htobe16(wanted[i]) }, 2);
+			return true;
+		}
+	}
+	free(progress->table);
+	progress->table = nullptr;
+	return false;
+}
+
+static bool carries_data(const struct port *port)
+{
+	return port->state > LINK_INIT || !port->number;
+}
+
+/* A link that carries nothing yet can go straight to its goal. */
+static bool make_revoked(struct sm *, const struct port *port, uint16_t *table)
+{
+	if (!carries_data(port) || !holds_too_much(port, nullptr))
+		return false;
+	pkeys_after_revoking(port, &owner_of(port)->assigned, table);
+	return true;
+}
+
+static bool next_revocation(struct sm *sm, struct node *node, struct smp *smp)
+{
+	return next_write(sm, node, smp, make_revoked);
+}
+
+const struct step revoke_step = { "take P_Keys from", .about_ports = true, .next = next_revocation };
+
+static bool is_fenced(const struct port *port)
+{
+	const struct port *fence = port->peer;
+	return fence && !port_is_end(fence) && owner_of(fence) && pkeys_are_safe(fence) &&
+	       progress_of(fence)->enforcing;
+}
+
+/* While some host keeps a key that it was to lose, whoever gained that key could reach it. So nobody does. */
+static void find_unrevoked(struct sm *sm)
+{
+	struct round *round = &sm->round;
+	memset(round->withheld_keys, 0, sizeof round->withheld_keys);
+	round->withholding = false;
+	each (id, round->work) {
+		const struct node *node = node_by_id(sm, *id);
+		const struct port *port = node->ports;
+		if (node->progress->behind && carries_data(port) && !is_fenced(port))
+			round->withholding |=
+				holds_too_much(port->pkeys || !port->peer ? port : port->peer, round->withheld_keys);
+	}
+}
+
+static uint16_t strongest_held(const struct port *port, uint16_t key)
+{
+	uint16_t held = 0;
+	for (size_t i = 0, room = port_pkey_room(port); i < room; i++)
+		if (!((port->pkeys[i] ^ key) & PKEY_BASE))
+			held = MAX(held, port->pkeys[i]);
+	return held;
+}
+
+static void withhold(struct sm *sm, const struct port *port, uint16_t *table)
+{
+	for (size_t i = 0, room = port_pkey_room(port); i < room; i++) {
+		if (!bit_test(sm->round.withheld_keys, table[i] & PKEY_BASE))
+			continue;
+		uint16_t allowed = carries_data(port) ? strongest_held(port, table[i]) : 0;
+		if ((table[i] & PKEY_BASE) == PKEY_DEFAULT)
+			allowed = port->node == sm->fabric->local || owner_of(port) == sm->fabric->local
+					  ? table[i]
+					  : MAX(allowed, PKEY_DEFAULT);
+		if (table[i] > allowed) {
+			log_event(
+				sm->log,
+				"P_Key 0x%04x is given to no new port while one that was to lose it cannot be written to",
+				table[i] & PKEY_BASE);
+			port->node->progress->behind = true;
+			table[i] = allowed;
+		}
+	}
+}
+
+static bool make_granted(struct sm *sm, const struct port *port, uint16_t *table)
+{
+	pkeys_after_granting(port, &owner_of(port)->assigned, table);
+	if (sm->round.withholding)
+		withhold(sm, port, table);
+	return true;
+}
+
+static bool next_switch_grant(struct sm *sm, struct node *node, struct smp *smp)
+{
+	return next_write(sm, node, smp, make_granted);
+}
+
+static bool next_end_grant(struct sm *sm, struct node *node, struct smp *smp)
+{
+	return !node_is_switch(node) && next_write(sm, node, smp, make_granted);
+}
+
+const struct step grant_switches_step = { "give P_Keys to", .switches_only = true, .about_ports = true,
+					  .enter = find_unrevoked, .next = next_switch_grant };
+const struct step grant_ends_step = { "give P_Keys to", .next = next_end_grant };

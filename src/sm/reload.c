@@ -1,0 +1,332 @@
+/*
+ * Loading a policy, at start and on request, and telling the caller what came of it.
+ *
+ * One request is under way at a time. It is loaded beside the engine, planned in a round, put in force or refused
+ * whole, and answered when the fabric has settled and the policy is stored.
+ */
+#include "plan/links.h"
+#include "sm/engine.h"
+
+static void log_diags(struct sm *sm, const struct diags *diags)
+{
+	constexpr size_t MAX_LOGGED = 50;
+	for (size_t i = 0; i < MIN(diags->all.count, MAX_LOGGED); i++) {
+		char *line = diag_line(&diags->all.at[i]);
+		log_notice(sm->log, "%s", line);
+		free(line);
+	}
+	if (diags->all.count > MAX_LOGGED)
+		log_notice(sm->log, "and %zu more; `policysm check` shows them",
+			   diags->errors + diags->warnings - MAX_LOGGED);
+}
+
+static void note_error(struct sm *sm, const struct diags *diags)
+{
+	free(sm->reload.error);
+	sm->reload.error = nullptr;
+	each (diag, diags->all)
+		if (diag->is_error && !sm->reload.error)
+			sm->reload.error = diag_line(diag);
+}
+
+/* Returns the policy at the path, and its keys; or null. */
+static struct policy *load(const char *path, struct keys *keys, struct diags *diags)
+{
+	struct policy *policy = policy_load(path, diags);
+	if (policy && keys_load(policy, keys, diags))
+		return policy;
+	policy_free(policy);
+	return nullptr;
+}
+
+/* The stored policy if there is one; the built-in one only on a first run. */
+static struct policy *fall_back(struct sm *sm, struct keys *keys, bool absent, struct diags *diags)
+{
+	bool existed;
+	struct policy *policy = store_load_policy(sm->options.state_directory, &existed, diags);
+	sm->policy_is_last_good = policy;
+	if (!policy && !existed && absent)
+		policy = policy_built_in();
+	if (policy && !keys_load(policy, keys, diags)) {
+		*keys = sm->ring.at[0];
+		if (!sm->ring.count) {
+			policy_free(policy);
+			return nullptr;
+		}
+	}
+	return policy;
+}
+
+bool reload_first(struct sm *sm)
+{
+	const char *path = sm->options.policy_path;
+	struct diags diags = {}, stored = {};
+	struct keys keys = {};
+	store_load_keyring(sm->options.state_directory, &sm->ring, &stored);
+	sm->ledger = store_load_ledger(sm->options.state_directory, &stored);
+	sm->policy = load(path, &keys, &diags);
+	sm->persistence.policy_due = sm->policy;
+	if (!sm->policy)
+		sm->policy = fall_back(sm, &keys, sm->options.may_use_built_in && policy_is_absent(path), &stored);
+	if (sm->policy && sm->policy->built_in) {
+		log_notice(sm->log,
+			   "%s has no policy; running the built-in one, in which every port reaches every other", path);
+	} else {
+		log_diags(sm, &diags);
+		note_error(sm, &diags);
+	}
+	log_diags(sm, &stored);
+	diags_free(&diags);
+	diags_free(&stored);
+	if (!sm->policy) {
+		log_notice(sm->log,
+			   "error: %s cannot be used, and there is no last good policy; the fabric was not touched",
+			   path);
+		return false;
+	}
+	if (sm->policy_is_last_good)
+		log_notice(sm->log, "warning: %s cannot be used; running the last good policy", path);
+	if (keyring_promote(&sm->ring, &keys))
+		persist_keys(sm);
+	return true;
+}
+
+static void answer(struct sm *sm, struct outcome *outcome)
+{
+	struct reload *reload = &sm->reload;
+	log_notice(sm->log, "%s", outcome->summary);
+	outcome->diags = &reload->diags;
+	outcome->policy = sm->policy;
+	each (waiter, reload->current.waiters)
+		if (waiter->done)
+			waiter->done(waiter->caller, outcome);
+	reload->current.waiters.count = reload->current.accepted.count = reload->changed.count = 0;
+	diags_free(&reload->diags);
+	reload->diags = (struct diags){};
+	reload->stage = RELOAD_IDLE;
+}
+
+static void refuse(struct sm *sm)
+{
+	struct reload *reload = &sm->reload;
+	policy_free(reload->policy);
+	reload->policy = nullptr;
+	sm->counters.refused_reloads++;
+	log_diags(sm, &reload->diags);
+	note_error(sm, &reload->diags);
+	answer(sm, &(struct outcome){ .result = OUTCOME_REFUSED,
+				      .summary = "reload refused: nothing was changed, and the running policy stays" });
+}
+
+/* Offloaded. A key is stored before any port is given it, so that no crash can lock the SM out. */
+static void load_next(void *engine)
+{
+	struct sm *sm = engine;
+	struct reload *reload = &sm->reload;
+	struct keys keys = {};
+	reload->policy = load(sm->options.policy_path, &keys, &reload->diags);
+	if (reload->policy)
+		policy_check_reload(sm->policy, reload->policy, &reload->diags);
+	reload->new_keys = !reload->diags.errors && keyring_promote(&reload->ring, &keys);
+	int error = reload->new_keys ? store_save_keyring(sm->options.state_directory, &reload->ring) : 0;
+	if (error)
+		diag_error(&reload->diags, (struct place){}, "keys-not-saved", "the new keys cannot be saved in %s: %s",
+			   sm->options.state_directory, strerror(error));
+}
+
+static void loaded(void *engine)
+{
+	struct sm *sm = engine;
+	sm->reload.stage = sm->reload.diags.errors ? RELOAD_REFUSED : RELOAD_PLANNING;
+	sm->round.due |= !sm->reload.diags.errors;
+}
+
+const struct policy *reload_candidate(struct sm *sm)
+{
+	struct reload *reload = &sm->reload;
+	if (reload->stage != RELOAD_PLANNING || reload->policy)
+		return reload->stage == RELOAD_PLANNING ? reload->policy : nullptr;
+	each (guid, reload->current.accepted) {
+		const struct node *node = fabric_by_guid(sm->fabric, *guid);
+		if (node && node->assigned.name_held) {
+			log_notice(sm->log, "%s is now known as \"%s\"", node_label(node).text, node->description);
+			ledger_pin(sm->ledger, node->guid, node->description);
+			vec_push(&reload->changed, node->guid);
+		}
+	}
+	persist_before_writing(sm);
+	sm->round.plan_due = true;
+	reload->stage = RELOAD_WRITING;
+	return nullptr;
+}
+
+static void add_refusals(struct sm *sm, const struct plan *plan)
+{
+	struct reload *reload = &sm->reload;
+	if (plan->findings.errors)
+		diags_append(&reload->diags, &plan->findings);
+	if (sm->mcast && !reload->current.force)
+		mcast_check_reload(sm->mcast, reload->policy, &reload->diags);
+}
+
+/* A digest of what goes into every port, or every switch. */
+static uint64_t settings_digest(const struct policy *policy)
+{
+	const struct setting *settings[] = {
+		&policy->sm.sl,
+		&policy->sm.m_key_protection,
+		&policy->sm.m_key_lease,
+		&policy->subnet.timeout,
+		&policy->links.max_mtu,
+		&policy->links.max_vls,
+		&policy->links.speeds,
+		&policy->links.widths,
+		&policy->links.switch_life,
+		&policy->links.hoq_life,
+		&policy->links.host_hoq_life,
+		&policy->links.vl_stall_count,
+		&policy->links.error_threshold,
+	};
+	uint64_t digest = 0;
+	for (size_t i = 0; i < countof(settings); i++)
+		digest = digest_add(digest, settings[i]->value);
+	return digest;
+}
+
+struct policy *reload_decide(struct sm *sm, const struct plan *plan)
+{
+	struct reload *reload = &sm->reload;
+	add_refusals(sm, plan);
+	if (reload->diags.errors) {
+		reload->stage = RELOAD_REFUSED;
+		return nullptr;
+	}
+	log_diags(sm, &reload->diags);
+	note_error(sm, &reload->diags);
+	changes_log(sm, plan);
+	struct policy *old = sm->policy, *next = reload->policy;
+	bool everywhere =
+		reload->new_keys || old->qos.given || next->qos.given || settings_digest(old) != settings_digest(next);
+	each (node, sm->fabric->nodes) {
+		if (*node && everywhere)
+			round_touch(sm, *node);
+		if (*node)
+			(*node)->progress->barred = 0;
+	}
+	sm->round.improve_links |= link_limits_differ(old, next);
+	sm->policy = next;
+	sm->ring = reload->ring;
+	sm->policy_is_last_good = false;
+	sm->persistence.policy_due = true;
+	sm->persistence.policy_allowed = 0;
+	sm->ledger->dirty |= sm->ledger->keeps_found_keys;
+	sm->ledger->keeps_found_keys = false;
+	sm->counters.reloads++;
+	sm->round.due |= sm->election.managers.count; /* priorities and peers may have changed */
+	reload->policy = nullptr;
+	reload->stage = RELOAD_WRITING;
+	return old;
+}
+
+void reload_end_round(struct sm *sm)
+{
+	if (sm->reload.stage == RELOAD_WRITING)
+		sm->reload.stage = RELOAD_WRITTEN;
+}
+
+static void conclude(struct sm *sm)
+{
+	vec(const struct node *) changed = {}, failed = {};
+	bool writing = sm->sa_open && !sm->election.yielding;
+	each (guid, sm->reload.changed)
+		if (writing && fabric_by_guid(sm->fabric, *guid))
+			vec_push(&changed, fabric_by_guid(sm->fabric, *guid));
+	each (id, sm->round.lagging)
+		if (node_by_id(sm, *id))
+			vec_push(&failed, node_by_id(sm, *id));
+	for (size_t i = 0; writing && i < sm->plan->short_changed.count; i++) {
+		const struct node *node = node_by_id(sm, sm->plan->short_changed.at[i]);
+		if (node && !node->progress->behind)
+			vec_push(&failed, node);
+	}
+	const char *what = sm->reload.current.reload ? "reload" : "names";
+	struct label summary =
+		!writing       ? label_format("%s accepted, but not on the fabric: this SM is not running it now", what)
+		: failed.count ? label_format("%s applied in part: %zu changed, %zu not as the policy asks", what,
+					      changed.count, failed.count)
+			       : label_format("%s applied: %zu port%s changed", what, changed.count,
+					      changed.count == 1 ? "" : "s");
+	answer(sm, &(struct outcome){
+			   .result = writing && !failed.count ? OUTCOME_APPLIED : OUTCOME_PARTIAL,
+			   .summary = summary.text,
+			   .plan = writing ? sm->plan : nullptr,
+			   .changed = { changed.at, changed.count },
+			   .failed = { failed.at, failed.count },
+		   });
+	vec_free(&changed);
+	vec_free(&failed);
+}
+
+static void begin(struct sm *sm, struct request *request)
+{
+	struct reload *reload = &sm->reload;
+	struct request emptied = reload->current;
+	reload->current = *request;
+	*request = emptied;
+	request->force = false;
+	reload->current.reload = request == &reload->reloads;
+	if (reload->current.reload) {
+		reload->ring = sm->ring;
+		reload->stage = RELOAD_LOADING;
+		sm->io->offload(sm->io, load_next, loaded, sm);
+	} else {
+		reload->stage = RELOAD_PLANNING;
+		sm->round.due = true;
+	}
+}
+
+void reload_run(struct sm *sm)
+{
+	struct reload *reload = &sm->reload;
+	bool storing = sm->persistence.policy_busy || (sm->persistence.policy_due && !sm->persistence.policy_error);
+	if (reload->stage == RELOAD_REFUSED)
+		refuse(sm);
+	if (reload->stage == RELOAD_WRITTEN && !storing && !sm->round.work.count)
+		conclude(sm);
+	if (reload->stage != RELOAD_IDLE || storing || sm->stopping)
+		return;
+	if (reload->accepts.waiters.count)
+		begin(sm, &reload->accepts);
+	else if (reload->reloads.waiters.count)
+		begin(sm, &reload->reloads);
+}
+
+void sm_reload(struct sm *sm, bool force, outcome_handler *done, void *caller)
+{
+	struct request *request = &sm->reload.reloads;
+	if (done || !request->waiters.count)
+		vec_push(&request->waiters, (struct waiter){ done, caller });
+	request->force |= force;
+}
+
+void sm_accept_names(struct sm *sm, const uint64_t *guids, size_t count, outcome_handler *done, void *caller)
+{
+	struct request *request = &sm->reload.accepts;
+	vec_push(&request->waiters, (struct waiter){ done, caller });
+	for (size_t i = 0; i < count; i++)
+		vec_push(&request->accepted, guids[i]);
+}
+
+void reload_free(struct sm *sm)
+{
+	struct reload *reload = &sm->reload;
+	struct request *requests[] = { &reload->reloads, &reload->accepts, &reload->current };
+	for (size_t i = 0; i < countof(requests); i++) {
+		vec_free(&requests[i]->waiters);
+		vec_free(&requests[i]->accepted);
+	}
+	policy_free(reload->policy);
+	diags_free(&reload->diags);
+	vec_free(&reload->changed);
+	free(reload->error);
+}

@@ -1,0 +1,398 @@
+#include "sm/engine.h"
+
+#include <utlist.h>
+
+constexpr unsigned MIN_WINDOW = 4;
+constexpr usec MIN_PATIENCE = 20 * MILLISECOND;
+constexpr unsigned VISITS_PER_PUMP = 128;
+
+static unsigned max_window(const struct sm *sm)
+{
+	return sm->policy->sm.max_smps.value;
+}
+
+static usec timeout(const struct sm *sm)
+{
+	return sm->policy->sm.smp_timeout.value;
+}
+
+/*
+ * VL15 has no flow control, so the window follows what the fabric takes: it doubles with each round trip up to
+ * where it last met loss, and creeps on from there.
+ */
+static void grow_window(struct sm *sm, const struct smp *smp)
+{
+	struct smp_window *window = &sm->window;
+	if (smp->window_before) { /* it was slow, not lost */
+		window->size = MAX(window->size, smp->window_before);
+		window->threshold = 0;
+	}
+	if (!window->threshold || ++window->credit >= 4 * window->size) {
+		window->size++;
+		window->credit = 0;
+	}
+	window->size = MIN(window->size, max_window(sm));
+}
+
+static void shrink_window(struct sm *sm, struct smp *smp)
+{
+	struct smp_window *window = &sm->window;
+	bool sent_since_cut = (int32_t)(smp->tid - window->last_cut) > 0;
+	if (smp->background || smp->attempts > 1 || !sent_since_cut)
+		return;
+	smp->window_before = window->size;
+	window->size = window->threshold = MIN(MAX(window->size / 2, MIN_WINDOW), max_window(sm));
+	window->last_cut = window->serial << 8 | 0xFF;
+}
+
+/* A port may hold any key that it was ever given, so later attempts try the others. */
+static uint64_t key_for(const struct sm *sm, const struct smp *smp)
+{
+	if (smp->node && !smp->probe)
+		return smp->attempts % 2 ? keys_m_key(sm->ring.at, smp->node->guid) : smp->node->progress->m_key;
+	/* Whoever is there must not learn another port's key; keys of that kind let any Get through. */
+	unsigned turn =
+		smp->node ? smp->attempts + 2U * progress_of(smp->port)->backoff.failures : sm->counters.timeouts;
+	const struct keys *keys = &sm->ring.at[turn % sm->ring.count];
+	return keys->m_key_per_port ? 0 : keys->m_key;
+}
+
+static void transmit(struct sm *sm, struct smp *smp)
+{
+	struct smp_window *window = &sm->window;
+	struct umad_smp mad = {
+		.base_version = UMAD_BASE_VERSION,
+		.mgmt_class = UMAD_CLASS_SUBN_DIRECTED_ROUTE,
+		.class_version = 1,
+		.method = smp->set ? UMAD_METHOD_SET : UMAD_METHOD_GET,
+		.attr_id = htobe16(smp->attribute),
+		.attr_mod = htobe32(smp->modifier),
+		.dr_slid = LID_PERMISSIVE,
+		.dr_dlid = LID_PERMISSIVE,
+	};
+	mad.hop_cnt = smp->node ? ways_trace(smp, mad.initial_path) : 0;
+	uint64_t way = digest_bytes(1, mad.initial_path, mad.hop_cnt + 1);
+	if (way != smp->way) {
+		smp->attempts = 0;
+		smp->first_sent = sm->now;
+	}
+	smp->way = way;
+	smp->m_key = key_for(sm, smp);
+	smp->attempts++;
+	smp->sent = sm->now;
+	smp->window_before = 0;
+
+	/* The low byte of a TID is its slot. */
+	uint8_t slot = ++window->serial;
+	while (!slot || window->by_slot[slot])
+		slot++;
+	smp->tid = window->serial << 8 | slot;
+	window->by_slot[slot] = smp;
+	DL_APPEND(window->recent, smp);
+	window->recent_count++;
+	window->on_wire++;
+
+	mad.tid = htobe64(smp->tid);
+	mad.mkey = htobe64(smp->m_key);
+	if (smp->set)
+		memcpy(mad.data, smp->data, sizeof mad.data);
+	++*(smp->set ? &sm->counters.sets : &sm->counters.gets);
+	sm->io->send(sm->io, &(struct packet){ .address.lid = LID_PERMISSIVE,
+					       .bytes = &mad,
+					       .length = sizeof mad,
+					       .timeout_ms = timeout(sm) / MILLISECOND });
+}
+
+static void take_off_wire(struct smp_window *window, struct smp *smp)
+{
+	struct smp **list = smp->overdue ? &window->overdue : &window->recent;
+	DL_DELETE(*list, smp);
+	window->recent_count -= !smp->overdue;
+	window->on_wire--;
+	window->by_slot[smp->tid & 0xFF] = nullptr;
+	smp->overdue = false;
+	smp->tid = 0;
+}
+
+void smp_wake(struct sm *sm, struct node *node)
+{
+	if (!node->progress->queued)
+		vec_push(&sm->window.ready, node->id);
+	node->progress->queued = true;
+}
+
+static void wake_parked(struct sm *sm)
+{
+	each (id, sm->window.parked) {
+		struct node *node = node_by_id(sm, *id);
+		if (node) {
+			node->progress->parked = false;
+			smp_wake(sm, node);
+		}
+	}
+	sm->window.parked.count = 0;
+}
+
+static void detach(struct sm *sm, struct smp *smp)
+{
+	struct smp **smps = smp->node->progress->smps;
+	smps[smps[0] != smp] = nullptr;
+	sm->window.awaited -= !smp->background;
+}
+
+static void conclude(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
+{
+	struct node *node = smp->node;
+	struct smp **slot = &node->progress->smps[node->progress->smps[0] != smp];
+	detach(sm, smp);
+	smp->done(sm, smp, result, answer);
+	smp_wake(sm, node);
+	if (smp->scouting && (!survey_is_pending(node) || !survey_is_running(sm) || node->progress->silent))
+		wake_parked(sm);
+	if (smp->again) {
+		smp->again = false;
+		*slot = smp;
+		sm->window.awaited += !smp->background;
+	} else {
+		free(smp);
+	}
+}
+
+/* The first probe, or an SMP whose node was forgotten. */
+static void conclude_nodeless(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
+{
+	if (smp->done) {
+		sm->window.awaited--;
+		smp->done(sm, smp, result, answer);
+	}
+	free(smp);
+}
+
+void smp_read_back(struct smp *smp)
+{
+	smp->again = true;
+	smp->set = false;
+	smp->way = smp->attempts = smp->max_attempts = 0;
+}
+
+static bool is_out_of_attempts(const struct sm *sm, const struct smp *smp)
+{
+	if (smp->max_attempts)
+		return smp->attempts >= smp->max_attempts;
+	/* Where retries have been helping, silence is more likely loss than death. Quick failures cost no time. */
+	unsigned least = sm->now < sm->window.lossy_until ? 10 : 4;
+	return smp->attempts >= 24 || (smp->attempts >= least && sm->now - smp->first_sent >= 2 * timeout(sm));
+}
+
+static void time_out(struct sm *sm, struct smp *smp)
+{
+	if (!smp->overdue)
+		shrink_window(sm, smp);
+	take_off_wire(&sm->window, smp);
+	sm->counters.timeouts++;
+	if (!smp->node) {
+		conclude_nodeless(sm, smp, SMP_UNANSWERED, nullptr);
+		return;
+	}
+	/* The fault may be anywhere on the way. Ask those switches before blaming the node. */
+	if (smp->attempts == 2 && !smp->max_attempts)
+		for (struct port *via = smp->probe ? smp->port : smp->node->progress->via; via;
+		     via = via->node->progress->via)
+			if (!via->node->progress->silent)
+				watch_chore(sm, via->node, CHORE_CHECK);
+	smp_wake(sm, smp->node);
+}
+
+enum way { WAY_CLEAR, WAY_IN_DOUBT, WAY_CHANGED };
+
+static enum way judge_way(const struct sm *sm, const struct node *node)
+{
+	enum way way = WAY_CLEAR;
+	for (const struct port *via = node->progress->via; via; via = via->node->progress->via) {
+		const struct progress *before = via->node->progress;
+		if (before->silent)
+			continue;
+		if (before->unread)
+			return WAY_CHANGED;
+		bool asking = before->chores & CHORE_CHECK || (survey_is_running(sm) && survey_is_pending(via->node));
+		for (unsigned i = 0; i < SMPS_PER_NODE; i++)
+			asking |= before->smps[i] && before->smps[i]->scouting;
+		if (asking)
+			way = WAY_IN_DOUBT;
+	}
+	return way;
+}
+
+/* Sends an SMP that timed out again, or gives it up, or parks its node until the switches on the way have answered. */
+static void retry(struct sm *sm, struct smp *smp)
+{
+	struct progress *progress = smp->node->progress;
+	uint8_t path[UMAD_SMP_MAX_HOPS] = {};
+	enum way way = !progress->reachable		     ? WAY_CHANGED
+		       : smp->attempts && !smp->max_attempts ? judge_way(sm, smp->node)
+							     : WAY_CLEAR;
+	if (way == WAY_CHANGED) {
+		conclude(sm, smp, SMP_DEFERRED, nullptr);
+	} else if (way == WAY_IN_DOUBT) {
+		if (!progress->parked)
+			vec_push(&sm->window.parked, smp->node->id);
+		progress->parked = true;
+	} else if (is_out_of_attempts(sm, smp) && smp->way == digest_bytes(1, path, ways_trace(smp, path) + 1)) {
+		conclude(sm, smp, SMP_UNANSWERED, nullptr);
+	} else {
+		transmit(sm, smp);
+	}
+}
+
+static bool has_room(const struct smp_window *window)
+{
+	return window->recent_count < window->size && window->on_wire + SMPS_PER_NODE <= MAX_ON_WIRE;
+}
+
+static void visit(struct sm *sm, struct node *node)
+{
+	struct progress *progress = node->progress;
+	/* The ports of one adapter share its agent, and so its allowance. */
+	unsigned slots = node_is_switch(node) || node->port_count == 1 ? SMPS_PER_NODE : 1;
+	for (unsigned i = 0; i < slots; i++) {
+		if (!has_room(&sm->window)) {
+			smp_wake(sm, node);
+			return;
+		}
+		struct smp *held = progress->smps[i], request = { .node = node };
+		if (held && held->background && slots == 1 && round_involves(sm, node)) {
+			held->background = false; /* the step needs this slot, so it must wait for it */
+			sm->window.awaited++;
+		}
+		if (held && !held->tid) {
+			retry(sm, held);
+		} else if (!held && ((progress->reachable && watch_next(sm, node, &request)) ||
+				     round_next(sm, node, &request))) {
+			progress->smps[i] = memcpy(xcalloc(1, sizeof request), &request, sizeof request);
+			sm->window.awaited += !request.background;
+			transmit(sm, progress->smps[i]);
+		}
+	}
+}
+
+bool smp_pump(struct sm *sm)
+{
+	struct smp_window *window = &sm->window;
+	window->size = MIN(MAX(window->size, MIN_WINDOW), max_window(sm));
+	for (unsigned visits = 0; has_room(window); visits++) {
+		if (visits == VISITS_PER_PUMP)
+			return true;
+		if (sm->round.ways_stale) {
+			ways_refresh(sm);
+			wake_parked(sm);
+		}
+		if (window->ready_head > window->ready.count / 2) {
+			window->ready.count -= window->ready_head;
+			memmove(window->ready.at, window->ready.at + window->ready_head,
+				window->ready.count * sizeof(uint32_t));
+			window->ready_head = 0;
+		}
+		if (!window->ready.count && !round_wake_another(sm))
+			break;
+		struct node *node = node_by_id(sm, window->ready.at[window->ready_head++]);
+		if (node) {
+			node->progress->queued = false;
+			visit(sm, node);
+		}
+	}
+	return false;
+}
+
+bool smp_idle(const struct sm *sm)
+{
+	return !sm->window.awaited && sm->window.ready_head == sm->window.ready.count && !sm->round.ways_stale;
+}
+
+void smp_receive(struct sm *sm, const struct packet *packet)
+{
+	const struct umad_smp *mad = packet->bytes;
+	uint32_t tid = be64toh(mad->tid);
+	struct smp *smp = sm->window.by_slot[tid & 0xFF];
+	if (!smp || smp->tid != tid || smp->attribute != be16toh(mad->attr_id))
+		return;
+	if (packet->timed_out) {
+		time_out(sm, smp);
+		return;
+	}
+	take_off_wire(&sm->window, smp);
+	if (!smp->node) {
+		conclude_nodeless(sm, smp, be16toh(mad->status) & ~UMAD_SMP_DIRECTION ? SMP_REFUSED : SMP_ANSWERED,
+				  mad->data);
+		return;
+	}
+	sm->window.round_trip += (sm->now - smp->sent - sm->window.round_trip) / 8;
+	if (smp->attempts > 1)
+		sm->window.lossy_until = sm->now + 10 * SECOND;
+	grow_window(sm, smp);
+	smp->status = be16toh(mad->status) & ~UMAD_SMP_DIRECTION;
+	if (smp->status == UMAD_STATUS_BUSY && smp->attempts < 4)
+		smp_wake(sm, smp->node);
+	else
+		conclude(sm, smp, smp->status ? SMP_REFUSED : SMP_ANSWERED, mad->data);
+}
+
+usec smp_expire(struct sm *sm)
+{
+	struct smp_window *window = &sm->window;
+	/* One that is far later than most is no longer in any queue, so it need not keep others waiting. */
+	usec patience = MIN(MAX(MIN_PATIENCE, 4 * window->round_trip), timeout(sm));
+	while (window->recent && window->recent->sent + patience <= sm->now) {
+		struct smp *smp = window->recent;
+		shrink_window(sm, smp);
+		DL_DELETE(window->recent, smp);
+		DL_APPEND(window->overdue, smp);
+		window->recent_count--;
+		smp->overdue = true;
+	}
+	/* The kernel reports most time-outs itself, but not a send that failed. */
+	usec deadline = timeout(sm) * 3 / 2;
+	while (window->overdue && window->overdue->sent + deadline <= sm->now)
+		time_out(sm, window->overdue);
+	return MIN(window->recent ? window->recent->sent + patience : NEVER,
+		   window->overdue ? window->overdue->sent + deadline : NEVER);
+}
+
+void smp_probe_local(struct sm *sm, smp_handler *done)
+{
+	struct smp *smp = xcalloc(1, sizeof *smp);
+	*smp = (struct smp){ .attribute = UMAD_SM_ATTR_NODE_INFO, .done = done };
+	sm->window.awaited++;
+	transmit(sm, smp);
+}
+
+bool smp_pending(const struct node *node, uint16_t attribute, const struct port *port)
+{
+	for (unsigned i = 0; i < SMPS_PER_NODE; i++) {
+		const struct smp *smp = node->progress->smps[i];
+		if (smp && smp->attribute == attribute && (!port || smp->port == port))
+			return true;
+	}
+	return false;
+}
+
+void smp_forget_node(struct sm *sm, struct node *node)
+{
+	for (unsigned i = 0; i < SMPS_PER_NODE; i++) {
+		struct smp *smp = node->progress->smps[i];
+		if (!smp)
+			continue;
+		detach(sm, smp);
+		smp->node = nullptr;
+		smp->done = nullptr;
+		if (!smp->tid)
+			free(smp);
+	}
+}
+
+void smp_free_all(struct sm *sm)
+{
+	for (size_t slot = 0; slot < countof(sm->window.by_slot); slot++)
+		free(sm->window.by_slot[slot]);
+	vec_free(&sm->window.ready);
+	vec_free(&sm->window.parked);
+}

@@ -1,0 +1,129 @@
+/* What a standby does while it waits: watch the master, and learn its MLIDs so that a takeover moves none. */
+#include "sm/engine.h"
+
+#include <infiniband/umad_sa_mcm.h>
+
+constexpr usec POLL_INTERVAL = 500 * MILLISECOND;
+constexpr usec SUCCESSOR_WAIT = 1500 * MILLISECOND; /* for a better standby to notice that the master is gone */
+constexpr usec NUDGE_INTERVAL = 6 * SECOND; /* OpenSM ignores a trap that comes more often than every 5 s */
+
+static ib_mad_addr_t address_of(const struct node *master)
+{
+	return (ib_mad_addr_t){ .lid = htobe16(field_get(master->ports->info, IB_PORT_LID_F)) };
+}
+
+/* Trap 144 has the master look at our priority again. */
+static void nudge(struct sm *sm, const struct node *master)
+{
+	enum { INFORMATIONAL = 4, OTHER_CHANGES = 15, FLAGS_LOW = 21, PRIORITY_CHANGED = 8 };
+	const struct node *local = sm->fabric->local;
+	unsigned lid = field_get(local->ports->info, IB_PORT_LID_F);
+	struct umad_smp trap = {
+		UMAD_BASE_VERSION,
+		UMAD_CLASS_SUBN_LID_ROUTED,
+		1,
+		UMAD_METHOD_TRAP,
+		.tid = htobe64(++sm->election.tid),
+		.attr_id = htobe16(UMAD_ATTR_NOTICE),
+		.data = { [OTHER_CHANGES] = 1, [FLAGS_LOW] = PRIORITY_CHANGED },
+	};
+	field_set(trap.data, IB_NOTICE_IS_GENERIC_F, 1);
+	field_set(trap.data, IB_NOTICE_TYPE_F, INFORMATIONAL);
+	field_set(trap.data, IB_NOTICE_PRODUCER_F, local->type);
+	field_set(trap.data, IB_NOTICE_TRAP_NUMBER_F, UMAD_SM_LOCAL_CHANGES_TRAP);
+	field_set(trap.data, IB_NOTICE_ISSUER_LID_F, lid);
+	field_set(trap.data, IB_NOTICE_DATA_144_LID_F, lid);
+	field_set(trap.data, IB_NOTICE_DATA_144_CAPMASK_F, node_capabilities(local));
+	sm->io->send(sm->io, &(struct packet){ address_of(master), &trap, .length = sizeof trap });
+}
+
+static uint16_t default_key_index(const struct port *port)
+{
+	for (size_t i = 0; port->pkeys && i < port_pkey_room(port); i++)
+		if ((port->pkeys[i] & PKEY_BASE) == PKEY_DEFAULT)
+			return i;
+	return 0;
+}
+
+static void ask_for_groups(struct sm *sm, const struct node *master)
+{
+	struct umad_sa_packet request = {
+		.mad_hdr = { UMAD_BASE_VERSION, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_SA_METHOD_GET_TABLE,
+			     .tid = htobe64(sm->election.groups_tid = ++sm->election.tid),
+			     .attr_id = htobe16(UMAD_SA_ATTR_MCMEMBER_REC) },
+		.comp_mask = htobe64(UMAD_SA_MCM_COMP_MASK_PORT_GID),
+	};
+	/* A master that does not share our key would drop the request, and must not learn the key. */
+	if (master->manager.knows_key)
+		memcpy(request.sm_key, &(uint64_t){ htobe64(sm->ring.at->sa_key) }, sizeof request.sm_key);
+	struct packet packet = { address_of(master), &request, .length = sizeof request, .timeout_ms = 1000 };
+	packet.address.qpn = htobe32(1);
+	packet.address.qkey = htobe32(UMAD_QKEY);
+	packet.address.sl = field_get(sm->fabric->local->ports->info, IB_PORT_SMSL_F);
+	packet.address.pkey_index = default_key_index(sm->fabric->local->ports);
+	sm->io->send(sm->io, &packet);
+}
+
+void standby_receive(struct sm *sm, const struct packet *packet)
+{
+	constexpr size_t HEADER = offsetof(struct umad_sa_packet, data);
+	const struct umad_sa_packet *answer = packet->bytes;
+	const struct node *master = election_master(sm);
+	size_t stride = 8 * be16toh(answer->attr_offset);
+	if (!master || packet->timed_out || answer->mad_hdr.method != UMAD_SA_METHOD_GET_TABLE_RESP ||
+	    answer->mad_hdr.status || (uint32_t)be64toh(answer->mad_hdr.tid) != sm->election.groups_tid ||
+	    packet->address.lid != address_of(master).lid || stride < sizeof(struct umad_sa_mcmember_record) ||
+	    packet->length < HEADER)
+		return;
+	typeof(sm->ledger->groups) *groups = &sm->ledger->groups;
+	size_t known = groups->count;
+	groups->count = 0;
+	for (size_t at = HEADER; at + stride <= packet->length; at += stride) {
+		const struct umad_sa_mcmember_record *record = (const void *)((const char *)packet->bytes + at);
+		struct ledger_group group = { .mlid = be16toh(record->mlid) };
+		memcpy(&group.mgid, record->mgid, sizeof group.mgid);
+		if (group.mlid < MLID_FIRST || group.mlid > MLID_MAX)
+			continue;
+		sm->ledger->dirty |=
+			groups->count >= known || memcmp(&groups->at[groups->count], &group, sizeof group) != 0;
+		vec_push(groups, group);
+	}
+	sm->ledger->dirty |= groups->count != known;
+	/* A long table is fetched less often. */
+	sm->election.groups_due = sm->now + POLL_INTERVAL + (usec)groups->count * MILLISECOND;
+}
+
+usec standby_run(struct sm *sm)
+{
+	struct election *election = &sm->election;
+	if (sm->now < election->poll_due)
+		return election->poll_due;
+	election->poll_due = sm->now + POLL_INTERVAL;
+	struct node *master = election_master(sm);
+	if (!master)
+		return election->poll_due;
+	usec limit = sm->policy->sm.takeover_after.value;
+	bool idle = master->manager.answered && master->manager.state != SM_MASTER &&
+		    master->manager.state != SM_DISCOVERING;
+	if (sm->now - election->heard_master >= (idle ? SUCCESSOR_WAIT : limit)) {
+		election_start_over(sm, SM_DISCOVERING,
+				    sm->now - election->heard >= limit
+					    ? "the master has been silent for too long"
+					    : "the SM that this one followed is not the master");
+		election->impatient = true;
+		return sm->now;
+	}
+	watch_chore(sm, master, CHORE_POLL_SM);
+	if (master->manager.state != SM_MASTER || !address_of(master).lid ||
+	    sm->now - election->heard > 2 * POLL_INTERVAL)
+		return election->poll_due;
+	if (!election_outranks(sm, master) && sm->now >= election->nudge_due) {
+		election->nudge_due = sm->now + NUDGE_INTERVAL;
+		nudge(sm, master);
+	}
+	if (sm->now >= election->groups_due) {
+		election->groups_due = sm->now + 2 * SECOND;
+		ask_for_groups(sm, master);
+	}
+	return election->poll_due;
+}

@@ -1,0 +1,309 @@
+/* What goes on beside the rounds: polls behind the traps, retries with back-off, and the slow audit. */
+#include "sm/engine.h"
+
+constexpr usec LOCAL_INTERVAL = SECOND;
+constexpr usec LOCAL_INTERVAL_WHILE_DOWN = 250 * MILLISECOND;
+constexpr usec FIRST_RETRY = 125 * MILLISECOND;
+constexpr unsigned MAX_DOUBLINGS = 6; /* to 8 s */
+constexpr size_t POLL_BATCH = 64; /* switches */
+constexpr unsigned AUDIT_BATCH = 256; /* ports, in one round */
+constexpr usec AUDIT_REST = 30; /* times as long as the last audit took, at least */
+
+void watch_chore(struct sm *sm, struct node *node, uint8_t chore)
+{
+	node->progress->chores |= chore;
+	smp_wake(sm, node);
+}
+
+void watch_remind(struct sm *sm, struct node *node, usec when)
+{
+	if (!node->progress->reminded)
+		vec_push(&sm->watch.reminded, node->id);
+	node->progress->reminded = true;
+	sm->watch.reminder_due = MIN(sm->watch.reminder_due, when);
+}
+
+void watch_back_off(struct sm *sm, struct node *node, struct backoff *backoff)
+{
+	/* Rounded up, so that retries come together. */
+	backoff->due = roundup(sm->now + (FIRST_RETRY << MIN(backoff->failures, MAX_DOUBLINGS)), FIRST_RETRY / 2);
+	backoff->failures++;
+	if (!backoff->failures)
+		backoff->failures = MAX_DOUBLINGS;
+	watch_remind(sm, node, backoff->due);
+}
+
+void watch_drift(struct sm *sm, struct node *node, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments);
+	char *what = text_vformat(format, arguments);
+	va_end(arguments);
+	log_event(sm->log, "%s %s; putting that right", node_label(node).text, what);
+	free(what);
+	sm->counters.repairs++;
+}
+
+static void set_silent(struct sm *sm, struct node *node, bool silent)
+{
+	struct progress *progress = node->progress;
+	if (progress->silent != silent && progress->surveyed)
+		log_event(sm->log, "%s%s%s %s", node_label(node).text, progress->via ? " at " : "",
+			  progress->via ? port_label(progress->via).text : "",
+			  silent ? "has stopped answering" : "answers again");
+	if (!node_is_switch(node))
+		node->silent = silent;
+	else if (progress->silent != silent)
+		sm->round.routes_due = sm->round.trees_due = sm->round.ways_stale = sm->round.due = true;
+	progress->silent = silent;
+}
+
+void watch_node_is_silent(struct sm *sm, struct node *node)
+{
+	struct progress *progress = node->progress;
+	set_silent(sm, node, true);
+	if (node_is_switch(node) && progress->via) { /* it may be the cable, so try another next time */
+		progress->shunned_port = progress->via->peer->number;
+		sm->round.ways_stale = true;
+	}
+	if (!progress->backoff.due)
+		watch_back_off(sm, node, &progress->backoff);
+}
+
+static void try_again(struct sm *sm, struct node *node)
+{
+	node->progress->barred = 0;
+	survey_port(sm, node->ports);
+	round_touch(sm, node);
+}
+
+static bool shows_news(const struct sm *sm, const struct node *node, const uint8_t *answer)
+{
+	if (!node_is_switch(node))
+		return MIN(field_get(answer, IB_PORT_STATE_F), LINK_ACTIVE) != node->ports->state ||
+		       field_get(answer, IB_PORT_SMLID_F) != field_get(node->ports->info, IB_PORT_SMLID_F);
+	/* Only a master clears the mark, so to others it is news once. */
+	bool was_marked =
+		field_get(node->switch_info, IB_SW_STATE_CHANGE_F) && (!sm->may_write || sm->election.yielding);
+	return (field_get(answer, IB_SW_STATE_CHANGE_F) && !was_marked) ||
+	       switch_top(answer) != switch_top(node->switch_info);
+}
+
+static void checked(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
+{
+	struct node *node = smp->node;
+	if (result == SMP_DEFERRED && !node->progress->silent)
+		return;
+	if (result != SMP_ANSWERED) {
+		watch_node_is_silent(sm, node);
+		return;
+	}
+	if (node->progress->silent) {
+		set_silent(sm, node, false);
+		try_again(sm, node);
+	}
+	if (!shows_news(sm, node, answer))
+		return;
+	if (node_is_switch(node))
+		survey_node(sm, node, NEED_SWITCH_INFO);
+	else
+		survey_port(sm, node->ports);
+}
+
+static void probed(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *)
+{
+	struct port *port = smp->port;
+	if (!port->silent)
+		return;
+	if (result == SMP_ANSWERED) {
+		progress_of(port)->probe_due = true;
+		survey_port(sm, port);
+	} else {
+		cables_port_failed(sm, port, "its far end does not answer");
+	}
+}
+
+static bool take(struct node *node, uint8_t chore)
+{
+	bool due = node->progress->chores & chore;
+	node->progress->chores &= ~chore;
+	return due;
+}
+
+static bool next_probe(struct node *node, struct smp *smp)
+{
+	each_port (port, node) {
+		if (progress_of(port)->retry_due && node->progress->hops < MAX_HOPS) {
+			progress_of(port)->retry_due = false;
+			node->progress->chores |= CHORE_PROBE;
+			*smp = (struct smp){
+				node, port, UMAD_SM_ATTR_NODE_INFO, .probe = true, .max_attempts = 2, .done = probed
+			};
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool next_in_background(struct sm *sm, struct node *node, struct smp *smp)
+{
+	if (take(node, CHORE_CHECK)) {
+		*smp = (struct smp){ node, .attribute = UMAD_SM_ATTR_SWITCH_INFO,
+				     .max_attempts = node->progress->silent ? 2 : 0, .scouting = true,
+				     .done = checked };
+		if (!node_is_switch(node)) {
+			smp->attribute = UMAD_SM_ATTR_PORT_INFO;
+			smp->modifier = port_info_modifier(node->ports);
+		}
+	} else if (take(node, CHORE_POLL_SM)) {
+		sminfo_ask(smp);
+		smp->max_attempts = 2;
+	} else if (take(node, CHORE_ACKNOWLEDGE)) {
+		sminfo_command(sm, smp, SM_ACKNOWLEDGE);
+	} else if (!take(node, CHORE_PROBE) || !next_probe(node, smp)) {
+		return false;
+	}
+	return smp->background = true;
+}
+
+bool watch_next(struct sm *sm, struct node *node, struct smp *smp)
+{
+	struct progress *progress = node->progress;
+	if (!progress->chores)
+		return false;
+	if (take(node, CHORE_HAND_OVER)) {
+		sminfo_command(sm, smp, SM_HANDOVER);
+		return true;
+	}
+	/* One at a time, so that a round always has a slot. */
+	for (unsigned i = 0; i < SMPS_PER_NODE; i++)
+		if (progress->smps[i] && progress->smps[i]->background)
+			return false;
+	return next_in_background(sm, node, smp);
+}
+
+/* Whether a timer has run out. If so it is cleared; if it is still running, the node is reminded of it. */
+static bool has_run_out(struct sm *sm, struct node *node, usec *due)
+{
+	if (*due > sm->now)
+		watch_remind(sm, node, *due);
+	if (!*due || *due > sm->now)
+		return false;
+	*due = 0;
+	return true;
+}
+
+static void run_timers(struct sm *sm, struct node *node)
+{
+	struct progress *progress = node->progress;
+	if (has_run_out(sm, node, &progress->backoff.due)) {
+		if (progress->silent)
+			watch_chore(sm, node, CHORE_CHECK);
+		else
+			try_again(sm, node);
+	}
+	if (has_run_out(sm, node, &progress->ports_hint.due))
+		watch_chore(sm, node, CHORE_CHECK);
+	if (has_run_out(sm, node, &progress->self_hint.due)) {
+		survey_port(sm, node->ports);
+		survey_node(sm, node, NEED_DESCRIPTION);
+	}
+	each_port (port, node) {
+		struct port_progress *notes = progress_of(port);
+		if (has_run_out(sm, node, &notes->backoff.due) && port->silent) {
+			notes->retry_due = true;
+			watch_chore(sm, node, CHORE_PROBE);
+		}
+		if (has_run_out(sm, node, &notes->flapping_until))
+			sm->round.routes_due = sm->round.trees_due = sm->round.due = true;
+	}
+}
+
+static void run_reminders(struct sm *sm)
+{
+	typeof(sm->watch.reminded) reminded = sm->watch.reminded;
+	sm->watch.reminded = (typeof(reminded)){};
+	sm->watch.reminder_due = NEVER;
+	each (id, reminded) {
+		struct node *node = node_by_id(sm, *id);
+		if (node && node->progress->reminded) {
+			node->progress->reminded = false;
+			run_timers(sm, node);
+		}
+	}
+	vec_free(&reminded);
+}
+
+static void poll_own_port(struct sm *sm)
+{
+	struct node *local = sm->fabric->local;
+	sm->watch.local_due = sm->now + (sm->port_down ? LOCAL_INTERVAL_WHILE_DOWN : LOCAL_INTERVAL);
+	if (local && local->progress->surveyed)
+		watch_chore(sm, local, CHORE_CHECK);
+	else if (!sm->round.step)
+		sm->round.restart_due = true;
+}
+
+/* Traps get lost. Each switch is asked once in an interval, a batch at a time. */
+static void poll_switches(struct sm *sm)
+{
+	struct watch *watch = &sm->watch;
+	size_t count = sm->fabric->switches.count;
+	if (watch->poll_cursor >= count)
+		watch->poll_cursor = 0;
+	for (size_t end = MIN(count, watch->poll_cursor + POLL_BATCH); watch->poll_cursor < end; watch->poll_cursor++) {
+		struct node *node = sm->fabric->switches.at[watch->poll_cursor];
+		if (sm->sa_open && !node->progress->silent)
+			watch_chore(sm, node, CHORE_CHECK);
+	}
+	watch->poll_due = sm->now + (usec)(sm->policy->sm.poll_interval.value / MAX(1, howmany(count, POLL_BATCH)));
+}
+
+/* Has a few more nodes read back in full. Other rounds come in between, so an audit holds nothing up. */
+static void audit_some(struct sm *sm)
+{
+	struct watch *watch = &sm->watch;
+	if (!watch->auditing) {
+		watch->audit_cursor = 0;
+		watch->audit_began = sm->now;
+	}
+	for (unsigned ports = 0; ports < AUDIT_BATCH && watch->audit_cursor < sm->fabric->nodes.count;) {
+		struct node *node = node_by_id(sm, watch->audit_cursor++);
+		if (!node || node->progress->silent)
+			continue;
+		each_port (port, node)
+			progress_of(port)->verify_due =
+				port->peer && (!port_is_trunk(port) || node->id <= port->peer->node->id);
+		survey_all_of(sm, node);
+		ports += node_port_slots(node);
+	}
+	watch->auditing = watch->audit_cursor < sm->fabric->nodes.count;
+	if (!watch->auditing)
+		watch->audit_due = sm->now + MAX((usec)sm->policy->sm.audit_interval.value,
+						 AUDIT_REST * MIN(sm->now - watch->audit_began, 20 * SECOND));
+}
+
+static bool may_audit(const struct sm *sm)
+{
+	return sm->mapped && !sm->round.step && !sm->stopping;
+}
+
+void watch_run(struct sm *sm)
+{
+	struct watch *watch = &sm->watch;
+	if (sm->now >= watch->reminder_due)
+		run_reminders(sm);
+	if (sm->now >= watch->local_due)
+		poll_own_port(sm);
+	if (sm->now >= watch->poll_due)
+		poll_switches(sm);
+	if (may_audit(sm) && sm->now >= watch->audit_due)
+		audit_some(sm);
+}
+
+usec watch_due(const struct sm *sm)
+{
+	const struct watch *watch = &sm->watch;
+	return MIN(MIN(watch->reminder_due, watch->local_due),
+		   MIN(watch->poll_due, may_audit(sm) ? watch->audit_due : NEVER));
+}

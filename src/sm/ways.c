@@ -1,0 +1,68 @@
+/* The directed route to each node: a tree grown from the local port, around whatever is in doubt. */
+#include "sm/engine.h"
+
+void ways_extend(struct port *from, struct node *to)
+{
+	to->progress->via = from;
+	to->progress->hops = from->node->progress->hops + 1;
+	to->progress->reachable = true;
+}
+
+void ways_link_lost(struct sm *sm, struct port *port)
+{
+	struct progress *beyond = port->peer->node->progress;
+	if (beyond->via != port)
+		return;
+	beyond->via = nullptr;
+	beyond->reachable = false;
+	sm->round.ways_stale |= node_is_switch(port->peer->node);
+	sm->round.links_lost = true;
+}
+
+static bool is_trusted(const struct sm *sm, const struct port *port)
+{
+	return !port->node->progress->silent && !port->disabled && progress_of(port)->flapping_until <= sm->now &&
+	       port->peer->number != port->peer->node->progress->shunned_port;
+}
+
+void ways_refresh(struct sm *sm)
+{
+	sm->round.ways_stale = false;
+	struct node *local = sm->fabric->local;
+	each (node, sm->fabric->nodes) {
+		if (*node && *node != local) {
+			(*node)->progress->reachable = false;
+			(*node)->progress->via = nullptr;
+		}
+	}
+	vec(struct node *) found = {};
+	if (local)
+		vec_push(&found, local);
+	for (int careful = 1; careful >= 0 && found.count < sm->fabric->node_count; careful--) {
+		for (size_t i = 0; i < found.count; i++) {
+			struct node *node = found.at[i];
+			if ((node != local && !node_is_switch(node)) || node->progress->hops == MAX_HOPS)
+				continue;
+			each_port (port, node) {
+				if (!port->peer || port->peer->node->progress->reachable ||
+				    (careful && node_is_switch(port->peer->node) && !is_trusted(sm, port)))
+					continue;
+				struct node *next = port->peer->node;
+				ways_extend(port, next);
+				vec_push(&found, next);
+				if (survey_is_running(sm) && !next->progress->unread)
+					smp_wake(sm, next);
+			}
+		}
+	}
+	vec_free(&found);
+}
+
+unsigned ways_trace(const struct smp *smp, uint8_t path[UMAD_SMP_MAX_HOPS])
+{
+	unsigned hops = smp->node->progress->hops + smp->probe;
+	const struct port *via = smp->probe ? smp->port : smp->node->progress->via;
+	for (unsigned hop = hops; via && hop; via = via->node->progress->via)
+		path[hop--] = via->number;
+	return hops;
+}
