@@ -164,6 +164,13 @@ void diags_append(struct diags *diags, const struct diags *more)
 	diags->dropped_latest = true;
 }
 
+void diags_hide_lines(struct diags *diags, const char *sign)
+{
+	each (diag, diags->all)
+		if (diag->excerpt && strcasestr(diag->excerpt, sign))
+			diag->excerpt = nullptr;
+}
+
 static int by_place(const void *left, const void *right)
 {
 	const struct diag *a = left, *b = right;

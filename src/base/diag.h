@@ -55,6 +55,8 @@ struct diags {
 [[nodiscard]] char *diag_line(const struct diag *diag);
 /* Copies all of `more` to the end of `diags`. */
 void diags_append(struct diags *diags, const struct diags *more);
+/* Drops each excerpt that holds `sign`, in any letter case: its line may hold a secret. */
+void diags_hide_lines(struct diags *diags, const char *sign);
 /* Orders the diagnostics from index `first` on by file, line and column. */
 void diags_sort(struct diags *diags, size_t first);
 /*

@@ -131,18 +131,23 @@ static uint16_t pkey_in(struct gid mgid)
 	return (mgid.bytes[4] << 8 | mgid.bytes[5]) & PKEY_BASE;
 }
 
-/* Linux writes the P_Key into an IPoIB MGID with the membership bit set. */
-static void settle_ipoib_pkey(struct loader *loader, struct place at, struct gid *mgid,
-			      const struct partition *partition)
+/* Holds the P_Key in an IPoIB MGID against the partition that is named, or finds the partition by it. */
+static bool settle_ipoib_pkey(struct loader *loader, struct place at, struct gid *mgid,
+			      const struct partition **partition)
 {
-	uint16_t pkey = partition->pkey.value;
-	if (pkey && pkey_in(*mgid) && pkey_in(*mgid) != pkey) {
-		diag_error(loader->diags, at, "mgid-pkey", "%s holds P_Key 0x%04x, but partition \"%s\" has 0x%04x",
-			   gid_label(*mgid).text, pkey_in(*mgid), partition->name.text, pkey);
-		diag_fix(loader->diags, "write 0 in the MGID's third field, and the partition's P_Key is filled in");
+	uint16_t held = pkey_in(*mgid);
+	*partition = *partition ?: policy_partition(loader->policy, held ?: PKEY_DEFAULT);
+	if (!*partition || (held && held != (*partition)->pkey.value)) {
+		diag_error(loader->diags, at, "mgid-pkey", "%s holds P_Key 0x%04x, which %s", gid_label(*mgid).text,
+			   held,
+			   *partition ? label_format("is not that of \"%s\"", (*partition)->name.text).text
+				      : "no partition has");
+		diag_fix(loader->diags, "write 0 in the MGID's third field, and name the partition");
+		return false;
 	}
-	mgid->bytes[4] = (pkey | PKEY_FULL) >> 8;
-	mgid->bytes[5] = pkey;
+	uint16_t pkey = htobe16((*partition)->pkey.value | PKEY_FULL); /* as Linux writes it */
+	memcpy(&mgid->bytes[4], &pkey, sizeof pkey);
+	return true;
 }
 
 static void check_ipoib_values(struct loader *loader, const struct group_values *values,
@@ -161,26 +166,16 @@ static void check_ipoib_values(struct loader *loader, const struct group_values 
 
 static void check_group(struct loader *loader, struct multicast_group *group)
 {
-	bool ipoib = mgid_is_ipoib(group->mgid);
-	uint16_t pkey = ipoib && pkey_in(group->mgid) ? pkey_in(group->mgid) : PKEY_DEFAULT;
-	group->partition = group->partition ?: policy_partition(loader->policy, pkey);
-	if (!group->partition) {
-		diag_error(loader->diags, group->at, "mgid-pkey", "%s holds P_Key 0x%04x, which no partition has",
-			   gid_label(group->mgid).text, pkey);
-		diag_fix(loader->diags, "write 0 in the MGID's third field, and name the partition");
-		return;
-	}
 	if (group->values.mtu.given)
 		check_group_mtu(loader, &group->values.mtu);
-	if (!ipoib)
+	if (!mgid_is_ipoib(group->mgid)) {
+		group->partition = group->partition ?: policy_partition(loader->policy, PKEY_DEFAULT);
 		return;
-	settle_ipoib_pkey(loader, group->at, &group->mgid, group->partition);
+	}
+	if (!settle_ipoib_pkey(loader, group->at, &group->mgid, &group->partition))
+		return;
 	check_ipoib_values(loader, &group->values, group->partition, diag_error);
-	if (gid_guid(group->mgid) == UINT32_MAX && group->mgid.bytes[1] == 0x12 && group->mgid.bytes[2] == 0x40) {
-		diag_error(loader->diags, group->at, "ipoib-mismatch",
-			   "this is the broadcast group of partition \"%s\"", group->partition->name.text);
-		diag_fix(loader->diags, "remove it, and give the partition ipoib: true");
-	} else if (!group->partition->ipoib.value) {
+	if (!group->partition->ipoib.value) {
 		diag_warning(loader->diags, group->at, "ipoib-off",
 			     "this is an IPoIB group, but partition \"%s\" has no IPoIB", group->partition->name.text);
 		diag_fix(loader->diags, "give the partition ipoib: true");
@@ -217,16 +212,9 @@ static void check_multicast_rule(struct loader *loader, struct multicast_rule *r
 	if (rule->mgid_bits < 32 || !mgid_is_ipoib(rule->mgid))
 		return;
 	check_ipoib_values(loader, &rule->values, rule->partition, diag_warning);
-	if (rule->mgid_bits < 48)
-		return;
-	const struct partition *partition = rule->partition ?: policy_partition(loader->policy, pkey_in(rule->mgid));
-	if (partition) {
-		settle_ipoib_pkey(loader, rule->at, &rule->mgid, partition);
-	} else {
-		diag_error(loader->diags, rule->at, "mgid-pkey",
-			   "no IPoIB group has P_Key 0x%04x, so the rule never matches", pkey_in(rule->mgid));
-		diag_fix(loader->diags, "name the partition under match, and its P_Key is filled in");
-	}
+	if (rule->mgid_bits < 48 || !pkey_in(rule->mgid))
+		return; /* a P_Key of 0 stands for any */
+	settle_ipoib_pkey(loader, rule->at, &rule->mgid, &rule->partition);
 }
 
 /* Classes with one SL travel in one lane, so only one of them can say how it is served. */

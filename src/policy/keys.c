@@ -54,7 +54,7 @@ const struct key selector_root = { "a selector", KEY_SECTION, .keys = selector_k
 	{ "qkey", KEY_HEX, (base) + IN(group_values, qkey), \
 	  "Q_Key of the group's datagrams.", defaults ? "0x0b1b" : nullptr, .max = UINT32_MAX }, \
 	{ "packet_life", KEY_TIME_CODE, (base) + IN(group_values, packet_life), \
-	  "Packet lifetime that members are told.", defaults ? "1s" : nullptr, .max = 40 }, \
+	  "Packet lifetime that members are told.", defaults ? "1s" : nullptr, .max = 31 }, \
 	{ "sl", KEY_NUMBER, (base) + IN(group_values, sl), \
 	  "Service level of the group's packets.", defaults ? "0" : nullptr, .max = 15 }, \
 	{ "tclass", KEY_NUMBER, (base) + IN(group_values, tclass), \
@@ -68,9 +68,9 @@ const struct key selector_root = { "a selector", KEY_SECTION, .keys = selector_k
 	{ "create", KEY_MASK, IN(required_components, create), \
 	  "What a request must carry to create a group. The policy fills in the rest.", \
 	  defaults ? "[mgid, port_gid, join_state, pkey, qkey, sl, flow_label, tclass]" : nullptr, \
-	  .choices = components, .max = 0x3FFFF }, \
+	  .choices = components, .max = COMPONENTS_ALL }, \
 	{ "join", KEY_MASK, IN(required_components, join), "What a request must carry to join a group that exists.", \
-	  defaults ? "[mgid, port_gid, join_state]" : nullptr, .choices = components, .max = 0x3FFFF })
+	  defaults ? "[mgid, port_gid, join_state]" : nullptr, .choices = components, .max = COMPONENTS_ALL })
 
 static const struct key partition_keys[] = {
 	{ "pkey", KEY_PKEY, IN(partition, pkey),
@@ -215,7 +215,7 @@ static const struct key class_keys[] = {
 	  "A high class is served first, but never so that a low one starves.", "low", .choices = priorities },
 	{ "mtu", KEY_CHOICE, IN(qos_class, mtu), "Largest MTU of its paths, in bytes.", .choices = mtus },
 	{ "rate", KEY_RATE, IN(qos_class, rate), "Highest rate of its paths." },
-	{ "packet_life", KEY_TIME_CODE, IN(qos_class, packet_life), "Packet lifetime of its paths.", .max = 40 },
+	{ "packet_life", KEY_TIME_CODE, IN(qos_class, packet_life), "Packet lifetime of its paths.", .max = 31 },
 	{}
 };
 

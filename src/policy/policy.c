@@ -39,11 +39,12 @@ static bool within_limits(const struct source *sources, size_t count, struct dia
 /* A key that was written into the policy by mistake must not reach a log by way of its line. */
 static void hide_secrets(struct diags *diags)
 {
-	static const char *const signs[] = { "m_key:", "sa_key:", "secret:", "_file: 0x" };
+	static const char *const signs[] = { "m_key:", "sa_key:", "secret:" };
+	for (size_t i = 0; i < countof(signs); i++)
+		diags_hide_lines(diags, signs[i]);
 	each (diag, diags->all)
-		for (size_t i = 0; i < countof(signs) && diag->excerpt; i++)
-			if (strcasestr(diag->excerpt, signs[i]) || strcmp(diag->code, "bad-secret") == 0)
-				diag->excerpt = nullptr;
+		if (strcmp(diag->code, "bad-secret") == 0)
+			diags_hide_lines(diags, "_file");
 }
 
 struct policy *policy_parse(const struct source *sources, size_t count, struct diags *diags)

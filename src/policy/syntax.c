@@ -78,6 +78,8 @@ bool duration_parse(const char *text, double *microseconds)
 
 struct label duration_label(double microseconds)
 {
+	if (!microseconds)
+		return label_format("0s");
 	const struct choice *unit = time_units;
 	while (unit->value > 1 && microseconds < unit->value)
 		unit++;
@@ -135,7 +137,7 @@ const struct choice components[] = {
 bool components_parse(const char *text, uint64_t *mask)
 {
 	if (number_parse(text, mask))
-		return *mask < 1ULL << (countof(components) - 1);
+		return *mask <= COMPONENTS_ALL;
 	char *copy = text_format("%s", text);
 	const struct choice *component = components;
 	*mask = 0;

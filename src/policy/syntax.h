@@ -33,6 +33,7 @@ struct label choices_label(const struct choice *choices, uint64_t mask);
 
 /* The components of an MCMemberRecord. A mask is a number, or names with commas between. */
 extern const struct choice components[];
+constexpr uint64_t COMPONENTS_ALL = 0x3FFFF;
 [[nodiscard]] bool components_parse(const char *text, uint64_t *mask);
 
 /* Whether it has the signature of IPoIB, for IPv4 or IPv6; the P_Key then follows. */
