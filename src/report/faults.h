@@ -28,8 +28,7 @@ struct fault {
 	enum fault_kind kind;
 	const struct node *node;
 	const struct port *port; /* null unless it is a link's fault; a cable is named once, by a switch's end */
-	enum link_width width; /* what a degraded link could be */
-	enum link_speed speed;
+	unsigned width, speed; /* the link_width and link_speed that a degraded link could have */
 };
 
 struct faults {

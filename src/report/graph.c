@@ -28,7 +28,7 @@ struct picture {
 	int *level; /* by node id: hops from the nearest leaf; -1 for what is no switch */
 	uint32_t *pod; /* by node id: a switch of the same pod */
 	size_t *box_of; /* by node id */
-	vec(struct box) boxes;
+	list(struct box) boxes; /* with room for one to each node */
 	json_t *lines; /* by a key that names the two boxes */
 	size_t leaves, level_trunks, trunks; /* cables between switches of one level, and between any */
 };
@@ -98,8 +98,8 @@ static void join_pods(struct picture *picture, int top)
 
 static size_t add_box(struct picture *picture, int level)
 {
-	vec_push(&picture->boxes, (struct box){ .level = level });
-	return picture->boxes.count - 1;
+	picture->boxes.at[picture->boxes.count].level = level;
+	return picture->boxes.count++;
 }
 
 static void put_in_box(struct picture *picture, const struct node *node, size_t box)
@@ -230,7 +230,7 @@ static void mark_faults(struct picture *picture)
 		const struct port *port = fault->port;
 		json_t *line = port && port->peer ? line_of(picture, port) : nullptr;
 		struct label what = label_format("%s", description->word);
-		if (fault->kind == FAULT_DEGRADED_LINK)
+		if (port && fault->kind == FAULT_DEGRADED_LINK)
 			what = label_format("only %s", link_label(port->width, port->speed).text);
 		mark(line ?: picture->boxes.at[picture->box_of[fault->node->id]].json, fault->node, port, what.text,
 		     description->intended ? "intended" : "fault");
@@ -280,6 +280,7 @@ static enum exit_status build_graph(struct site *site, const json_t *request, js
 				   .level = arena_alloc(&arena, ids, sizeof *picture.level),
 				   .pod = arena_alloc(&arena, ids, sizeof *picture.pod),
 				   .box_of = arena_alloc(&arena, ids, sizeof *picture.box_of),
+				   .boxes.at = arena_alloc(&arena, ids, sizeof *picture.boxes.at),
 				   .lines = json_object() };
 	find_levels(&picture);
 	picture.detail = choose_detail(&picture, text_at(request, "detail"));
@@ -291,7 +292,6 @@ static enum exit_status build_graph(struct site *site, const json_t *request, js
 		free(box->nodes.at);
 		free(box->hosts.at);
 	}
-	vec_free(&picture.boxes);
 	json_decref(picture.lines);
 	free(picture.nodes.at);
 	arena_free(&arena);

@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 constexpr struct place NOWHERE = {};
-constexpr time_t PATIENCE_SECONDS = 600; /* a reload waits for the fabric, which may be large and lossy */
+constexpr time_t SECONDS_FOR_A_REPORT = 30;
+constexpr time_t SECONDS_FOR_A_CHANGE = 600; /* it waits for the fabric, which may be large and lossy */
 
 static int connect_to(const char *path, struct diags *diags)
 {
@@ -61,7 +62,7 @@ static int connect_to_only(struct diags *diags)
 /* A failure to send shows as a missing answer; but a daemon that refuses early has still said why. */
 static json_t *exchange(int fd, const char *verb, const json_t *request)
 {
-	struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
+	struct timeval patience = { .tv_sec = report_find(verb) ? SECONDS_FOR_A_REPORT : SECONDS_FOR_A_CHANGE };
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
 	char *body = request ? json_dumps(request, JSON_COMPACT) : nullptr;
@@ -92,7 +93,8 @@ enum exit_status client_ask(struct call *call, const char *verb, json_t *request
 		json_object_update(result, json_object_get(answer, "result"));
 		json_object_set(result, "diagnostics", json_object_get(answer, "diagnostics"));
 	} else if (fd >= 0) {
-		diag_error(&call->diags, NOWHERE, "no-answer", "policysmd gave no answer");
+		diag_error(&call->diags, NOWHERE, "no-answer",
+			   "policysmd stopped, or took too long, before it answered");
 		diag_fix(&call->diags, "see its log; `policysm status` shows which policy is in force");
 	}
 	json_decref(answer);
