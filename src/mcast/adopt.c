@@ -5,6 +5,7 @@
 #include "mcast/state.h"
 
 constexpr usec GRACE = 5 * 60 * SECOND;
+constexpr size_t EXPIRY_SLICE = 2000;
 
 /* A port that is not up, or has no LID, cannot have joined anything: its bit is a leftover. */
 static bool may_be_member(const struct node *node)
@@ -23,21 +24,27 @@ static void heir_add(struct mcast *mcast, struct tree *tree, const struct node *
 	tree->heir_count++;
 }
 
-static void adopt_block(struct mcast *mcast, const struct hub *hub, struct mft_block *block, unsigned first,
-			unsigned position)
+static void adopt_hub(struct mcast *mcast, struct hub *hub)
 {
-	uint64_t members = 0;
-	for (unsigned bit = 0, port = position * MFT_PORTS; bit < MFT_PORTS && port <= hub->node->port_count;
-	     bit++, port++)
-		members |= (uint64_t)may_be_member(hub->edges[port].end) << bit;
-	for (unsigned i = 0; i < MFT_BLOCK && first + i < mcast->adopted; i++) {
-		if (!block->held[i])
-			continue;
-		block->planned[i] = block->held[i];
-		bit_set(mcast->unsound, first + i);
-		uint64_t heirs = block->held[i] & members;
-		each_bit (bit, &heirs, MFT_PORTS)
-			heir_add(mcast, &mcast->trees[first + i], hub->edges[position * MFT_PORTS + bit].end);
+	const struct node *node = hub->node;
+	unsigned positions = node_mft_positions(node);
+	uint16_t members[sizeof(struct port_set) / sizeof(uint16_t)] = {};
+	for (unsigned port = 0; node->mft.count && port < hub->ports; port++)
+		members[port / MFT_PORTS] |= may_be_member(hub->edges[port].end) << port % MFT_PORTS;
+	for (size_t at = 0; at < node->mft.count; at++) {
+		struct mft_block *block = node->mft.at[at];
+		for (size_t i = 0, first = at / positions * MFT_BLOCK; block && i < MFT_BLOCK; i++) {
+			if (!block->held[i] || first + i >= mcast->adopted)
+				continue;
+			struct tree *tree = &mcast->trees[first + i];
+			if (!tree->hubs.count || tree->hubs.at[tree->hubs.count - 1] != hub)
+				vec_push(&tree->hubs, hub);
+			block->planned[i] = block->held[i];
+			bit_set(mcast->unsound, tree->index);
+			uint64_t heirs = block->held[i] & members[at % positions];
+			each_bit (bit, &heirs, MFT_PORTS)
+				heir_add(mcast, tree, hub->edges[at % positions * MFT_PORTS + bit].end);
+		}
 	}
 }
 
@@ -49,13 +56,8 @@ void mcast_adopt(struct mcast *mcast, usec now)
 	each (node, mcast->fabric->switches)
 		mcast->adopted = MAX(mcast->adopted, (*node)->mft.count / node_mft_positions(*node) * MFT_BLOCK);
 	mcast->adopted = MIN(mcast->adopted, mcast->capacity);
-	each (hub, mcast->hubs) {
-		const struct node *node = (*hub)->node;
-		unsigned positions = node_mft_positions(node);
-		for (size_t at = 0; at < node->mft.count; at++)
-			if (node->mft.at[at])
-				adopt_block(mcast, *hub, node->mft.at[at], at / positions * MFT_BLOCK, at % positions);
-	}
+	each (node, mcast->fabric->switches)
+		adopt_hub(mcast, host_of(mcast, *node)->hub);
 }
 
 void heir_forget(struct mcast *mcast, struct tree *tree, const struct node *node)
@@ -201,14 +203,21 @@ usec mcast_run(struct mcast *mcast, usec now)
 {
 	if (!mcast->grace_ends || now < mcast->grace_ends)
 		return mcast->grace_ends ? mcast->grace_ends : NEVER;
-	mcast->grace_ends = 0;
-	each (node, mcast->fabric->nodes) {
+	for (size_t dropped = 0; mcast->expired < mcast->fabric->nodes.count; mcast->expired++) {
+		if (dropped > EXPIRY_SLICE)
+			return now;
+		const struct node *node = mcast->fabric->nodes.at[mcast->expired];
+		const uint64_t *inherited = node ? host_of(mcast, node)->inherited : nullptr;
 		/* A port that cannot be told to rejoin never will, and keeps what it has. */
-		const uint64_t *inherited = *node ? host_of(mcast, *node)->inherited : nullptr;
-		if (inherited && node_capabilities(*node) & CAP_REREGISTER)
-			each_bit (index, inherited, mcast->adopted)
-				heir_drop(mcast, &mcast->trees[index], *node);
+		if (!inherited || !(node_capabilities(node) & CAP_REREGISTER))
+			continue;
+		dropped++;
+		each_bit (index, inherited, mcast->adopted) {
+			heir_drop(mcast, &mcast->trees[index], node);
+			dropped++;
+		}
 	}
+	mcast->grace_ends = 0;
 	each_bit (index, mcast->remembered, MLID_COUNT)
 		mlid_settle(mcast, &mcast->trees[index]);
 	return NEVER;

@@ -41,6 +41,7 @@ void mcast_free(struct mcast *mcast)
 		mlid_forget(mcast, tree);
 		vec_free(&tree->groups);
 		vec_free(&tree->heirs);
+		vec_free(&tree->hubs);
 	}
 	each (host, mcast->hosts)
 		host_free(host);
@@ -48,7 +49,8 @@ void mcast_free(struct mcast *mcast)
 		vec_free(&mcast->steps[cost]);
 	vec_free(&mcast->slots);
 	vec_free(&mcast->free_slots);
-	vec_free(&mcast->hubs);
+	vec_free(&mcast->frozen);
+	vec_free(&mcast->mending);
 	free(mcast->hosts.at);
 	free(mcast->configured.at);
 	free(mcast);

@@ -232,9 +232,9 @@ void mcast_install(struct mcast *mcast, const struct policy *policy)
 {
 	bool is_first = !mcast->policy, is_new = policy != mcast->policy;
 	mcast->policy = policy;
-	/* The plan may have drained links. */
-	mcast->survey_due = true;
 	survey(mcast, nullptr);
+	/* The plan may have drained links, which the next mending will see. */
+	mcast->survey_due = true;
 
 	if (is_new) {
 		struct configured_groups previous = mcast->configured;

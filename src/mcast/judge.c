@@ -369,7 +369,7 @@ static bool is_within_memberships(struct hearing *hearing)
 		return true;
 	cite(hearing, limit->at);
 	return refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES,
-		      "it has %zu memberships already; raise sa_limits.memberships", count);
+		      "it has %zu memberships already; raise sa.limits.memberships", count);
 }
 
 static bool finds_an_mlid(struct hearing *hearing)
@@ -387,14 +387,14 @@ static bool finds_an_mlid(struct hearing *hearing)
 	if (!hearing->tree)
 		return refuse(
 			hearing, UMAD_SA_STATUS_NO_RESOURCES,
-			"all %u MLIDs that the switches hold are in use; sa_limits.mlids caps what each port may take",
+			"all %u MLIDs that the switches hold are in use; sa.limits.mlids caps what each port may take",
 			mcast->capacity);
 	const struct setting *limit = &mcast->policy->sa_limits.mlids;
 	uint32_t paid = host_of(mcast, hearing->request->requester)->mlids_paid;
 	if (group->entry || paid < limit->value || !mlid_is_new(mcast, hearing->tree, group->mgid))
 		return true;
 	cite(hearing, limit->at);
-	return refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES, "its groups take %u MLIDs already; raise sa_limits.mlids",
+	return refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES, "its groups take %u MLIDs already; raise sa.limits.mlids",
 		      paid);
 }
 

@@ -52,8 +52,9 @@ struct tree {
 	uint32_t heir_count;
 	vec(uint32_t) heirs; /* ids of the ports that it reached when it was adopted, some of them heirs no more */
 	vec(struct live_group *) groups;
+	vec(struct hub *) hubs; /* those whose planned mask is not empty */
 	struct memory *memories;
-	struct node *payer; /* whose sa_limits.mlids it counts against, or null */
+	struct node *payer; /* whose sa.limits.mlids it counts against, or null */
 	struct gid share_key;
 	UT_hash_handle hh;
 };
@@ -75,11 +76,11 @@ struct edge {
 /* A switch, as last surveyed. */
 struct hub {
 	struct node *node;
-	unsigned capacity;
+	unsigned capacity, ports; /* MLIDs; edges */
 	bool frozen; /* it takes no writes, so it goes on forwarding by what it holds */
 
-	/* Scratch for searching and mending. */
-	uint64_t visited;
+	/* Scratch for searching and mending. A mark holds while it equals mcast->mark. */
+	uint64_t visited, goal, beside_goal, enlisted;
 	struct hub *piece, *merged_into;
 	uint8_t way_back;
 	struct port_set kept;
@@ -125,16 +126,18 @@ struct mcast {
 	uint32_t next_invented; /* numbers the MGIDs that the SA makes up */
 
 	list(struct host) hosts; /* by node id */
-	vec(struct hub *) hubs;
+	vec(struct hub *) frozen;
 	bool survey_due;
 	unsigned capacity; /* the smallest MulticastFDBCap */
 
 	struct memory *memories;
 	unsigned adopted; /* no tree from this one on has an heir */
+	size_t expired; /* how many nodes, by id, have been seen to since the grace ended */
 	usec grace_ends; /* NEVER before adopting, and 0 afterwards */
 
 	vec(struct step) steps[EDGE_COSTS];
-	uint64_t searches;
+	vec(struct hub *) mending;
+	uint64_t mark;
 	size_t effort; /* ports and members looked at, which slices the mending */
 
 	struct tree *shared_trees;
@@ -164,6 +167,8 @@ void survey_forget(struct mcast *mcast, struct node *node);
 
 /* trees.c */
 
+/* Notes that the tree has no bit on this switch any more. */
+void tree_lose_hub(struct tree *tree, const struct hub *hub);
 /* Puts a port on the tree or takes it off, as its memberships and inheritance now have it. */
 void tree_update(struct mcast *mcast, struct tree *tree, const struct node *node);
 

@@ -78,6 +78,9 @@ static bool survey_hub(struct mcast *mcast, struct hub *hub)
 		hub->frozen = is_frozen(hub->node);
 		suspect_trees(mcast, hub, nullptr);
 	}
+	if (hub->frozen)
+		vec_push(&mcast->frozen, hub);
+	mcast->effort += hub->ports;
 	struct port_set changed = {};
 	bool trunks_changed = false;
 	each_port (port, hub->node) {
@@ -94,11 +97,10 @@ static bool survey_hub(struct mcast *mcast, struct hub *hub)
 }
 
 /* A switch with no multicast table is left out of the trees, and does not hold the others to its size. */
-static void list_hubs(struct mcast *mcast)
+static void make_hubs(struct mcast *mcast)
 {
 	const struct node *smallest = nullptr;
 	unsigned capacity = MLID_COUNT;
-	mcast->hubs.count = 0;
 	each (node, mcast->fabric->switches) {
 		struct hub **hub = &mcast->hosts.at[(*node)->id].hub;
 		unsigned room = field_get((*node)->switch_info, IB_SW_MCAST_FDB_CAP_F);
@@ -109,7 +111,7 @@ static void list_hubs(struct mcast *mcast)
 				mcast->unsound[word] |= mcast->used[word];
 		(*hub)->node = *node;
 		(*hub)->capacity = room;
-		vec_push(&mcast->hubs, *hub);
+		(*hub)->ports = node_port_slots(*node);
 		if (room && room < capacity) {
 			capacity = room;
 			smallest = *node;
@@ -140,10 +142,11 @@ void survey(struct mcast *mcast, const struct node *newcomer)
 	if (!mcast->survey_due && !(newcomer && has_moved(mcast, newcomer)))
 		return;
 	mcast->survey_due = false;
-	list_hubs(mcast);
+	mcast->frozen.count = 0;
+	make_hubs(mcast);
 	bool trunks_changed = false;
-	each (hub, mcast->hubs)
-		trunks_changed |= survey_hub(mcast, *hub);
+	each (node, mcast->fabric->switches)
+		trunks_changed |= survey_hub(mcast, host_of(mcast, *node)->hub);
 	each_bit (index, mcast->used, trunks_changed ? MLID_COUNT : 0)
 		if (mcast->trees[index].detours)
 			bit_set(mcast->unsound, index);
@@ -158,15 +161,17 @@ void survey_forget(struct mcast *mcast, struct node *node)
 	if (!hub)
 		return;
 	suspect_trees(mcast, hub, nullptr);
-	for (unsigned port = 0; port < node_port_slots(node); port++) {
+	for (unsigned port = 0; port < hub->ports; port++) {
 		struct edge edge = hub->edges[port];
 		if (edge.peer)
 			edge.peer->edges[edge.peer_port] = (struct edge){};
 		set_edge(mcast, hub, port, (struct edge){});
 	}
-	for (size_t i = 0; i < mcast->hubs.count; i++)
-		if (mcast->hubs.at[i] == hub)
-			mcast->hubs.at[i] = mcast->hubs.at[--mcast->hubs.count];
+	each_bit (index, mcast->unsound, MLID_COUNT)
+		tree_lose_hub(&mcast->trees[index], hub);
+	for (size_t i = 0; i < mcast->frozen.count; i++)
+		if (mcast->frozen.at[i] == hub)
+			mcast->frozen.at[i] = mcast->frozen.at[--mcast->frozen.count];
 	free(hub);
 	host->hub = nullptr;
 	mcast->survey_due = true;

@@ -5,6 +5,8 @@
 #include "mcast/state.h"
 
 constexpr size_t MENDING_SLICE = 100'000;
+constexpr size_t SWITCH_EFFORT = 20; /* against one port or member */
+constexpr size_t SMALL_TREE = 64; /* switches */
 
 enum side { PLANNED, HELD };
 
@@ -37,16 +39,31 @@ static bool is_on(const struct hub *hub, const struct tree *tree)
 	return count_ports(ports_of(hub, tree, PLANNED));
 }
 
-static void plan_port(struct mcast *mcast, struct hub *hub, const struct tree *tree, unsigned port, bool on)
+void tree_lose_hub(struct tree *tree, const struct hub *hub)
 {
-	if (has_port(hub, tree, PLANNED, port) == on)
+	for (size_t i = tree->hubs.count; i-- > 0;) {
+		if (tree->hubs.at[i] == hub) {
+			tree->hubs.at[i] = tree->hubs.at[--tree->hubs.count];
+			return;
+		}
+	}
+}
+
+static void plan_port(struct mcast *mcast, struct hub *hub, struct tree *tree, unsigned port, bool on)
+{
+	struct port_set before = ports_of(hub, tree, PLANNED);
+	if (bit_test(before.words, port) == on)
 		return;
+	if (on && !count_ports(before))
+		vec_push(&tree->hubs, hub);
+	if (!on && count_ports(before) == 1)
+		tree_lose_hub(tree, hub);
 	struct mft_block *block = node_mft_make(hub->node, tree->index / MFT_BLOCK, port / MFT_PORTS);
 	block->planned[tree->index % MFT_BLOCK] ^= 1 << port % MFT_PORTS;
 	fabric_touch(mcast->fabric, hub->node);
 }
 
-static void plan_cable(struct mcast *mcast, struct hub *hub, const struct tree *tree, unsigned port, bool on)
+static void plan_cable(struct mcast *mcast, struct hub *hub, struct tree *tree, unsigned port, bool on)
 {
 	plan_port(mcast, hub, tree, port, on);
 	plan_port(mcast, hub->edges[port].peer, tree, hub->edges[port].peer_port, on);
@@ -75,7 +92,7 @@ static void prune(struct mcast *mcast, struct tree *tree, struct hub *hub)
 		struct port_set ports = ports_of(hub, tree, PLANNED);
 		if (count_ports(ports) != 1)
 			return;
-		unsigned port = bit_next(ports.words, 0, node_port_slots(hub->node));
+		unsigned port = bit_next(ports.words, 0, hub->ports);
 		const struct edge *edge = &hub->edges[port];
 		if (!edge->peer || is_pinned(hub, tree, port) || is_pinned(edge->peer, tree, edge->peer_port))
 			return;
@@ -99,42 +116,60 @@ struct search {
 	enum edge_cost worst;
 };
 
-static bool is_own(const struct search *search, const struct hub *hub)
+/* The tree's other pieces are the goal. Marking their neighbours too spares a search its last and widest step. */
+static void mark_goals(struct mcast *mcast, const struct search *search)
 {
-	return hub == search->source || (search->in_pieces && is_on(hub, search->tree) &&
-					 representative(hub->piece) == representative(search->source->piece));
+	const struct tree *tree = search->tree;
+	mcast->mark++;
+	mcast->effort += tree->hubs.count;
+	each (slot, tree->hubs) {
+		struct hub *hub = *slot;
+		if (search->in_pieces && representative(hub->piece) == representative(search->source->piece))
+			continue;
+		hub->goal = mcast->mark;
+		for (unsigned port = 0; tree->hubs.count <= SMALL_TREE && port < hub->ports; port++)
+			if (hub->edges[port].peer && cost_for(&hub->edges[port], tree) == EDGE_GOOD)
+				hub->edges[port].peer->beside_goal = mcast->mark;
+	}
 }
 
-/* Returns whether the search ends here. */
-static bool arrive(struct mcast *mcast, const struct search *search, struct step step)
+static struct hub *look_around(struct mcast *mcast, const struct search *search, const struct hub *hub, bool for_goal);
+
+/* Returns the goal, if the search ends here or one step on. */
+static struct hub *arrive(struct mcast *mcast, const struct search *search, struct step step)
 {
-	if (step.hub->visited == mcast->searches)
-		return false;
-	step.hub->visited = mcast->searches;
-	step.hub->way_back = step.way_back;
+	struct hub *hub = step.hub;
+	if (hub->visited == mcast->mark)
+		return nullptr;
+	hub->visited = mcast->mark;
+	hub->way_back = step.way_back;
 	vec_push(&mcast->steps[EDGE_GOOD], step);
-	return is_on(step.hub, search->tree) && !is_own(search, step.hub);
+	if (hub->goal == mcast->mark)
+		return hub;
+	return hub->beside_goal == mcast->mark ? look_around(mcast, search, hub, true) : nullptr;
 }
 
 /* Each tree tries a switch's ports in an order of its own, which spreads the trees over equal ways. */
-static struct hub *look_around(struct mcast *mcast, const struct search *search, const struct hub *hub)
+static struct hub *look_around(struct mcast *mcast, const struct search *search, const struct hub *hub, bool for_goal)
 {
 	static const unsigned primes[] = { 257, 263, 269, 271, 277, 281, 283, 293 };
 	uint64_t hash = (hub->node->guid * 0x9E37'79B9'7F4A'7C15 + search->tree->index) * 0xD6E8'FEB8'6659'FD93 >> 32;
-	unsigned count = node_port_slots(hub->node), stride = primes[hash >> 29] % count, port = hash % count;
-	mcast->effort += count / 4;
-	for (unsigned i = 0; i < count; i++, port += port + stride < count ? stride : stride - count) {
+	unsigned count = hub->ports, stride = primes[hash >> 29] % count, port = hash % count;
+	mcast->effort += count / 2;
+	struct hub *found = nullptr;
+	for (unsigned i = 0; i < count && !found; i++, port += port + stride < count ? stride : stride - count) {
 		const struct edge *edge = &hub->edges[port];
-		if (!has_room(edge->peer, search->tree) || edge->peer->visited == mcast->searches)
+		if (!has_room(edge->peer, search->tree) || edge->peer->visited == mcast->mark ||
+		    (for_goal && edge->peer->goal != mcast->mark))
 			continue;
 		struct step step = { edge->peer, edge->peer_port };
 		enum edge_cost cost = cost_for(edge, search->tree);
 		if (cost != EDGE_GOOD && !has_port(hub, search->tree, PLANNED, port))
 			vec_push(&mcast->steps[cost], step);
-		else if (arrive(mcast, search, step))
-			return step.hub;
+		else
+			found = arrive(mcast, search, step);
 	}
-	return nullptr;
+	return found;
 }
 
 /* Breadth first. Cables that trees avoid are put off until all else has been tried, the doubtful ones longest. */
@@ -143,24 +178,18 @@ static struct hub *find_nearest(struct mcast *mcast, const struct search *search
 	size_t done[EDGE_COSTS] = {};
 	for (enum edge_cost cost = 0; cost < EDGE_COSTS; cost++)
 		mcast->steps[cost].count = 0;
-	mcast->searches++;
-	arrive(mcast, search, (struct step){ .hub = search->source });
-	for (enum edge_cost cost = 0; cost < EDGE_COSTS;) {
-		if (done[cost] == mcast->steps[cost].count) {
-			cost++;
-			continue;
+	mark_goals(mcast, search);
+	struct hub *found = arrive(mcast, search, (struct step){ .hub = search->source });
+	for (enum edge_cost cost = 0; cost < EDGE_COSTS && !found;) {
+		bool has_steps = done[cost] < mcast->steps[cost].count;
+		while (!found && done[cost] < mcast->steps[cost].count) {
+			struct step step = mcast->steps[cost].at[done[cost]++];
+			found = cost == EDGE_GOOD ? look_around(mcast, search, step.hub, false)
+						  : arrive(mcast, search, step);
 		}
-		for (; done[cost] < mcast->steps[cost].count; done[cost]++) {
-			struct step step = mcast->steps[cost].at[done[cost]];
-			struct hub *found = cost == EDGE_GOOD		  ? look_around(mcast, search, step.hub)
-					    : arrive(mcast, search, step) ? step.hub
-									  : nullptr;
-			if (found)
-				return found;
-		}
-		cost = EDGE_GOOD;
+		cost = has_steps ? EDGE_GOOD : cost + 1;
 	}
-	return nullptr;
+	return found;
 }
 
 /* Lays a branch, from where the search ends back to the source's piece. Returns whether there was a way. */
@@ -169,7 +198,7 @@ static bool connect_to_nearest(struct mcast *mcast, struct search *search)
 	struct hub *found = find_nearest(mcast, search), *hub = found;
 	for (bool home = !found; !home;) {
 		const struct edge *edge = &hub->edges[hub->way_back];
-		home = is_own(search, edge->peer);
+		home = edge->peer == search->source || is_on(edge->peer, search->tree);
 		search->worst = MAX(search->worst, cost_for(edge, search->tree));
 		plan_cable(mcast, hub, search->tree, hub->way_back, true);
 		hub = edge->peer;
@@ -182,11 +211,23 @@ static bool connect_to_nearest(struct mcast *mcast, struct search *search)
 	return found;
 }
 
+/* Makes a switch part of the mending under way, as a piece of its own. */
+static struct hub *enlist(struct mcast *mcast, struct hub *hub)
+{
+	if (hub->enlisted != mcast->mark) {
+		hub->enlisted = mcast->mark;
+		hub->merged_into = hub;
+		hub->kept = (struct port_set){};
+		vec_push(&mcast->mending, hub);
+	}
+	return hub;
+}
+
 /* Keeps a cable unless it would close a cycle. */
-static void keep_cable(struct hub *hub, unsigned port)
+static void keep_cable(struct mcast *mcast, struct hub *hub, unsigned port)
 {
 	const struct edge *edge = &hub->edges[port];
-	struct hub *ours = representative(hub), *theirs = representative(edge->peer);
+	struct hub *ours = representative(enlist(mcast, hub)), *theirs = representative(enlist(mcast, edge->peer));
 	if (ours == theirs)
 		return;
 	ours->merged_into = theirs;
@@ -200,27 +241,27 @@ static void keep_tap(struct tree *tree, struct hub *hub, unsigned port)
 	bit_set(hub->kept.words, port);
 }
 
-static void keep_pinned(struct tree *tree, struct hub *hub)
+static void keep_pinned(struct mcast *mcast, struct tree *tree, struct hub *hub)
 {
 	struct port_set held = ports_of(hub, tree, HELD);
-	each_bit (port, held.words, node_port_slots(hub->node)) {
+	each_bit (port, held.words, hub->ports) {
 		if (has_room(hub->edges[port].peer, tree)) {
-			keep_cable(hub, port);
+			keep_cable(mcast, hub, port);
 			tree->detours = true;
 		}
 	}
 }
 
-static void keep_sound(const struct mcast *mcast, struct tree *tree, struct hub *hub)
+static void keep_sound(struct mcast *mcast, struct tree *tree, struct hub *hub)
 {
 	struct port_set planned = ports_of(hub, tree, PLANNED);
-	each_bit (port, planned.words, node_port_slots(hub->node)) {
+	each_bit (port, planned.words, hub->ports) {
 		const struct edge *edge = &hub->edges[port];
 		if (edge->end && tree->heir_count && is_heir(mcast, tree, edge->end))
 			keep_tap(tree, hub, port);
 		else if (has_room(edge->peer, tree) && cost_for(edge, tree) == EDGE_GOOD &&
 			 has_port(edge->peer, tree, PLANNED, edge->peer_port))
-			keep_cable(hub, port);
+			keep_cable(mcast, hub, port);
 	}
 }
 
@@ -229,27 +270,25 @@ static void choose_forest(struct mcast *mcast, struct tree *tree)
 {
 	tree->taps = 0;
 	tree->detours = false;
-	each (hub, mcast->hubs) {
-		(*hub)->merged_into = *hub;
-		(*hub)->kept = (struct port_set){};
-	}
-	each (hub, mcast->hubs)
-		if ((*hub)->frozen && has_room(*hub, tree))
-			keep_pinned(tree, *hub);
-	each (hub, mcast->hubs)
+	mcast->mark++;
+	mcast->mending.count = 0;
+	each (hub, mcast->frozen)
 		if (has_room(*hub, tree))
+			keep_pinned(mcast, tree, *hub);
+	each (hub, tree->hubs)
+		if (has_room(enlist(mcast, *hub), tree))
 			keep_sound(mcast, tree, *hub);
 	each (group, tree->groups) {
 		mcast->effort += (*group)->public.members.count;
 		each (member, (*group)->public.members) {
 			const struct host *host = host_of(mcast, member->node);
 			if (has_room(host->seat, tree))
-				keep_tap(tree, host->seat, host->seat_port);
+				keep_tap(tree, enlist(mcast, host->seat), host->seat_port);
 		}
 	}
 }
 
-static void plan_forest(struct mcast *mcast, const struct tree *tree, struct hub *hub)
+static void plan_forest(struct mcast *mcast, struct tree *tree, struct hub *hub)
 {
 	struct port_set differs = ports_of(hub, tree, PLANNED);
 	if (!tree->taps)
@@ -264,16 +303,16 @@ static void plan_forest(struct mcast *mcast, const struct tree *tree, struct hub
 static void mend(struct mcast *mcast, struct tree *tree)
 {
 	bit_clear(mcast->unsound, tree->index);
-	mcast->effort += 2 * mcast->hubs.count + 1;
 	choose_forest(mcast, tree);
-	each (hub, mcast->hubs)
+	mcast->effort += SWITCH_EFFORT * (mcast->mending.count + mcast->frozen.count) + tree->taps;
+	each (hub, mcast->mending)
 		plan_forest(mcast, tree, *hub);
-	each (hub, mcast->hubs)
-		if (count_ports((*hub)->kept))
+	each (hub, mcast->mending)
+		if (count_ports((*hub)->kept) == 1)
 			prune(mcast, tree, *hub);
 
 	struct hub *root = nullptr;
-	each (hub, mcast->hubs) {
+	each (hub, mcast->mending) {
 		if (!count_ports((*hub)->kept) || !is_on(*hub, tree))
 			continue;
 		root = root ? root : *hub;
@@ -286,8 +325,8 @@ static void mend(struct mcast *mcast, struct tree *tree)
 
 bool mcast_mend(struct mcast *mcast)
 {
-	survey(mcast, nullptr);
 	mcast->effort = 0;
+	survey(mcast, nullptr);
 	each_bit (index, mcast->unsound, MLID_COUNT) {
 		if (mcast->effort > MENDING_SLICE)
 			return true;
