@@ -1,0 +1,21 @@
+#include "support/policies.h"
+
+#include "base/text.h"
+
+struct policy *policy_of(const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments);
+	char *text = text_vformat(format, arguments);
+	va_end(arguments);
+	struct diags diags = {};
+	struct policy *policy =
+		policy_parse(&(struct source){ .name = "test.yaml", .text = text, .length = strlen(text) }, 1, &diags);
+	if (!policy) {
+		diags_print(diags_to_json(&diags), stderr, false);
+		abort();
+	}
+	diags_free(&diags);
+	free(text);
+	return policy;
+}
