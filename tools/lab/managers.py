@@ -134,7 +134,7 @@ class PolicySM(Manager):
 
     @property
     def socket(self) -> Path:
-        return self.dir / "control"
+        return self.dir / "control.sock"
 
     def configure(self, tenants: Tenants, *, ipoib: bool = True) -> None:
         members = "full: [sm], limited: [all]" if tenants else "full: [all]"

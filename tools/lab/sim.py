@@ -27,6 +27,7 @@ from .mads import SMP_NAMES
 PATIENCE = 30.0  # seconds to wait for what should take a moment, even on a busy machine
 SEARCH_PATH = os.environ.get("PATH", os.defpath) + ":/usr/sbin"  # where Debian keeps infiniband-diags
 NODE_LINE = re.compile(r'^(Ca|Hca|Switch|Rt)\s+(\d+)\s+"([^"]*)"(?:\s*#\s*"([^"]*)")?', re.MULTILINE)
+GREETING = re.compile(r"ibwarn: \[\d+\] sim_connect: .*\n")  # the preload's, in every program's output
 PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 
@@ -90,7 +91,7 @@ class Program:
         return self.process.poll() is None
 
     def output(self) -> str:
-        return (self.home / "output").read_text(errors="replace")
+        return GREETING.sub("", (self.home / "output").read_text(errors="replace"))
 
     def smps(self) -> Counter[str]:
         """SMP requests sent so far, such as {"Set LFT": 12}."""
@@ -249,7 +250,7 @@ class Sim:
     def run(self, *argv: object, host: str = "", seconds: float = PATIENCE) -> tuple[int, str]:
         """Return a program's exit status and output."""
         program = self.start(*argv, host=host)
-        return program.wait(seconds), re.sub(r"(?m)^ibwarn: .* sim_connect: .*\n", "", program.output())
+        return program.wait(seconds), program.output()
 
     def tool(self, *argv: object, host: str = "", seconds: float = PATIENCE) -> str:
         """Return the output of a program that must succeed."""
