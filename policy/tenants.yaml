@@ -1,5 +1,5 @@
 # Tenants who have root on their hosts. Make the secret once, and copy it to each SM host:
-#   (umask 077; openssl rand -hex 32 > /etc/policysm/secret)
+#   (umask 077; head -c 32 /dev/urandom | base64 > /etc/policysm/secret)
 version: 1
 
 sm:

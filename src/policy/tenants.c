@@ -339,7 +339,7 @@ void check_tenants(struct loader *loader)
 			"tenant \"%s\" needs sm.secret_file: without M_Key, root on any host can rewrite its switch port",
 			first->name.text);
 		diag_fix(loader->diags, "add sm: {secret_file: /etc/policysm/secret}, and make the file with "
-					"(umask 077; openssl rand -hex 32 > /etc/policysm/secret)");
+					"(umask 077; head -c 32 /dev/urandom | base64 > /etc/policysm/secret)");
 	}
 	struct analysis analysis = { .loader = loader };
 	analysis.groups = arena_alloc(&loader->scratch, policy->port_groups.count, sizeof *analysis.groups);

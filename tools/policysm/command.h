@@ -39,7 +39,7 @@ struct command {
 	enum exit_status (*run)(struct call *call);
 };
 
-extern const struct command check_command, plan_command;
+extern const struct command check_command, plan_command, import_command;
 extern const struct command graph_command, reload_command, status_command, metrics_command, accept_names_command;
 extern const struct command explain_path_command, explain_join_command, explain_port_command;
 extern const struct command show_ports_command, show_partitions_command, show_groups_command, show_managers_command,

@@ -12,6 +12,7 @@ static const struct command *const commands[] = {
 	&explain_path_command,
 	&explain_join_command,
 	&explain_port_command,
+	&import_command,
 	&graph_command,
 	&reload_command,
 	&status_command,

@@ -1,0 +1,128 @@
+/* OpenSM's files as lines and tokens, and what is said about them. */
+#include "policysm/import/importer.h"
+
+#include <ctype.h>
+#include <errno.h>
+
+static struct token trimmed(struct token token)
+{
+	char *start = trim(token.text);
+	token.at.column += start - token.text;
+	token.text = start;
+	return token;
+}
+
+lines read_lines(struct import *import, const struct source *source)
+{
+	lines kept = {};
+	if (!source)
+		return kept;
+	if (memchr(source->text, '\0', source->length)) {
+		refuse(import, (struct place){ .source = source }, "save it as UTF-8 or ASCII",
+		       "this is UTF-16, or not text");
+		return kept;
+	}
+	char *text = memcpy(arena_alloc(&import->arena, source->length + 1, 1), source->text, source->length);
+	text += starts_with(text, "\xEF\xBB\xBF") ? 3 : 0;
+	text += prompt_length(text);
+	vec(struct line) all = {};
+	for (uint32_t number = 1; *text; number++) {
+		char *end = text + strcspn(text, "\r\n"), *next = end + (*end != '\0') + starts_with(end, "\r\n");
+		*end = '\0';
+		char *comment = text, *body = strsep(&comment, "#");
+		struct line line = { trimmed((struct token){ body, { source, number, 1 } }),
+				     comment ? trim(comment) : "" };
+		if (*line.body.text)
+			vec_push(&all, line);
+		text = next;
+	}
+	kept = (lines){ arena_copy(&import->arena, all.at, all.count, sizeof *all.at), all.count };
+	vec_free(&all);
+	return kept;
+}
+
+struct token next_token(struct token *rest, const char *separators)
+{
+	static char nothing[1];
+	if (!rest->text)
+		return (struct token){ nothing, rest->at };
+	struct token token = trimmed(*rest);
+	char *after = token.text;
+	strsep(&after, separators);
+	*rest = (struct token){ after, token.at };
+	rest->at.column += after ? after - token.text : 0;
+	return trimmed(token);
+}
+
+bool c_number(const char *text, uint64_t *value)
+{
+	char *end;
+	errno = 0;
+	*value = strtoull(text, &end, 0);
+	return isdigit((unsigned char)*text) && !*end && !errno;
+}
+
+bool read_number(struct import *import, struct token token, const char *what, uint64_t least, uint64_t most,
+		 uint64_t *value)
+{
+	uint64_t number;
+	if (!c_number(token.text, &number) || number < least || number > most) {
+		refuse(import, token.at, "write it as OpenSM takes it: a wire code, in decimal or after 0x",
+		       "%s must be a number from %" PRIu64 " to %" PRIu64, what, least, most);
+		return false;
+	}
+	*value = number;
+	return true;
+}
+
+bool token_is(struct import *import, struct token token, const char *word, bool abbreviated)
+{
+	size_t length = strlen(token.text) + !abbreviated;
+	if (!*token.text || strncasecmp(token.text, word, length) != 0)
+		return false;
+	if (strncmp(token.text, word, length) != 0) {
+		diag_warning(import->diags, token.at, "letter-case",
+			     "\"%s\" is taken for \"%s\", though OpenSM minds letter case and would not", token.text,
+			     word);
+		diag_fix(import->diags, "check that the policy says what the fabric should do");
+	}
+	return true;
+}
+
+void refuse(struct import *import, struct place at, const char *fix, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments);
+	char *message = text_vformat(format, arguments);
+	va_end(arguments);
+	diag_error(import->diags, at, "opensm-syntax", "%s", message);
+	diag_fix(import->diags, "%s", fix);
+	free(message);
+}
+
+static json_t *clean_string(const char *text)
+{
+	struct label clean;
+	text_clean(clean.text, text, sizeof clean.text - 1);
+	return json_string(clean.text);
+}
+
+void judge(struct import *import, struct place at, const char *key, enum verdict verdict, const char *format, ...)
+{
+	static const char *const words[] = { "translated", "default", "not needed", "unsupported", "unsupported" };
+	va_list arguments;
+	va_start(arguments);
+	char *detail = text_vformat(format, arguments);
+	va_end(arguments);
+	json_array_append_new(import->verdicts,
+			      json_pack("{so si so ss so sb}", "file", clean_string(at.source ? at.source->name : ""),
+					"line", at.line, "key", clean_string(key), "verdict", words[verdict], "detail",
+					clean_string(detail), "loss", verdict == LOST));
+	if (verdict == LOST && !import->accept_losses) {
+		diag_error(import->diags, at, "loss", "%s: %s", key, detail);
+		diag_fix(import->diags, "if the site can do without it, give --accept-losses");
+	} else if (verdict >= UNSUPPORTED) {
+		diag_warning(import->diags, at, verdict == LOST ? "loss" : "unsupported", "%s: %s", key, detail);
+	}
+	free(detail);
+}
