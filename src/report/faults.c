@@ -92,7 +92,7 @@ static void note(struct faults *faults, bool found, enum fault_kind kind, const 
 		vec_push(faults, (struct fault){ .kind = kind, .node = node, .port = port });
 }
 
-static bool is_foreign(const struct site *site, const struct node *node)
+bool node_runs_foreign_sm(const struct site *site, const struct node *node)
 {
 	return site->live && node != site->fabric->local && node_runs_sm(site, node) &&
 	       !policy_peer(site->policy, node->guid) &&
@@ -115,7 +115,7 @@ struct faults faults_find(const struct site *site)
 		const struct node *node = *slot;
 		if (!node)
 			continue;
-		note(&faults, is_foreign(site, node), FAULT_FOREIGN_SM, node, nullptr);
+		note(&faults, node_runs_foreign_sm(site, node), FAULT_FOREIGN_SM, node, nullptr);
 		note(&faults, node->silent, FAULT_SILENT_NODE, node, nullptr);
 		note(&faults, node->refusing, FAULT_REFUSING_SWITCH, node, nullptr);
 		note(&faults, at_rest && !node->serving && !node->silent && !node->refusing, FAULT_UNCONFIGURED, node,

@@ -36,6 +36,7 @@ struct faults {
 	size_t count, room;
 };
 
+bool node_runs_foreign_sm(const struct site *site, const struct node *node);
 [[nodiscard]] struct faults faults_find(const struct site *site);
 /* One sentence that names the place, to be freed. */
 [[nodiscard]] char *fault_message(const struct fault *fault);

@@ -237,7 +237,8 @@ static void mark_faults(struct picture *picture)
 	}
 	free(faults.at);
 	each (node, picture->nodes)
-		if (picture->site->live && node_runs_sm(picture->site, *node))
+		if (picture->site->live && node_runs_sm(picture->site, *node) &&
+		    !node_runs_foreign_sm(picture->site, *node))
 			mark(picture->boxes.at[picture->box_of[(*node)->id]].json, *node, nullptr, "SM", "note");
 }
 

@@ -1,21 +1,11 @@
 #include "report/report.h"
 
 static const struct report *const reports[] = {
-	&status_report,
-	&metrics_report,
-	&graph_report,
-	&held_report,
-	&ports_report,
-	&partitions_report,
-	&groups_report,
-	&managers_report,
-	&names_report,
-	&topology_report,
+	&status_report,	 &metrics_report,      &graph_report,	     &held_report,
+	&ports_report,	 &partitions_report,   &groups_report,	     &managers_report,
+	&names_report,	 &topology_report,
 
-	&preview_report,
-	&explain_path_report,
-	&explain_join_report,
-	&explain_port_report,
+	&preview_report, &explain_path_report, &explain_join_report, &explain_port_report,
 
 	nullptr,
 };
@@ -31,7 +21,10 @@ const struct report *report_find(const char *name)
 enum exit_status report_run(const struct report *report, struct site *site, const json_t *request, json_t *result,
 			    struct diags *diags)
 {
-	if (!site->plan && !report->without_plan) {
+	if (site->live && site->live->port_down && !report->without_plan) {
+		diag_error(diags, (struct place){}, "port-down",
+			   "the SM's own port is down, so it does not know the fabric");
+	} else if (!site->plan && !report->without_plan) {
 		diag_error(diags, (struct place){}, "not-ready", "the daemon has not read the fabric yet");
 		diag_fix(diags, "see `policysm status`, and try again");
 	} else if (!site->mcast && !report->without_plan && !report->on_standby) {

@@ -21,7 +21,8 @@ struct report {
 	/* Fills the object `result`. One that it leaves empty is not rendered, so `diags` must say why. */
 	enum exit_status (*build)(struct site *site, const json_t *request, json_t *result, struct diags *diags);
 	bool needs_routes; /* offline, they are computed only for these */
-	/* Live, a report is refused while the daemon has no plan, or is not master, unless it says otherwise. */
+	/* Live, a report is refused while the daemon has no fabric and plan, or is not master, unless it says
+	 * otherwise. */
 	bool without_plan, on_standby;
 };
 

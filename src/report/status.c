@@ -75,7 +75,8 @@ static void diagnose(const struct site *site, json_t *problems, json_t *notes)
 	}
 	free(faults.at);
 
-	json_t *findings = json_pack("{so}", "all", site->plan ? diags_to_json(&site->plan->findings) : json_array());
+	bool planned = site->plan && !site->live->port_down;
+	json_t *findings = json_pack("{so}", "all", planned ? diags_to_json(&site->plan->findings) : json_array());
 	each_json (finding, findings, "all")
 		if (strcmp(text_at(finding, "code"), "name-held") != 0) /* listed above, past any limit on findings */
 			json_array_append(problems, finding);

@@ -159,11 +159,22 @@ def test_status_says_where_it_hurts(simulate):
     assert '"slow HCA-1" runs at 1xEDR, though both ends support 4xEDR' in text
     assert f"{sm.policy}:5:" in text
     assert re.search(r"refused-joins\n.*node00005", text)
-    assert {"leaf003 port 2:", "silent", "foreign SM"} & set(drawn_text(sm.command("graph").stdout))
+    assert {"leaf003 port 2: silent", "leaf000 port 5: only 1xEDR", "foreign SM"} <= set(drawn_text(sm.command("graph").stdout))
 
     assert stray.json("status")["master"]["guid"] == guid(0)
     assert stray.reload().returncode == 3
     assert "not the master" in stray.command("show", "groups").stderr
+
+
+def test_with_its_port_down_it_says_that_and_guesses_nothing(sim):
+    sim.unlink(shapes.host_name(0))
+    sm = PolicySM(sim, policy=POLICY).start(until="port is down")
+    assert set(problems(sm)) == {"port-down"}
+    run = sm.command("show", "topology")
+    assert (run.returncode, run.stdout) == (2, "")
+    sim.relink(shapes.host_name(0))
+    sm.wait_for("SUBNET UP")
+    assert problems(sm) == {}
 
 
 def test_a_new_name_is_held_until_accepted(simulate):

@@ -1,7 +1,7 @@
 /* `reload` and `accept-names`: ask the daemon for a change, and wait until it is on the fabric. */
 #include "policysm/client.h"
 
-constexpr size_t SHOWN = 10;
+constexpr size_t SHOWN = 5;
 
 static void add_more(struct table *table, const json_t *outcome, const char *key)
 {
@@ -31,9 +31,10 @@ static void print_outcome(const json_t *outcome)
 			table_row(&table, "%s\t\"%s\" (%s) %s", port_index ? "" : "failed", text_at(port, "name"),
 				  text_at(port, "guid"), text_at(port, "reason"));
 	add_more(&table, outcome, "failed");
-	size_t findings = count_at(outcome, "findings");
-	if (findings)
-		table_row(&table, "warnings\t%zu, which `policysm status` lists", findings);
+	each_json (finding, outcome, "findings")
+		if (finding_index < SHOWN)
+			table_row(&table, "%s\t%s", finding_index ? "" : "warning", text_at(finding, "message"));
+	add_more(&table, outcome, "findings");
 	table_print(&table);
 }
 
