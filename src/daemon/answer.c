@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio_ext.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,29 +12,27 @@ constexpr unsigned CHILD_LIFE_SECONDS = 300;
 
 static _Atomic size_t children;
 
-static char *compose(enum exit_status status, json_t *result, const struct diags *diags)
+/* Leaves the descriptor open. The client reads while this writes. */
+static void send_answer(int fd, enum exit_status status, json_t *result, const struct diags *diags, const json_t *text)
 {
-	json_t *answer =
-		json_pack("{si so* so}", "status", status, "result", result, "diagnostics", diags_to_json(diags));
-	char *text = json_dumps(answer, JSON_COMPACT);
+	int copy = dup(fd);
+	FILE *out = copy < 0 ? nullptr : fdopen(copy, "w");
+	if (!out)
+		return;
+	__fsetlocking(out, FSETLOCKING_BYCALLER);
+	json_t *answer = json_pack("{si sO* so sI}", "status", status, "result", result, "diagnostics",
+				   diags_to_json(diags), "text_length", (json_int_t)json_string_length(text));
+	if (json_dumpf(answer, out, JSON_COMPACT) == 0 && text)
+		fputs(json_string_value(text), out);
 	json_decref(answer);
-	return text ?: text_format("{}");
-}
-
-static void send_all(int fd, const char *text)
-{
-	ssize_t sent = 0;
-	for (size_t left = strlen(text); left && (sent = send(fd, text, left, MSG_NOSIGNAL)) > 0; left -= sent)
-		text += sent;
+	fclose(out);
 }
 
 void answer_briefly(int fd, enum exit_status status, const char *code, const char *message)
 {
 	struct diags diags = {};
 	diag_error(&diags, (struct place){}, code, "%s", message);
-	char *text = compose(status, nullptr, &diags);
-	send_all(fd, text);
-	free(text);
+	send_answer(fd, status, nullptr, &diags, nullptr);
 	diags_free(&diags);
 }
 
@@ -65,12 +64,13 @@ static void close_all_but(const int *fds, size_t count)
 	json_t *result = json_object();
 	struct diags diags = {};
 	enum exit_status status = build(subject, result, &diags);
-	const char *text = compose(status, json_incref(result), &diags); /* freeing it would only take time */
+	const json_t *text = json_incref(json_object_get(result, "text"));
+	json_object_del(result, "text");
 	for (size_t i = 0; i < count; i++) {
 		struct timeval patience = { .tv_sec = SEND_PATIENCE_SECONDS };
 		setsockopt(fds[i], SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
 		fcntl(fds[i], F_SETFL, 0);
-		send_all(fds[i], text);
+		send_answer(fds[i], status, result, &diags, text);
 	}
 	_exit(EXIT_SUCCESS);
 }

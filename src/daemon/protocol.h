@@ -3,7 +3,8 @@
  *
  * One question per connection to a UNIX stream socket. The client sends a verb, a newline and a JSON object, and
  * shuts down its sending side. The verb is "reload", "accept-names" or the name of a report. The daemon answers
- * {status, result, diagnostics} and closes.
+ * {status, result, diagnostics, text_length} and closes. A result's member "text" may be megabytes long, and so
+ * follows that object as it is.
  */
 #pragma once
 #include <stddef.h>

@@ -245,7 +245,7 @@ static enum exit_status build_topology(struct site *site, const json_t *, json_t
 	FILE *out = text_stream(&text, &length);
 	topology_write(site->fabric, out);
 	fclose(out);
-	json_object_set_new(result, "topology", json_stringn(text, length));
+	json_object_set_new(result, "text", json_stringn_nocheck(text, length));
 	free(text);
 	return EXIT_FINE;
 }

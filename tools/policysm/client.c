@@ -59,26 +59,46 @@ static int connect_to_only(struct diags *diags)
 	return fd;
 }
 
+/* Null unless it came whole. */
+static json_t *read_answer(FILE *in)
+{
+	json_t *answer = json_loadf(in, JSON_DISABLE_EOF_CHECK, nullptr);
+	size_t length = number_at(answer, "text_length");
+	if (!length)
+		return answer;
+	char *text = xcalloc(length, 1);
+	if (fread(text, 1, length, in) == length) {
+		json_object_set_new(json_object_get(answer, "result"), "text", json_stringn_nocheck(text, length));
+	} else {
+		json_decref(answer);
+		answer = nullptr;
+	}
+	free(text);
+	return answer;
+}
+
 /* A failure to send shows as a missing answer; but a daemon that refuses early has still said why. */
 static json_t *exchange(int fd, const char *verb, const json_t *request)
 {
 	struct timeval patience = { .tv_sec = report_find(verb) ? SECONDS_FOR_A_REPORT : SECONDS_FOR_A_CHANGE };
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-	char *body = request ? json_dumps(request, JSON_COMPACT) : nullptr;
-	char *message = text_format("%s\n%s", verb, body ? body : "{}");
+	char *message;
+	size_t length;
+	FILE *out = text_stream(&message, &length);
+	fprintf(out, "%s\n%s", verb, request ? "" : "{}");
+	json_dumpf(request, out, JSON_COMPACT);
+	fclose(out);
 	ssize_t sent = 0;
-	for (size_t done = 0, length = strlen(message); done < length && sent >= 0; done += sent)
+	for (size_t done = 0; done < length && sent >= 0; done += sent)
 		sent = send(fd, message + done, length - done, MSG_NOSIGNAL);
 	free(message);
-	free(body);
 	shutdown(fd, SHUT_WR);
 
-	FILE *stream = fdopen(fd, "r");
-	if (!stream)
-		return nullptr;
-	json_t *answer = json_loadf(stream, JSON_DISABLE_EOF_CHECK, nullptr);
-	fclose(stream);
+	FILE *in = fdopen(fd, "r");
+	json_t *answer = in ? read_answer(in) : nullptr;
+	if (in)
+		fclose(in);
 	return answer;
 }
 

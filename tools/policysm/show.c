@@ -131,7 +131,7 @@ static void print_names(const json_t *result)
 
 static void print_topology(const json_t *result)
 {
-	fputs(text_at(result, "topology"), stdout);
+	fputs(text_at(result, "text"), stdout);
 }
 
 static enum exit_status run_show(struct call *call)
