@@ -1,5 +1,6 @@
 #include "sm/engine.h"
 
+#include <assert.h>
 #include <utlist.h>
 
 constexpr unsigned MIN_WINDOW = 4;
@@ -351,8 +352,10 @@ usec smp_expire(struct sm *sm)
 	}
 	/* The kernel reports most time-outs itself, but not a send that failed. */
 	usec deadline = timeout(sm) * 3 / 2;
-	while (window->overdue && window->overdue->sent + deadline <= sm->now)
-		time_out(sm, window->overdue);
+	for (struct smp *smp; (smp = window->overdue) && smp->sent + deadline <= sm->now;) {
+		assert(smp->overdue);
+		time_out(sm, smp);
+	}
 	return MIN(window->recent ? window->recent->sent + patience : NEVER,
 		   window->overdue ? window->overdue->sent + deadline : NEVER);
 }
