@@ -201,16 +201,9 @@ static void keep_from_starving(struct port_qos *tables, uint8_t vl, struct room 
 		*spare = (struct vlarb_entry){ vl, 1 };
 }
 
-static enum port_kind kind_of(const struct port *port)
-{
-	if (node_is_switch(port->node))
-		return port->number ? PORT_SWITCH : PORT_SWITCH_ZERO;
-	return port->node->type == NODE_ROUTER ? PORT_ROUTER : PORT_ADAPTER;
-}
-
 void qos_compile(const struct policy *policy, const struct port *port, uint8_t vls, struct port_qos *tables)
 {
-	const struct qos_tables *raw = &policy->qos.tables[kind_of(port)];
+	const struct qos_tables *raw = &policy->qos.tables[qos_port_kind(port)];
 	struct room room = {
 		.vls = vl_count(vls),
 		.low = MIN(field_get(port->info, IB_PORT_VL_ARBITRATION_LOW_CAP_F), countof(tables->low)),

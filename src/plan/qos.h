@@ -10,6 +10,13 @@ struct port_qos {
 	uint8_t high_limit;
 };
 
+static inline enum port_kind qos_port_kind(const struct port *port)
+{
+	if (node_is_switch(port->node))
+		return port->number ? PORT_SWITCH : PORT_SWITCH_ZERO;
+	return port->node->type == NODE_ROUTER ? PORT_ROUTER : PORT_ADAPTER;
+}
+
 /* For a port that runs with this OperationalVLs code, under a policy that has a `qos` section. */
 void qos_compile(const struct policy *policy, const struct port *port, uint8_t vls, struct port_qos *tables);
 

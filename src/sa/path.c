@@ -1,10 +1,12 @@
 #include "sa/path.h"
 
-/* What the cables on a way have in common. */
+/* A packet on its way, and what the cables that it has crossed have in common. */
 struct way {
+	const struct node *at, *to;
+	unsigned lid;
+	bool stuck;
 	uint8_t mtu, rate, hop_count;
-	unsigned kinds; /* a bit for each port_kind that sends on it */
-	const struct node *dead_end;
+	unsigned kinds; /* a bit for each port_kind that has sent it */
 };
 
 static uint8_t slower(uint8_t a, uint8_t b)
@@ -18,35 +20,44 @@ static void narrow(struct way *way, const struct port *port)
 	way->rate = slower(way->rate, port->rate);
 }
 
-static enum port_kind kind_of_end(const struct node *node)
+static struct way set_out(const struct node *from, const struct node *to, unsigned lid)
 {
-	return node_is_switch(node) ? PORT_SWITCH_ZERO : node->type == NODE_ROUTER ? PORT_ROUTER : PORT_ADAPTER;
-}
-
-/* Follows the unicast tables, as a packet would. */
-static struct way follow(const struct node *from, const struct node *to, unsigned lid, const struct port **hops)
-{
-	struct way way = { .mtu = from->ports->mtu, .rate = from->ports->rate };
+	struct way way = {
+		.at = from, .to = to, .lid = lid ?: to->assigned.lid, .mtu = MTU_MAX, .rate = to->ports->rate
+	};
+	narrow(&way, from->ports);
 	narrow(&way, to->ports);
 	if (from != to)
-		way.kinds = 1U << kind_of_end(from);
-	for (const struct node *at = from; at != to;) {
-		const struct port *out = at == from ? at->ports : nullptr;
-		if (node_is_switch(at)) {
-			out = node_port(at, node_route(at, lid));
-			way.kinds |= 1U << PORT_SWITCH;
-		}
-		if (!out || !out->peer || way.hop_count == PATH_HOPS) {
-			way.dead_end = at;
-			break;
-		}
-		narrow(&way, out);
-		if (hops)
-			hops[way.hop_count] = out;
-		way.hop_count++;
-		at = out->peer->node;
-	}
+		way.kinds = 1U << qos_port_kind(from->ports);
+	/* The last switch is known already, so its entry can be on its way while the others are read. */
+	const struct node *last = to->ports->neighbour;
+	if (last && way.lid < last->lft.count)
+		__builtin_prefetch(&last->lft.at[way.lid]);
+	__builtin_prefetch(to->ports->peer);
 	return way;
+}
+
+/* Crosses one cable, as the unicast tables say. Returns false if it has arrived, or is stuck. */
+static inline bool step(struct way *way, const struct port **hops)
+{
+	const struct node *at = way->at;
+	if (at == way->to || way->stuck)
+		return false;
+	const struct port *out = way->hop_count ? nullptr : at->ports;
+	if (node_is_switch(at)) {
+		unsigned number = node_route(at, way->lid);
+		out = number <= at->port_count ? &at->ports[number] : nullptr;
+		way->kinds |= 1U << PORT_SWITCH;
+	}
+	way->stuck = !out || !out->neighbour || way->hop_count == PATH_HOPS;
+	if (way->stuck)
+		return false;
+	narrow(way, out);
+	if (hops)
+		hops[way->hop_count] = out;
+	way->hop_count++;
+	way->at = out->neighbour;
+	return true;
 }
 
 /* A port reaches itself with any key that it holds, even a limited one. */
@@ -148,19 +159,20 @@ static enum path_refusal decide(const struct policy *policy, const struct path_r
 	if (!path->pkey)
 		return PATH_NO_PARTITION;
 
-	/* 2. The way there, and the way back, which may be narrower. */
-	struct way there = follow(source, destination, request->dlid ?: destination->assigned.lid, hops);
+	/* 2. The way there, and the way back, which may be narrower. In step, so that their cache misses overlap. */
+	struct way there = set_out(source, destination, request->dlid),
+		   back = set_out(destination, source, request->slid);
+	while (step(&there, hops))
+		step(&back, nullptr);
+	while (step(&back, nullptr))
+		;
 	path->hop_count = there.hop_count;
-	path->dead_end = there.dead_end;
-	if (there.dead_end)
-		return PATH_NO_ROUTE;
-	struct way back = follow(destination, source, request->slid ?: source->assigned.lid, nullptr);
-	if (back.dead_end && request->must_reverse) {
-		path->dead_end = back.dead_end;
-		return PATH_NO_WAY_BACK;
+	if (there.stuck || (back.stuck && request->must_reverse)) {
+		path->dead_end = there.stuck ? there.at : back.at;
+		return there.stuck ? PATH_NO_ROUTE : PATH_NO_WAY_BACK;
 	}
-	path->reversible = !back.dead_end;
-	if (!path->reversible)
+	path->reversible = !back.stuck;
+	if (back.stuck)
 		back = there;
 	path->mtu = MIN(there.mtu, back.mtu);
 	path->rate = slower(there.rate, back.rate);

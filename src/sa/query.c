@@ -229,10 +229,10 @@ bool query_has_room(struct query *query, uint16_t status, size_t held, size_t to
 		    const char *key)
 {
 	if (held >= limit->value)
-		query_refuse(query, status, "the port is at its limit of %zu; see `sa_limits.%s`", (size_t)limit->value,
+		query_refuse(query, status, "the port is at its limit of %zu; see `sa.limits.%s`", (size_t)limit->value,
 			     key);
 	else if (total >= CROWDED && held >= WHEN_CROWDED)
-		query_refuse(query, status, "the SA holds %zu of these in all; lower `sa_limits.%s` to share them out",
+		query_refuse(query, status, "the SA holds %zu of these in all; lower `sa.limits.%s` to share them out",
 			     CROWDED, key);
 	else
 		return true;

@@ -11,6 +11,8 @@
 
 constexpr size_t SA_HEADER = offsetof(struct umad_sa_packet, data);
 constexpr size_t RECORD_MAX = 176;
+constexpr unsigned HINT_BITS = 17;
+constexpr uint64_t GOLDEN_RATIO = 0x9E37'79B9'7F4A'7C15; /* a multiplier that spreads GUIDs out */
 
 /* The SA's own statuses, as a MAD header has them. */
 enum : uint16_t {
@@ -59,6 +61,8 @@ struct sa {
 	buffer scratch; /* for the answers that are given at once */
 
 	struct client *clients[MAX_NODES]; /* by node id */
+	/* Where a GUID was last found. On a large fabric this saves several cache misses, a good part of a path. */
+	uint16_t lid_hints[1 << HINT_BITS];
 };
 
 enum match : uint8_t {
@@ -177,7 +181,7 @@ uint64_t sa_key_of(const struct umad_sa_packet *mad);
 struct gid sa_gid(const struct sa *sa, uint64_t guid);
 bool sa_is_local_gid(const struct sa *sa, struct gid gid);
 /* The port with this GID, its own or an alias, or null. */
-struct node *sa_port(const struct sa *sa, struct gid gid);
+struct node *sa_port(struct sa *sa, struct gid gid);
 
 /* jobs.c: searches that are too long to finish at once. */
 void jobs_add(struct query *query);

@@ -25,6 +25,7 @@ enum node_type : uint8_t { NODE_ADAPTER = 1, NODE_SWITCH, NODE_ROUTER };
 struct port {
 	struct node *node;
 	struct port *peer; /* null unless the link is up and its far end has answered */
+	struct node *neighbour; /* the peer's node, or null: following routes takes a cache miss less for it */
 	uint8_t number;
 
 	/* Decoded from `info` by port_set_info. A base port 0 counts as Active, with the largest MTU and rate. */

@@ -5,8 +5,10 @@
 
 void port_disconnect(struct port *port)
 {
-	if (port->peer)
-		port->peer->peer = nullptr;
+	if (!port->peer)
+		return;
+	port->peer->neighbour = port->neighbour = nullptr;
+	port->peer->peer = nullptr;
 	port->peer = nullptr;
 }
 
@@ -16,6 +18,8 @@ void port_connect(struct port *a, struct port *b)
 	port_disconnect(b);
 	a->peer = b;
 	b->peer = a;
+	a->neighbour = b->node;
+	b->neighbour = a->node;
 }
 
 static enum link_speed active_speed(const struct port *port)
