@@ -10,4 +10,5 @@ constexpr size_t POLICY_MAX_NAME = 64; /* as a node description */
 constexpr size_t POLICY_MAX_HOSTS = 1'000'000; /* all host lists together, expanded */
 constexpr size_t POLICY_MAX_PATTERNS = 20'000;
 constexpr size_t POLICY_MAX_PATTERN_STEPS = 50'000; /* for one match */
+constexpr size_t POLICY_MAX_PEERS = 1000; /* GUIDs and ranges under sm.peers */
 constexpr size_t POLICY_MAX_GLOB_TESTS = 5'000'000;

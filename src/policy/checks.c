@@ -23,7 +23,14 @@ static void check_pkeys(struct loader *loader)
 
 static void check_peers(struct loader *loader)
 {
+	size_t count = 0;
 	each (peer, loader->policy->sm.peers) {
+		if ((count += peer->ports.count) > POLICY_MAX_PEERS) {
+			diag_error(loader->diags, peer->at, "limit", "sm.peers has more than %zu ports",
+				   POLICY_MAX_PEERS);
+			diag_fix(loader->diags, "list only the ports on which an SM runs");
+			return;
+		}
 		each (range, peer->ports) {
 			const struct peer *first = policy_peer(loader->policy, range->first);
 			first = first != peer ? first : policy_peer(loader->policy, range->last);

@@ -76,6 +76,10 @@ static struct label find_below(const struct key *section, const char *name, unsi
 /* Returns the key that was probably meant, if any. */
 static const char *report_unknown_key(struct loader *loader, const struct key *section, const struct pair *pair)
 {
+	if (loader->diags->errors >= DIAG_LIMIT) {
+		loader->diags->errors++; /* it would only be counted, so spare the search for a fix */
+		return nullptr;
+	}
 	const char *name = pair->key->text;
 	struct guess guess = { .typed = name };
 	struct label known = {}, inside = find_below(section, name, 1), elsewhere = {};
@@ -91,6 +95,8 @@ static const char *report_unknown_key(struct loader *loader, const struct key *s
 		   (int)MIN(strcspn(name, ":") + glued, 80), name);
 	if (glued)
 		diag_fix(loader->diags, "put a space after the colon");
+	else if (strstr(name, "\u00A0"))
+		diag_fix(loader->diags, "it holds a no-break space; type a plain one");
 	else if (*inside.text)
 		diag_fix(loader->diags, "it belongs one level down, as %s", inside.text);
 	else if (suggest(loader, &guess))

@@ -63,7 +63,9 @@ static void report_syntax(struct reader *reader)
 	size_t row = 0;
 	while (!strstr(problem, remedies[row].problem))
 		row++;
-	diag_fix(reader->diags, "%s", remedies[row].fix);
+	diag_fix(reader->diags, "%s%s", remedies[row].fix,
+		 strstr(reader->source->text, "\u00A0") ? "; the file holds no-break spaces, which YAML takes for text"
+							: "");
 }
 
 static bool advance(struct reader *reader)
@@ -308,6 +310,13 @@ static const struct item *read_stream(struct reader *reader)
 
 const struct item *document_read(struct documents *documents, const struct source *source)
 {
+	/* libyaml's time grows with the square of their number, and a policy has no use for tags. */
+	if (memmem(source->text, source->length, "\n%TAG", strlen("\n%TAG"))) {
+		diag_error(documents->diags, (struct place){ .source = source }, "syntax",
+			   "a policy takes no %%TAG directive");
+		diag_fix(documents->diags, "remove it");
+		return nullptr;
+	}
 	struct reader reader = { .documents = documents, .diags = documents->diags, .source = source };
 	if (!yaml_parser_initialize(&reader.parser))
 		abort();

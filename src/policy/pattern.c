@@ -48,7 +48,8 @@ void patterns_free(struct pattern *patterns)
 static void warn_if_slow(struct loader *loader, const struct item *item, const struct pattern *pattern)
 {
 	const char letters[] = { 'a', '0', item->text[strspn(item->text, "^(?:[")] };
-	for (size_t i = 0; i < countof(letters) && strchr(item->text, ')'); i++) {
+	for (size_t i = 0; i < countof(letters) && strchr(item->text, ')') && loader->diags->warnings < DIAG_LIMIT;
+	     i++) {
 		char probe[POLICY_MAX_NAME + 1] = { [POLICY_MAX_NAME - 1] = '!' };
 		memset(probe, letters[i], POLICY_MAX_NAME - 1);
 		if (pattern_match(pattern, probe) == PATTERN_GAVE_UP) {

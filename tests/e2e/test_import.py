@@ -13,7 +13,6 @@ guid = shapes.host_guid
 CONFIG = """\
 # A comment
 qos TRUE
-allow_both_pkeys TRUE
 sm_priority 3
 subnet_timeout 0x11
 max_op_vls 4
@@ -25,17 +24,17 @@ routing_engine updn,minhop
 
 PARTITIONS = f"""\
 Default=0xffff, ipoib, mtu=3 : ALL, SELF=full, {guid(1):#x}=f ;
-Job Data = 0x10, ipoib, defmember=full, sl=1, rate=7, Q_Key=0x1234, TClass=4 :
+Job Data = 0x10, ipoib, defmember=full, sl=1, rate=7, Q_Key=0x1234 :
     {guid(0):#x}, {guid(1):#x}
     {guid(2):#x},   # the third node
     {guid(3):#x}=limi, {guid(4):#x}=both
     mgid=ff12:401b::16
     mgid=ff12:601b::16,mtu=2
     mgid=ff12::77,sl=3,scope=5,FlowLabel=9
-    ;
+    NONE ;
 nokey : ALL_CAS=full, {guid(5):#x}=limited ; 0x20, sl=2 : ALL=full, ALL_SWITCHES=limited, {guid(6):#x};
 nokey : {guid(7):#x}=limited ;
-first=060, indx0, ipoib : {guid(0):#x}=full, {guid(6):#x}=full, {guid(7):#x}=full;
+first=060, indx0, ipoib, TClass=4 : {guid(0):#x}=full, {guid(6):#x}=full, {guid(7):#x}=full;
 first=060, sl=5, indx0 : NONE ;
 """
 
@@ -44,7 +43,7 @@ port-groups
     port-group
         name: Slow Disks
         port-guid: {guid(2):#x}-{guid(3):#x}
-        port-name: node00005 HCA-1/P1
+        port-name: "node00005 HCA-1/P1"
     end-port-group
     port-group
         name: first
@@ -66,7 +65,7 @@ qos-levels
 end-qos-levels
 qos-match-rules
     qos-match-rule
-        destination: Slow Disks
+        destination: "first", Slow Disks
         service-id: 0x1000-0x1fff
         qos-level-name: bulk
     end-qos-match-rule
@@ -127,20 +126,33 @@ def observe(sim):
     return seen
 
 
-@pytest.mark.parametrize("qos_policy", [QOS_POLICY, ""], ids=["with a QoS policy", "without"])
-def test_hosts_see_the_same_fabric_as_under_opensm(simulate, qos_policy):
+def observe_both(simulate, config, qos_policy):
     theirs, ours = simulate(), simulate()
     opensm = OpenSM(theirs)
     opensm.partitions.write_text(PARTITIONS)
     qos_file = theirs.write("qos-policy.conf", qos_policy) if qos_policy else theirs.dir / "absent.conf"
-    opensm.config.write_text(f"{CONFIG}partition_config_file {opensm.partitions}\nqos_policy_file {qos_file}\n")
+    opensm.config.write_text(f"{config}partition_config_file {opensm.partitions}\nqos_policy_file {qos_file}\n")
     imported = policysm("import", "--config", opensm.config)
     assert imported.returncode == 0, imported.stderr
     opensm.start()
     PolicySM(ours, policy=imported.stdout).start()
-    expected = observe(theirs)
-    assert sum(key[0] == "group" for key in expected) == 5
-    assert observe(ours) == expected
+    return observe(theirs), observe(ours)
+
+
+@pytest.mark.parametrize(
+    ("config", "qos_policy"), [(CONFIG, QOS_POLICY), (CONFIG, ""), ("", "")], ids=["QoS policy", "QoS", "no QoS"]
+)
+def test_hosts_see_the_same_fabric_as_under_opensm(simulate, config, qos_policy):
+    theirs, ours = observe_both(simulate, config, qos_policy)
+    assert sum(key[0] == "group" for key in theirs) == 5
+    assert ours == theirs
+
+
+def test_both_keys_go_to_the_same_ports(simulate):
+    """Only sets of keys are compared: with this option OpenSM hides groups, and can leave index 0 empty."""
+    theirs, ours = observe_both(simulate, "allow_both_pkeys TRUE\n", "")
+    assert {0x8010, 0x0010} <= theirs["keys", shapes.host_name(4)][0]
+    assert all(ours[key][0] == theirs[key][0] for key in theirs if key[0] == "keys")
 
 
 def test_the_policy_is_one_to_keep(run):

@@ -282,6 +282,7 @@ static void limits_refuse_what_would_blow_up(void **)
 			  "aliases expanded");
 	assert_past_limit(OPEN "port_groups:\n  g0: [sm]\n", "  g+: [g%]\n", 40, "nest");
 	assert_past_limit(OPEN "port_groups:\n", "  g%: [g+]\n", 5000, "nest");
+	assert_past_limit(OPEN "sm:\n peers:\n", " - ports: 0x+\n", POLICY_MAX_PEERS + 1, "sm.peers");
 	assert_past_limit(OPEN "names:\n placeholders:\n", " - n%\n", POLICY_MAX_PATTERNS + 1, "regular expressions");
 }
 

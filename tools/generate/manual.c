@@ -136,6 +136,7 @@ static void print_limits()
 		{ POLICY_MAX_PATTERNS, "regular expressions" },
 		{ POLICY_MAX_PATTERN_STEPS, "steps to match one expression against one name" },
 		{ POLICY_MAX_GLOB_TESTS, "tests of a glob against the name of a port group" },
+		{ POLICY_MAX_PEERS, "GUIDs and ranges under sm.peers" },
 		{ DIAG_LIMIT, "errors shown in one run, and as many warnings; the rest are counted" },
 	};
 	for (size_t i = 0; i < countof(limits); i++)

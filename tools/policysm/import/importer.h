@@ -93,6 +93,8 @@ void add_members(const struct old_partition *partition, json_t *selectors);
 lines read_lines(struct import *import, const struct source *source);
 /* Cuts the trimmed text before the first of `separators` off `rest`. */
 struct token next_token(struct token *rest, const char *separators);
+/* Takes off a pair of quotes around the text, if it has one. */
+struct token unquoted(struct token token);
 /* By C's rules, so that a leading zero means octal. */
 [[nodiscard]] bool c_number(const char *text, uint64_t *value);
 /* The same, for a number from `least` to `most`; reports any other. */

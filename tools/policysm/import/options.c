@@ -33,7 +33,7 @@ static void read_option(struct options *options, struct token rest)
 {
 	struct import *import = options->import;
 	struct option_line line = { .key = next_token(&rest, " \t") };
-	line.value = next_token(&rest, "");
+	line.value = unquoted(next_token(&rest, ""));
 	for (char *c = line.key.text; *c; c++) {
 		if (!isalpha((unsigned char)*line.key.text) || (!isalnum((unsigned char)*c) && *c != '_') ||
 		    *line.value.text == '=') {
@@ -42,11 +42,6 @@ static void read_option(struct options *options, struct token rest)
 			return;
 		}
 		*c = tolower(*c);
-	}
-	char *value = line.value.text;
-	if (strlen(value) > 1 && strchr("\"'", *value) && strchr(value, '\0')[-1] == *value) {
-		strchr(value, '\0')[-1] = '\0';
-		line.value.text++;
 	}
 	struct option_line *earlier = take_option(options, line.key.text);
 	if (earlier)

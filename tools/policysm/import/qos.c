@@ -38,6 +38,8 @@ static void read_field(struct reader *reader, enum block_kind kind, struct token
 		return;
 	}
 	field.value = next_token(&rest, "");
+	if (strcasestr(field.name.text, "name") && !starts_with(field.name.text, "port-"))
+		field.value = unquoted(field.value);
 	vec_push(&reader->fields, field);
 }
 
@@ -132,6 +134,10 @@ static void add_named(struct import *import, const struct field *field, json_t *
 						{ "SWITCH", "switches" }, { "ROUTER", "routers" },
 						{ "ALL", "all" },	  { "SELF", "sm" } };
 	size_t before = json_array_size(selectors);
+	if (is(field, "port-name") && *word.text != '"' && strchr(word.text, ' '))
+		diag_warning(import->diags, word.at, "unquoted",
+			     "OpenSM drops the spaces of an unquoted name and finds no such port, but the policy will");
+	word = unquoted(word);
 	if (is(field, "port-name")) {
 		add_port_name(import, selectors, word);
 	} else if (is(field, "partition")) {
@@ -298,8 +304,9 @@ static void read_match_rule(struct reader *reader, block fields)
 			add_ranges(import, match, "qos_class", field->value, QOS_CLASSES, 0);
 		for (struct token rest = field->value; rest.text && (is(field, "source") || is(field, "destination"));)
 			append(match, is(field, "source") ? "source" : "destination",
-			       json_string(look_up(import, reader->groups, next_token(&rest, ","), "port-group")
-						   ?: "all"));
+			       json_string(
+				       look_up(import, reader->groups, unquoted(next_token(&rest, ",")), "port-group")
+					       ?: "all"));
 	}
 	const char *class = look_up(import, reader->levels, level, "qos-level");
 	if (class)

@@ -54,6 +54,16 @@ struct token next_token(struct token *rest, const char *separators)
 	return trimmed(token);
 }
 
+struct token unquoted(struct token token)
+{
+	size_t length = strlen(token.text);
+	if (length > 1 && strchr("\"'", *token.text) && token.text[length - 1] == *token.text) {
+		token.text[length - 1] = '\0';
+		token.text++;
+	}
+	return token;
+}
+
 bool c_number(const char *text, uint64_t *value)
 {
 	char *end;
