@@ -16,18 +16,22 @@ struct balance {
 static void find_floors(struct balance *balance, uint32_t tolerated)
 {
 	const struct graph *graph = balance->graph;
-	uint64_t hosts = 0, lids = 0;
+	uint64_t hosts = 0, lids = 0, usual = 0;
 	each (vertex, graph->switches)
-		hosts += vertex->hosts;
+		hosts += vertex->senders;
 	for (unsigned lid = 1; lid <= graph->top; lid++)
 		lids += graph->targets[lid].kind == TARGET_HOST;
 	for (size_t at = 0; at < graph->switches.count; at++) {
 		const struct vertex *vertex = &graph->switches.at[at];
-		uint64_t cables = 0, pairs = vertex->hosts * (hosts - vertex->hosts) * lids / MAX(hosts, 1);
+		uint64_t cables = 0, pairs = vertex->senders * (hosts - vertex->senders) * lids / MAX(hosts, 1);
 		each_channel (channel, vertex)
 			cables += channel->use != USE_NONE;
-		balance->floors[at] = MAX(tolerated, howmany(pairs, MAX(cables, 1)));
+		balance->floors[at] = howmany(pairs, MAX(cables, 1));
+		usual += (uint64_t)balance->floors[at] * vertex->senders;
 	}
+	/* There is nothing to gain below what the typical host's own switch forces on it. */
+	for (size_t at = 0; at < graph->switches.count; at++)
+		balance->floors[at] = MAX(balance->floors[at], MAX(tolerated, usual / MAX(hosts, 1)));
 }
 
 static bool is_hot(const struct balance *balance, const struct channel *channel, uint32_t threshold)
@@ -64,6 +68,8 @@ static bool relieve(struct balance *balance, const struct channel *channel, uint
 
 void balance_loads(struct graph *graph, const struct lids *movable, uint32_t tolerated)
 {
+	if (lids_are_empty(movable))
+		return;
 	struct balance balance = {
 		.graph = graph,
 		.detour = detour_new(graph),

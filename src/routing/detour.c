@@ -71,7 +71,7 @@ struct detour *detour_new(struct graph *graph)
 	detour->stops = xcalloc(graph->switches.count, sizeof *detour->stops);
 	detour->pushed = xcalloc(graph->channels.count, sizeof *detour->pushed);
 	each (vertex, graph->switches)
-		detour->busiest += vertex->hosts;
+		detour->busiest += vertex->senders;
 	detour->busiest = MAX(detour->busiest, loads_busiest(graph));
 	detour->work_limit = 200'000'000;
 	return detour;
@@ -147,29 +147,29 @@ static double path_price(const struct detour *detour, unsigned at, uint32_t rank
 	return at == detour->home ? sum : INFINITY;
 }
 
-/* Lists a switch and all whose packets pass it, and returns their hosts. */
+/* Lists a switch and all whose packets pass it, and returns their senders. */
 static unsigned list_subtree(struct detour *detour, unsigned top)
 {
-	unsigned hosts = 0;
+	unsigned senders = 0;
 	detour->subtree.count = 0;
 	vec_push(&detour->subtree, top);
 	for (size_t i = 0; i < detour->subtree.count; i++) {
 		const struct vertex *vertex = vertex_at(detour, detour->subtree.at[i]);
-		hosts += vertex->hosts;
+		senders += vertex->senders;
 		each_channel (channel, vertex)
 			if (channel->to != channel->from &&
 			    vertex_at(detour, channel->to)->table[detour->lid] == channel->far_port)
 				vec_push(&detour->subtree, channel->to);
 		detour->graph->work += vertex->port_count;
 	}
-	return hosts;
+	return senders;
 }
 
 static void cut_off(struct detour *detour, unsigned top)
 {
 	list_subtree(detour, top);
 	each (at, detour->subtree)
-		carry(detour, *at, -vertex_at(detour, *at)->hosts);
+		carry(detour, *at, -vertex_at(detour, *at)->senders);
 	each (at, detour->subtree) {
 		set_entry(detour, *at, NO_ROUTE);
 		if (graph_owes(detour->graph, *at, detour->lid))
@@ -231,7 +231,7 @@ static void join(struct detour *detour, const struct channel *way)
 {
 	const struct vertex *vertex = vertex_at(detour, way->from);
 	set_entry(detour, way->from, way->port);
-	carry(detour, way->from, vertex->hosts);
+	carry(detour, way->from, vertex->senders);
 	double own = path_price(detour, way->from, 0);
 	each_channel (channel, vertex) {
 		if (!channel->use || is_routed(detour, channel->to))
@@ -319,6 +319,7 @@ static bool try_turn(struct detour *detour, struct turn turn)
 
 static bool open_turn(struct detour *detour)
 {
+	proof_holds(detour->graph); /* for its record of the turns taken so far, which new ranks must respect */
 	each (at, detour->cut) {
 		each_channel (channel, vertex_at(detour, *at)) {
 			const struct channel *into = hop(detour, channel->to);

@@ -36,6 +36,25 @@ struct vertex *graph_find(const struct graph *graph, uint64_t guid)
 	return nullptr;
 }
 
+size_t graph_batch(const struct graph *graph, const struct lids *lids, enum target_kind kind, size_t *from,
+		   uint16_t batch[LID_BATCH])
+{
+	size_t count = 0;
+	for (; count < LID_BATCH && (*from = bit_next(lids->bits, *from, graph->width)) < graph->width; ++*from)
+		if (graph->targets[*from].kind >= kind)
+			batch[count++] = *from;
+	return count;
+}
+
+unsigned graph_usual_hosts(const struct graph *graph)
+{
+	unsigned hosts_on[NO_ROUTE] = {}, usual = 0;
+	each (vertex, graph->switches)
+		if ((hosts_on[vertex->hosts] += vertex->hosts) > hosts_on[usual])
+			usual = vertex->hosts;
+	return usual;
+}
+
 /* Until the survey ends, `island` is a link in a union-find forest. */
 static unsigned island_of(struct vertex *switches, unsigned at)
 {
@@ -88,7 +107,8 @@ static void survey_switch(struct survey *survey, unsigned at)
 	add_target(survey->graph, survey->nodes[at], (struct target){ TARGET_SWITCH, 0, at });
 	each_port (port, survey->nodes[at]) {
 		struct channel *channel = &vertex->ports[port->number];
-		*channel = (struct channel){ .from = at, .to = at, .port = port->number, .far_port = port->number };
+		*channel = (struct channel){ .from = at, .port = port->number };
+		channel_close(channel);
 		if (port_is_trunk(port)) {
 			if (port->peer->node != port->node)
 				survey_trunk(survey, channel, port);
@@ -136,8 +156,8 @@ static void admit_shunned(struct survey *survey)
 			both[i]->use = shunned && dead_end ? USE_LAST_HOP : USE_ANY;
 			spare &= !shunned || dead_end;
 		}
-		if (!cable->needed && !spare)
-			both[0]->use = both[1]->use = USE_NONE;
+		for (size_t i = 0; !cable->needed && !spare && i < countof(both); i++)
+			channel_close(both[i]);
 	}
 	free(links);
 }
@@ -194,5 +214,6 @@ void graph_free(struct graph *graph)
 	free(graph->channels.at);
 	free(graph->targets);
 	free(graph->turns);
+	vec_free(&graph->written);
 	free(graph);
 }

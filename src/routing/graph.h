@@ -9,10 +9,11 @@
 #include "routing/routes.h"
 
 constexpr size_t LID_COUNT = LID_MAX + 1;
+constexpr size_t LID_BATCH = 512; /* LIDs to take through all the switches at a time, for the cache's sake */
 
 enum use : uint8_t { USE_NONE, USE_LAST_HOP, USE_ANY };
 
-/* The way out of a switch by one port. Unless that is a trunk, it leads back to the same switch and has no use. */
+/* The way out of a switch by one port. One that has no use leads back to the same switch, once no route crosses it. */
 struct channel {
 	uint32_t rank;
 	uint32_t load; /* pairs of a sending host and a host's LID */
@@ -29,18 +30,23 @@ struct vertex {
 	uint16_t island; /* equal for switches that can reach each other */
 	uint8_t port_count;
 	uint8_t hosts, room; /* adapters and routers, and ports that are not trunks */
+	uint8_t senders; /* as `load` counts them: its hosts, or those that it is expected to get */
 	bool gone, changed;
 };
 
 /* Where a LID is delivered. */
 struct target {
-	enum : uint8_t { TARGET_NONE, TARGET_SWITCH, TARGET_HOST } kind;
+	enum target_kind : uint8_t { TARGET_NONE, TARGET_SWITCH, TARGET_HOST } kind;
 	uint8_t port;
 	uint16_t home;
 };
 
 struct lids {
 	uint64_t bits[BIT_WORDS(LID_COUNT)];
+};
+
+struct entry {
+	uint16_t at, lid;
 };
 
 struct graph {
@@ -52,7 +58,10 @@ struct graph {
 
 	uint64_t *turns; /* by channel, `turn_words` each: the ports that its packets may have been given next */
 	size_t turn_words;
-	struct lids unproved, unrecorded; /* those written since the last proof, and since `turns` took them in */
+	bool unranked; /* any turn is recorded, for turns_sort to rank afterwards */
+	struct lids unproved; /* what the proof must read at every switch */
+	vec(struct entry) written; /* and around these entries */
+	struct lids loose; /* switches' LIDs whose paths from other switches may break the rule */
 
 	size_t width; /* of each table */
 	struct arena journal; /* holds the blocks of `before` */
@@ -64,9 +73,31 @@ struct graph {
 	for (struct channel *item = (vertex)->ports + 1, *item##_end = item + (vertex)->port_count; item < item##_end; \
 	     item++)
 
+static inline struct lids lids_all()
+{
+	return (struct lids){ { [0 ... BIT_WORDS(LID_COUNT) - 1] = UINT64_MAX } };
+}
+
+static inline bool lids_are_empty(const struct lids *lids)
+{
+	return bit_next(lids->bits, 0, LID_COUNT) == LID_COUNT;
+}
+
+static inline uint64_t *turns_of(const struct graph *graph, const struct channel *channel)
+{
+	return graph->turns + (channel - graph->channels.at) * graph->turn_words;
+}
+
 static inline struct channel *channel_reverse(const struct graph *graph, const struct channel *channel)
 {
 	return &graph->switches.at[channel->to].ports[channel->far_port];
+}
+
+static inline void channel_close(struct channel *channel)
+{
+	*channel = (struct channel){
+		.from = channel->from, .to = channel->from, .port = channel->port, .far_port = channel->port
+	};
 }
 
 static inline bool channel_serves(const struct channel *channel, unsigned home)
@@ -94,6 +125,11 @@ static inline bool graph_owes(const struct graph *graph, unsigned at, unsigned l
 [[nodiscard]] struct graph *graph_survey(const struct fabric *fabric);
 void graph_free(struct graph *graph);
 struct vertex *graph_find(const struct graph *graph, uint64_t guid);
+/* Lists the next of `lids` that are of this kind or a later one, moves `from` past them, and returns how many. */
+size_t graph_batch(const struct graph *graph, const struct lids *lids, enum target_kind kind, size_t *from,
+		   uint16_t batch[LID_BATCH]);
+/* How many hosts the switch of a typical host has. */
+unsigned graph_usual_hosts(const struct graph *graph);
 
 /* tables.c. Widening gives every switch a table that holds `top`. */
 void tables_widen(struct graph *graph);
@@ -112,18 +148,24 @@ void spread_routes(struct graph *graph, const uint16_t *order);
 
 /* loads.c. Adds the paths to the hosts among `lids` from so many more senders on each switch. */
 void loads_add(struct graph *graph, const struct lids *lids, const int *senders);
+/* Brings `senders` and the loads in line with `hosts`. If `expecting`, an empty leaf counts as a typical one. */
+void loads_count_senders(struct graph *graph, bool expecting);
 void loads_recount(struct graph *graph);
 uint32_t loads_busiest(const struct graph *graph);
 
-/* proof.c */
+/* turns.c. Forgetting leaves everything unproved. */
 void turns_forget(struct graph *graph);
-/* Ranks the channels so that the tables keep the rule, changing the order little. False if they hold a credit loop. */
-[[nodiscard]] bool turns_adopt(struct graph *graph);
-/* The same for one more turn. */
+/* Records a turn from a channel into a port of its next switch, unless that breaks the rule. */
+bool turns_record(struct graph *graph, const struct channel *channel, unsigned port);
+/* Ranks the channels so that the recorded turns keep the rule. False, with nothing changed, if they hold a cycle. */
+[[nodiscard]] bool turns_sort(struct graph *graph);
+/* The same with one more turn. */
 [[nodiscard]] bool turns_open(struct graph *graph, const struct channel *from, const struct channel *into);
-/* Erases the entries whose packets do not arrive, and returns how many entries are owed and missing. */
-size_t proof_prune(struct graph *graph, struct lids *incomplete);
-[[nodiscard]] bool proof_holds(struct graph *graph);
+
+/* proof.c. Reads what has been written, and records its turns. The LIDs that fail stay `unproved`. */
+bool proof_holds(struct graph *graph);
+/* Erases the entries of those LIDs whose packets do not arrive, and returns how many are owed and missing. */
+size_t proof_prune(struct graph *graph);
 
 /* detour.c. Reroutes one LID at a time, keeping the loads right. */
 [[nodiscard]] struct detour *detour_new(struct graph *graph);
@@ -139,6 +181,6 @@ bool detour_relieve(struct detour *detour, unsigned lid, const struct channel *c
 void balance_loads(struct graph *graph, const struct lids *movable, uint32_t tolerated);
 
 /* mend.c. After false, the tables are good for nothing but planning afresh. */
-[[nodiscard]] bool mend_adopt(struct graph *graph, const struct fabric *fabric);
+[[nodiscard]] bool mend_adopt(struct graph *graph);
 /* Follows a newer survey, in which no switch or channel has gained a use. */
 [[nodiscard]] bool mend_follow(struct graph *graph, const struct graph *now);

@@ -1,20 +1,18 @@
 /* Counts the paths between hosts on each channel. */
 #include "routing/graph.h"
 
-/* The senders whose packets wait at each switch, for each LID of a block. Flows that meet are followed as one. */
+/* The senders whose packets wait at each switch, for each LID of a batch. Flows that meet are followed as one. */
 struct flood {
-	struct graph *graph;
 	uint32_t *
-		waiting; /* by cell: switch x LFT_BLOCK + place in the block. Sums wrap, so senders can be taken away */
+		waiting; /* by cell: switch x LID_BATCH + place in the batch. Sums wrap, so senders can be taken away */
 	vec(uint32_t) cells;
 };
 
-static inline void forward(struct flood *flood, unsigned at, unsigned lid, uint32_t senders)
+static inline void forward(struct flood *flood, struct channel *channel, size_t place, uint32_t senders)
 {
-	struct channel *channel = graph_hop(flood->graph, at, lid);
 	if (!channel)
 		return;
-	uint32_t cell = channel->to * LFT_BLOCK + lid % LFT_BLOCK;
+	uint32_t cell = channel->to * LID_BATCH + place;
 	channel->load += senders;
 	if (!flood->waiting[cell])
 		vec_push(&flood->cells, cell);
@@ -23,37 +21,60 @@ static inline void forward(struct flood *flood, unsigned at, unsigned lid, uint3
 
 void loads_add(struct graph *graph, const struct lids *lids, const int *senders)
 {
-	struct flood flood = { graph, xcalloc(graph->switches.count * LFT_BLOCK, sizeof *flood.waiting), {} };
-	for (unsigned first = 0; first < graph->width; first += LFT_BLOCK) {
-		uint16_t hosts[LFT_BLOCK];
-		size_t count = 0;
-		for (unsigned lid = first; lid < first + LFT_BLOCK; lid++)
-			if (bit_test(lids->bits, lid) && graph->targets[lid].kind == TARGET_HOST)
-				hosts[count++] = lid;
-		for (size_t at = 0; count && at < graph->switches.count; at++)
-			for (size_t i = 0; senders[at] && i < count; i++)
-				forward(&flood, at, hosts[i], senders[at]);
+	struct flood flood = { xcalloc(graph->switches.count * LID_BATCH, sizeof *flood.waiting), {} };
+	uint16_t hosts[LID_BATCH];
+	for (size_t count, from = 0; (count = graph_batch(graph, lids, TARGET_HOST, &from, hosts));
+	     flood.cells.count = 0) {
+		for (size_t at = 0; at < graph->switches.count; at++)
+			for (size_t i = 0, own = senders[at]; own && i < count; i++)
+				forward(&flood, graph_hop(graph, at, hosts[i]), i, own);
 		for (size_t i = 0; i < flood.cells.count; i++) {
 			uint32_t cell = flood.cells.at[i], waiting = flood.waiting[cell];
 			flood.waiting[cell] = 0;
-			forward(&flood, cell / LFT_BLOCK, first + cell % LFT_BLOCK, waiting);
+			forward(&flood, graph_hop(graph, cell / LID_BATCH, hosts[cell % LID_BATCH]), cell % LID_BATCH,
+				waiting);
 		}
-		flood.cells.count = 0;
 	}
 	vec_free(&flood.cells);
 	free(flood.waiting);
 }
 
+/* How many ports for hosts the typical such port's switch has. */
+static unsigned usual_room(const struct graph *graph, unsigned least_hosts)
+{
+	unsigned ports_on[NO_ROUTE] = {}, usual = 0;
+	each (vertex, graph->switches)
+		if (vertex->hosts >= least_hosts && (ports_on[vertex->room] += vertex->room) > ports_on[usual])
+			usual = vertex->room;
+	return usual;
+}
+
+void loads_count_senders(struct graph *graph, bool expecting)
+{
+	unsigned seats = expecting ? MAX(graph_usual_hosts(graph), 1) : 0,
+		 room = usual_room(graph, seats > 1 ? seats : 0);
+	int *more = xcalloc(graph->switches.count, sizeof *more);
+	bool differs = false;
+	for (size_t at = 0; at < graph->switches.count; at++) {
+		struct vertex *vertex = &graph->switches.at[at];
+		bool filling = vertex->room >= room && 4U * vertex->hosts < 3 * seats;
+		more[at] = (int)(filling ? seats : vertex->hosts) - vertex->senders;
+		vertex->senders += more[at];
+		differs |= more[at] != 0;
+	}
+	struct lids all = lids_all();
+	if (differs)
+		loads_add(graph, &all, more);
+	free(more);
+}
+
 void loads_recount(struct graph *graph)
 {
-	int *senders = xcalloc(graph->switches.count, sizeof *senders);
-	for (size_t at = 0; at < graph->switches.count; at++)
-		senders[at] = graph->switches.at[at].hosts;
+	each (vertex, graph->switches)
+		vertex->senders = 0;
 	each (channel, graph->channels)
 		channel->load = 0;
-	struct lids all;
-	loads_add(graph, memset(&all, 0xFF, sizeof all), senders);
-	free(senders);
+	loads_count_senders(graph, false);
 }
 
 uint32_t loads_busiest(const struct graph *graph)

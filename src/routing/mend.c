@@ -4,51 +4,67 @@
 /* Routing LIDs one by one visits every channel for each. Past this many visits, it must be for a minority. */
 constexpr uint64_t PIECEMEAL_WORK = 200'000'000;
 
-static void relieve_mended(struct graph *graph, const struct lids *mended, uint32_t tolerated)
+static void erase(struct graph *graph, const struct lids *lids)
 {
-	if (bit_next(mended->bits, 0, LID_COUNT) < LID_COUNT)
-		balance_loads(graph, mended, tolerated + tolerated / 8);
+	vec(uint16_t) listed = {};
+	each_bit (lid, lids->bits, graph->width)
+		vec_push(&listed, lid);
+	for (size_t at = 0; at < graph->switches.count; at++)
+		each (lid, listed)
+			if (graph->switches.at[at].table[*lid] != NO_ROUTE)
+				table_set(graph, at, *lid, NO_ROUTE);
+	vec_free(&listed);
 }
 
-static bool complete_all(struct detour *detour, const struct lids *lids)
+static bool complete_all(struct graph *graph, const struct lids *lids)
 {
+	struct detour *detour = detour_new(graph);
+	bool complete = true;
 	each_bit (lid, lids->bits, LID_COUNT)
-		if (!detour_complete(detour, lid))
-			return false;
-	return true;
+		complete = complete && detour_complete(detour, lid);
+	detour_free(detour);
+	return complete;
 }
 
-bool mend_adopt(struct graph *graph, const struct fabric *fabric)
+/* Ranks the channels to fit the tables, starting from the order that a fresh plan would have. */
+static bool rank_held(struct graph *graph, size_t owed, struct lids *incomplete)
 {
-	uint8_t *table = xcalloc(graph->width, 1);
-	each (node, fabric->switches) {
-		memset(table, NO_ROUTE, graph->width);
-		if ((*node)->lft.count)
-			memcpy(table, (*node)->lft.at, MIN((*node)->lft.count, graph->width));
-		table_replace(graph, graph_find(graph, (*node)->guid) - graph->switches.at, table);
-	}
-	free(table);
-
-	size_t lids = 0;
-	for (unsigned lid = 1; lid <= graph->top; lid++)
-		lids += graph->targets[lid].kind != TARGET_NONE;
-	struct lids incomplete = {};
-	if (2 * proof_prune(graph, &incomplete) > lids * graph->switches.count)
-		return false;
 	uint16_t *order = order_choose(graph);
 	order_rank(graph, order);
 	free(order);
-	if (!turns_adopt(graph))
-		return false;
+	turns_forget(graph);
+	if (proof_holds(graph))
+		return true;
 
+	if (2 * proof_prune(graph) > owed)
+		return false;
+	turns_forget(graph);
+	graph->unranked = true;
+	proof_holds(graph);
+	graph->unranked = false;
+	*incomplete = graph->unproved;
+	return turns_sort(graph);
+}
+
+bool mend_adopt(struct graph *graph)
+{
+	struct lids unassigned = {}, incomplete = {};
+	size_t lids = 0;
+	for (unsigned lid = 0; lid < graph->width; lid++) {
+		if (graph->targets[lid].kind)
+			lids++;
+		else
+			bit_set(unassigned.bits, lid);
+	}
+	erase(graph, &unassigned);
+	if (!rank_held(graph, lids * graph->switches.count, &incomplete))
+		return false;
 	loads_recount(graph);
 	uint32_t busiest = loads_busiest(graph);
-	struct detour *detour = detour_new(graph);
-	bool mended = complete_all(detour, &incomplete);
-	detour_free(detour);
-	if (mended)
-		relieve_mended(graph, &incomplete, busiest);
-	return mended;
+	if (!complete_all(graph, &incomplete))
+		return false;
+	balance_loads(graph, &incomplete, busiest + busiest / 8);
+	return true;
 }
 
 /* What a newer survey has that the graph has not. */
@@ -75,22 +91,16 @@ static void follow_targets(struct graph *graph, const struct graph *now, struct 
 	}
 	int *senders = xcalloc(graph->switches.count, sizeof *senders);
 	for (size_t at = 0; at < graph->switches.count; at++)
-		senders[at] = -graph->switches.at[at].hosts;
+		senders[at] = -graph->switches.at[at].senders;
 	loads_add(graph, &departed, senders);
-	each_bit (lid, departed.bits, LID_COUNT) {
-		graph->targets[lid] = (struct target){};
-		for (size_t at = 0; at < graph->switches.count; at++)
-			table_set(graph, at, lid, NO_ROUTE);
-	}
-
-	for (size_t at = 0; at < now->switches.count; at++)
-		senders[news->places[at]] += now->switches.at[at].hosts;
-	struct lids all;
-	loads_add(graph, memset(&all, 0xFF, sizeof all), senders);
 	free(senders);
+	each_bit (lid, departed.bits, LID_COUNT)
+		graph->targets[lid] = (struct target){};
+	erase(graph, &departed);
 	each_bit (lid, news->arrived.bits, LID_COUNT) {
 		graph->targets[lid] = now->targets[lid];
 		graph->targets[lid].home = news->places[now->targets[lid].home];
+		bit_set(graph->unproved.bits, lid);
 	}
 }
 
@@ -107,36 +117,51 @@ static void follow_switches(struct graph *graph, const struct graph *now, struct
 		news->first_hosts |= fresh && fresh->hosts && !vertex->hosts;
 		vertex->gone = !fresh;
 		vertex->hosts = fresh ? fresh->hosts : 0;
+		vertex->room = fresh ? fresh->room : 0;
 		vertex->island = fresh ? fresh->island : 0;
 	}
+	loads_count_senders(graph, false);
 }
 
-static bool reroute(struct graph *graph, struct news *news, struct lids *mended)
+static bool route_around_losses(struct graph *graph, const struct news *news)
 {
+	struct lids broken = {};
 	each (channel, news->lost) {
 		const uint8_t *table = graph->switches.at[(*channel)->from].table;
 		for (unsigned lid = 1; lid <= graph->top; lid++)
 			if (table[lid] == (*channel)->port && !channel_serves(*channel, graph->targets[lid].home))
-				bit_set(mended->bits, lid);
+				bit_set(broken.bits, lid);
 	}
+	uint32_t busiest = loads_busiest(graph);
 	struct detour *detour = detour_new(graph);
-	bool sound = true;
-	each_bit (lid, mended->bits, LID_COUNT)
-		sound = sound && detour_around(detour, lid, news->lost.at, news->lost.count);
+	bool mended = true;
+	each_bit (lid, broken.bits, LID_COUNT)
+		mended = mended && detour_around(detour, lid, news->lost.at, news->lost.count);
+	detour_free(detour);
+	each (channel, news->lost)
+		if (!(*channel)->use)
+			channel_close(*channel);
+	if (mended)
+		balance_loads(graph, &broken, busiest + busiest / 8);
+	return mended;
+}
 
-	for (unsigned lid = 1; lid <= graph->top; lid++) {
-		if (news->first_hosts && graph->targets[lid].kind == TARGET_SWITCH) {
+/* Routes stay where they are put, so those to new hosts must also suit the hosts that have yet to boot. */
+static bool route_arrivals(struct graph *graph, struct news *news)
+{
+	for (unsigned lid = 1; news->first_hosts && lid <= graph->top; lid++) {
+		if (bit_test(graph->loose.bits, lid) && graph->targets[lid].kind) {
 			bit_set(news->arrived.bits, lid);
-			bit_set(graph->unrecorded.bits, lid);
-		}
-		if (bit_test(news->arrived.bits, lid)) {
-			bit_set(mended->bits, lid);
 			bit_set(graph->unproved.bits, lid);
 		}
 	}
-	sound = sound && complete_all(detour, &news->arrived);
-	detour_free(detour);
-	return sound;
+	loads_count_senders(graph, true);
+	uint32_t busiest = loads_busiest(graph);
+	bool routed = complete_all(graph, &news->arrived);
+	if (routed)
+		balance_loads(graph, &news->arrived, busiest);
+	loads_count_senders(graph, false);
+	return routed;
 }
 
 bool mend_follow(struct graph *graph, const struct graph *now)
@@ -144,17 +169,14 @@ bool mend_follow(struct graph *graph, const struct graph *now)
 	struct news news = { .places = xcalloc(now->switches.count, sizeof *news.places) };
 	for (size_t at = 0; at < now->switches.count; at++)
 		news.places[at] = graph_find(graph, now->switches.at[at].guid) - graph->switches.at;
-	uint32_t busiest = loads_busiest(graph);
 	graph->top = now->top;
 	tables_widen(graph);
 	follow_targets(graph, now, &news);
 	follow_switches(graph, now, &news);
 
-	struct lids mended = {};
 	bool too_many = news.arrivals > news.stayers && news.arrivals * graph->channels.count > PIECEMEAL_WORK;
-	bool sound = !too_many && reroute(graph, &news, &mended);
-	if (sound)
-		relieve_mended(graph, &mended, busiest);
+	bool sound = !too_many && (!news.lost.count || route_around_losses(graph, &news)) &&
+		     ((!news.arrivals && !news.first_hosts) || route_arrivals(graph, &news));
 	vec_free(&news.lost);
 	free(news.places);
 	return sound;

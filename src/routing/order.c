@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-constexpr size_t SAMPLED_TARGETS = 64;
+constexpr uint64_t SAMPLE_WORK = 250'000;
 constexpr uint64_t SEARCH_WORK = 6'000'000;
 constexpr unsigned UP = 1 << 20;
 constexpr unsigned FAR = 1 << 30;
@@ -24,6 +24,8 @@ struct search {
 	const struct graph *graph;
 	struct place *places;
 	unsigned heaviest;
+	size_t leaves, samples;
+	bool hosts_above; /* switches other than leaves have hosts, whose paths to each other crowd the root */
 	uint64_t work, seed;
 };
 
@@ -49,24 +51,39 @@ static void weigh(struct search *search)
 		search->places[at].weight = hosts > graph->switches.count ? vertex->hosts : vertex->room;
 		search->heaviest = MAX(search->heaviest, search->places[at].weight);
 	}
+	for (size_t at = 0; at < graph->switches.count; at++) {
+		search->leaves += is_leaf(search, at);
+		search->hosts_above |=
+			graph->switches.at[at].hosts && 4U * graph->switches.at[at].hosts < search->heaviest;
+	}
+	search->samples = MIN(search->leaves, MAX(8, SAMPLE_WORK / graph->channels.count));
 }
 
-/* The leaf with the most neighbours, and then the most cables. */
-static unsigned best_leaf(const struct search *search)
+/* Prefers a leaf, then the most neighbours, the most cables, and if it matters the fewest hosts. */
+static unsigned root_score(const struct search *search, unsigned at)
+{
+	const struct vertex *vertex = &search->graph->switches.at[at];
+	unsigned neighbours = 0, cables = 0;
+	each_channel (channel, vertex) {
+		if (channel_reverse(search->graph, channel)->use != USE_ANY)
+			continue;
+		const struct channel *first = vertex->ports + 1;
+		while (first->to != channel->to || !first->use)
+			first++;
+		neighbours += first == channel;
+		cables++;
+	}
+	return cables ? is_leaf(search, at) << 24 | neighbours << 16 | cables << 8 |
+				(search->hosts_above ? 255 - vertex->hosts : 0)
+		      : 0;
+}
+
+static unsigned best_root(const struct search *search)
 {
 	unsigned best = 0, best_score = 0;
 	for (size_t at = 0; at < search->graph->switches.count; at++) {
-		const struct vertex *vertex = &search->graph->switches.at[at];
-		unsigned score = is_leaf(search, at) << 20;
-		each_channel (channel, vertex) {
-			const struct channel *first = vertex->ports + 1;
-			while (first < channel && (first->to != channel->to || !first->use))
-				first++;
-			score += channel_reverse(search->graph, channel)->use != USE_ANY ? 0
-				 : first == channel					 ? 256
-											 : 1;
-		}
-		if (score > best_score && score % (1 << 20))
+		unsigned score = root_score(search, at);
+		if (score > best_score)
 			best = at, best_score = score;
 	}
 	return best;
@@ -140,7 +157,9 @@ static void sample_target(struct search *search, const uint16_t *order, unsigned
 			if (offer(search, channel, home) == places[at].hops)
 				best[ways++] = channel;
 		for (size_t i = 0; i < ways; i++) {
-			loads[best[i] - graph->channels.at] += places[at].flow / ways;
+			/* In a sample, the last hop would stand out for no fault of the order. */
+			if (best[i]->to != home || search->samples == search->leaves)
+				loads[best[i] - graph->channels.at] += places[at].flow / ways;
 			places[best[i]->to].flow += places[at].flow / ways;
 		}
 	}
@@ -152,11 +171,9 @@ static double crowding(struct search *search, const uint16_t *order)
 {
 	const struct graph *graph = search->graph;
 	double *loads = xcalloc(graph->channels.count, sizeof *loads), sum = 0;
-	size_t leaves = 0, seen = 0;
+	size_t seen = 0;
 	for (size_t at = 0; at < graph->switches.count; at++)
-		leaves += is_leaf(search, at);
-	for (size_t at = 0; at < graph->switches.count; at++)
-		if (is_leaf(search, at) && seen++ * SAMPLED_TARGETS % leaves < SAMPLED_TARGETS)
+		if (is_leaf(search, at) && seen++ * search->samples % search->leaves < search->samples)
 			sample_target(search, order, at, loads);
 	for (size_t i = 0; i < graph->channels.count; i++)
 		sum += loads[i] * loads[i] * loads[i] * loads[i];
@@ -170,7 +187,7 @@ uint16_t *order_choose(const struct graph *graph)
 	struct search search = { graph, .places = xcalloc(count, sizeof *search.places) };
 	uint16_t *best = xcalloc(count, sizeof *best), *trial = xcalloc(count, sizeof *trial);
 	weigh(&search);
-	grow(&search, best_leaf(&search), false, best);
+	grow(&search, best_root(&search), false, best);
 	/* A rival must win clearly: the first order is the one that a change of hosts or cables upsets least. */
 	double least = 0.95 * crowding(&search, best);
 	for (size_t tries = 0; tries < count && (!tries || search.work < SEARCH_WORK); tries++) {
@@ -179,6 +196,8 @@ uint16_t *order_choose(const struct graph *graph)
 		if (found < least) {
 			least = found;
 			memcpy(best, trial, count * sizeof *best);
+		} else if (!tries && found > 1.5 * least) {
+			break;
 		}
 	}
 	free(trial);

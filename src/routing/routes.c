@@ -1,6 +1,8 @@
 /* Decides between adopting, mending and planning afresh, and lets nothing out unproved. */
 #include "routing/graph.h"
 
+constexpr size_t MANY_HOSTS = 8;
+
 struct routes {
 	struct graph *graph; /* null before the first update */
 };
@@ -26,8 +28,8 @@ static bool plan_afresh(struct graph *graph)
 	free(order);
 	loads_recount(graph);
 	turns_forget(graph);
-	struct lids all;
-	balance_loads(graph, memset(&all, 0xFF, sizeof all), 0);
+	struct lids all = lids_all();
+	balance_loads(graph, &all, 0);
 	return proof_holds(graph);
 }
 
@@ -68,25 +70,39 @@ static void replace_graph(struct routes *routes, struct graph *now)
 	tables_widen(now);
 }
 
+static size_t host_lids_by(const struct graph *graph, const struct channel *channel)
+{
+	size_t count = 0;
+	for (unsigned lid = 1; lid <= graph->top; lid++)
+		count += graph->targets[lid].kind == TARGET_HOST &&
+			 graph->switches.at[channel->from].table[lid] == channel->port;
+	return count;
+}
+
 /*
- * Whether tables look like those from before a cable came back: a switch sends nothing at all to a neighbour, or
- * nothing by one cable while its parallel is the busiest there is. Our own always reach a neighbour's LID directly.
+ * Whether tables look like those from before a cable came back: a switch sends nothing by it, although it reaches
+ * the neighbour's own LID the long way round, or has many hosts' on a parallel cable that is among the busiest.
  */
 static bool leaves_cable_idle(const struct graph *graph)
 {
 	uint32_t busiest = loads_busiest(graph);
-	each (channel, graph->channels) {
-		const struct vertex *vertex = &graph->switches.at[channel->from];
-		if (channel->use != USE_ANY || channel->load || memchr(vertex->table, channel->port, graph->width))
+	for (unsigned lid = 1; lid <= graph->top; lid++) {
+		const struct target *target = &graph->targets[lid];
+		if (target->kind != TARGET_SWITCH)
 			continue;
-		bool parallel_used = false;
-		each_channel (other, vertex) {
-			if (other->to == channel->to && busiest && other->load == busiest)
+		each_channel (outward, &graph->switches.at[target->home]) {
+			const struct channel *idle = channel_reverse(graph, outward),
+					     *taken = graph_hop(graph, idle->from, lid);
+			const struct vertex *vertex = &graph->switches.at[idle->from];
+			if (!idle->use || idle->load || memchr(vertex->table, idle->port, graph->width))
+				continue;
+			if (taken->to != target->home)
 				return true;
-			parallel_used |= other->to == channel->to && memchr(vertex->table, other->port, graph->width);
+			each_channel (other, vertex)
+				if (other->to == idle->to && other->load > busiest - busiest / 4 &&
+				    host_lids_by(graph, other) >= MANY_HOSTS)
+					return true;
 		}
-		if (!parallel_used)
-			return true;
 	}
 	return false;
 }
@@ -94,21 +110,17 @@ static bool leaves_cable_idle(const struct graph *graph)
 /* Takes up what the switches hold, and returns whether it can stay. */
 static bool adopt(struct graph *graph, const struct fabric *fabric)
 {
+	size_t holders = 0;
 	tables_widen(graph);
-	each (node, fabric->switches)
-		if ((*node)->lft.count)
+	each (node, fabric->switches) {
+		if ((*node)->lft.count) {
 			memcpy(graph_find(graph, (*node)->guid)->table, (*node)->lft.at,
 			       MIN((*node)->lft.count, graph->width));
-	if (graph->waking || !mend_adopt(graph, fabric))
-		return false;
-	if (leaves_cable_idle(graph)) {
-		uint32_t held = loads_busiest(graph);
-		if (plan_afresh(graph) && loads_busiest(graph) < held - held / 32)
-			return false;
-		if (!mend_adopt(graph, fabric))
-			return false;
+			holders++;
+		}
 	}
-	return proof_holds(graph);
+	return 2 * holders >= graph->switches.count && !graph->waking && mend_adopt(graph) && proof_holds(graph) &&
+	       !leaves_cable_idle(graph);
 }
 
 static bool follow(struct routes *routes, struct graph *now)

@@ -145,15 +145,6 @@ static void find_columns(struct spread *spread)
 		seats[spread->columns[column]].column = column;
 }
 
-static unsigned usual_hosts(const struct graph *graph)
-{
-	unsigned hosts_on[NO_ROUTE] = {}, usual = 0;
-	each (vertex, graph->switches)
-		if ((hosts_on[vertex->hosts] += vertex->hosts) > hosts_on[usual])
-			usual = vertex->hosts;
-	return usual;
-}
-
 static int by_column(const void *a, const void *b, void *context)
 {
 	const struct spread *spread = context;
@@ -173,7 +164,7 @@ static void deal_tickets(struct spread *spread)
 			spread->tickets[count++].lid = lid;
 	qsort_r(spread->tickets, count, sizeof *spread->tickets, by_column, spread);
 
-	unsigned usual = usual_hosts(graph), first = 0;
+	unsigned usual = graph_usual_hosts(graph), first = 0;
 	for (size_t column = 0; column < graph->switches.count; column++) {
 		unsigned at = spread->columns[column], hosts = 0, number = column, port = 0;
 		for (; next < count && graph->targets[spread->tickets[next].lid].home == at; next++) {
@@ -222,10 +213,12 @@ static void measure(struct spread *spread, unsigned at, int16_t way)
 /* Marks the columns for which a channel is a shortest way and was not for the column before, or the reverse. */
 static void mark_changes(int16_t *restrict changes, const int16_t *own, const int16_t *next, int16_t way, size_t count)
 {
-	for (size_t lane = 0; lane < count; lane += LANES, changes += LANES, own += LANES, next += LANES)
-		for (ptrdiff_t i = 0; i < (ptrdiff_t)LANES; i++)
-			changes[i] |= (int16_t)(own[i] - (next[i] | way) == 1) ^
-				      (int16_t)(own[i - 1] - (next[i - 1] | way) == 1);
+	for (size_t lane = 0; lane < count; lane += LANES, changes += LANES, own += LANES, next += LANES) {
+		for (ptrdiff_t i = 0; i < (ptrdiff_t)LANES; i++) {
+			int16_t gain = own[i] - (next[i] | way), gain_before = own[i - 1] - (next[i - 1] | way);
+			changes[i] |= (int16_t)(gain == 1 ? -1 : 0) ^ (int16_t)(gain_before == 1 ? -1 : 0);
+		}
+	}
 }
 
 /* Division by multiplication, which is exact for tickets and several times faster. */
@@ -239,13 +232,15 @@ static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uin
 	const struct graph *graph = spread->graph;
 	const struct channel *channels[NO_ROUTE];
 	size_t count = graph->switches.count, trunks = list_channels(&graph->switches.at[at], channels), ways = 0;
-	const int16_t *own = distances_of(spread, at);
+	const int16_t *own = distances_of(spread, at), *nexts[NO_ROUTE];
+	int16_t directions[NO_ROUTE];
 	memset(changes, 0, spread->stride * sizeof *changes);
 	for (size_t i = 0; i < trunks; i++) {
 		unsigned column = spread->seats[channels[i]->to].column;
+		nexts[i] = distances_of(spread, channels[i]->to);
+		directions[i] = direction(spread, channels[i]);
 		if (channels[i]->use == USE_ANY)
-			mark_changes(changes, own, distances_of(spread, channels[i]->to),
-				     direction(spread, channels[i]), count);
+			mark_changes(changes, own, nexts[i], directions[i], count);
 		else
 			changes[column] = changes[column + 1] = true;
 	}
@@ -256,21 +251,19 @@ static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uin
 		if (changes[column] || !column) {
 			ways = 0;
 			for (size_t i = 0; i < trunks; i++)
-				if (channel_serves(channels[i], spread->columns[column]) &&
-				    (distances_of(spread, channels[i]->to)[column] | direction(spread, channels[i])) +
-						    1 ==
-					    own[column])
+				if ((nexts[i][column] | directions[i]) + 1 == own[column] &&
+				    channel_serves(channels[i], spread->columns[column]))
 					ports[ways++] = channels[i]->port;
 			by_ways = reciprocal(ways ?: 1);
 		}
 		const struct ticket *ticket = spread->tickets + spread->first_ticket[column];
-		for (const struct ticket *end = spread->tickets + spread->first_ticket[column + 1]; ticket < end;
-		     ticket++) {
+		const struct ticket *end = spread->tickets + spread->first_ticket[column + 1];
+		for (; ways && ticket < end; ticket++) {
 			uint64_t digits = ticket->number * by_divider >> 40;
-			table[ticket->lid] = ways	   ? ports[digits - (digits * by_ways >> 40) * ways]
-					     : own[column] ? NO_ROUTE
-							   : graph->targets[ticket->lid].port;
+			table[ticket->lid] = ports[digits - (digits * by_ways >> 40) * ways];
 		}
+		for (; ticket < end; ticket++)
+			table[ticket->lid] = own[column] ? NO_ROUTE : graph->targets[ticket->lid].port;
 	}
 }
 

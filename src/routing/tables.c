@@ -5,6 +5,9 @@ constexpr size_t WIDTH_STEP = 4 * LFT_BLOCK;
 /* Past this many blocks the journal is settled early, and an entry that then moves again is counted again. */
 constexpr size_t JOURNAL_LIMIT = 1 << 20;
 
+/* Past this many entries, proving whole LIDs is quicker. */
+constexpr size_t WRITTEN_LIMIT = 1 << 18;
+
 static const uint8_t empty_block[LFT_BLOCK] = { [0 ... LFT_BLOCK - 1] = NO_ROUTE };
 
 void tables_widen(struct graph *graph)
@@ -41,8 +44,10 @@ void table_set(struct graph *graph, unsigned at, unsigned lid, uint8_t port)
 		return;
 	save_block(graph, vertex, lid / LFT_BLOCK);
 	vertex->table[lid] = port;
-	bit_set(graph->unproved.bits, lid);
-	bit_set(graph->unrecorded.bits, lid);
+	if (!graph->targets[lid].kind || bit_test(graph->loose.bits, lid) || graph->written.count == WRITTEN_LIMIT)
+		bit_set(graph->unproved.bits, lid);
+	else if (!bit_test(graph->unproved.bits, lid))
+		vec_push(&graph->written, (struct entry){ at, lid });
 }
 
 void table_replace(struct graph *graph, unsigned at, const uint8_t *table)
@@ -52,7 +57,7 @@ void table_replace(struct graph *graph, unsigned at, const uint8_t *table)
 		if (memcmp(vertex->table + lid, table + lid, LFT_BLOCK) != 0) {
 			save_block(graph, vertex, lid / LFT_BLOCK);
 			memcpy(vertex->table + lid, table + lid, LFT_BLOCK);
-			graph->unproved.bits[lid / LFT_BLOCK] = graph->unrecorded.bits[lid / LFT_BLOCK] = UINT64_MAX;
+			graph->unproved.bits[lid / LFT_BLOCK] = UINT64_MAX;
 		}
 	}
 }

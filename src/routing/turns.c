@@ -1,0 +1,110 @@
+/* Records the turns that packets take, and ranks the channels anew when a turn needs it. */
+#include "routing/graph.h"
+
+void turns_forget(struct graph *graph)
+{
+	free(graph->turns);
+	graph->turns = xcalloc(graph->channels.count * graph->turn_words, sizeof *graph->turns);
+	graph->unproved = lids_all();
+	vec_free(&graph->written);
+}
+
+bool turns_record(struct graph *graph, const struct channel *channel, unsigned port)
+{
+	const struct vertex *next = &graph->switches.at[channel->to];
+	if (port > next->port_count ||
+	    (next->ports[port].use && next->ports[port].rank <= channel->rank && !graph->unranked))
+		return false;
+	bit_set(turns_of(graph, channel), port);
+	return true;
+}
+
+struct visit {
+	const struct channel *channel;
+	size_t port;
+};
+
+struct sorting {
+	struct graph *graph;
+	uint32_t *ranks, next_rank; /* by channel; given out from the top */
+	vec(struct visit) stack;
+};
+
+constexpr uint32_t OPEN = UINT32_MAX;
+
+/* The next channel, from the visit's port on, that a recorded turn leads into and that has no rank yet; or null. */
+static const struct channel *next_turn(struct sorting *sorting, struct visit *visit)
+{
+	const struct graph *graph = sorting->graph;
+	const struct vertex *next = &graph->switches.at[visit->channel->to];
+	const uint32_t *ranks = sorting->ranks + (next->ports - graph->channels.at);
+	const uint64_t *turns = turns_of(graph, visit->channel);
+	for (size_t port = visit->port; visit->channel->use == USE_ANY && port <= next->port_count; port++) {
+		if ((!ranks[port] || ranks[port] == OPEN) && next->ports[port].use && bit_test(turns, port)) {
+			visit->port = port;
+			return &next->ports[port];
+		}
+	}
+	sorting->graph->work += next->port_count;
+	return nullptr;
+}
+
+/* Ranks a channel below all that it leads into, depth first. False if one of those leads back. */
+static bool rank_from(struct sorting *sorting, const struct channel *channel)
+{
+	const struct channel *channels = sorting->graph->channels.at;
+	do {
+		if (!channel) {
+			sorting->ranks[sorting->stack.at[--sorting->stack.count].channel - channels] =
+				sorting->next_rank--;
+		} else if (sorting->ranks[channel - channels]) {
+			return sorting->ranks[channel - channels] != OPEN;
+		} else {
+			sorting->ranks[channel - channels] = OPEN;
+			vec_push(&sorting->stack, (struct visit){ channel, 1 });
+		}
+		if (sorting->stack.count)
+			channel = next_turn(sorting, &sorting->stack.at[sorting->stack.count - 1]);
+	} while (sorting->stack.count);
+	return true;
+}
+
+/* Starts from the highest ranks, so that a channel moves only if a turn forces it up. */
+bool turns_sort(struct graph *graph)
+{
+	size_t count = graph->channels.count;
+	struct sorting sorting = { graph, xcalloc(count, sizeof *sorting.ranks), count, {} };
+	const struct channel **by_rank = xcalloc(count + 1, sizeof *by_rank);
+	each (channel, graph->channels)
+		if (channel->use)
+			by_rank[channel->rank] = channel;
+	bool sorted = true;
+	for (size_t rank = count; sorted && rank; rank--)
+		sorted = !by_rank[rank] || rank_from(&sorting, by_rank[rank]);
+	for (size_t i = 0; sorted && i < count; i++)
+		graph->channels.at[i].rank = sorting.ranks[i];
+	graph->work += count;
+	vec_free(&sorting.stack);
+	free(sorting.ranks);
+	free(by_rank);
+	return sorted;
+}
+
+/* Opens all the ways on from that channel if it can, so that the packets which need one are not all sent alike. */
+bool turns_open(struct graph *graph, const struct channel *from, const struct channel *into)
+{
+	uint64_t *turns = turns_of(graph, from), former[BIT_WORDS(NO_ROUTE)];
+	size_t size = graph->turn_words * sizeof *turns;
+	memcpy(former, turns, size);
+	each_channel (channel, &graph->switches.at[from->to])
+		if (channel->use && channel->to != from->from)
+			bit_set(turns, channel->port);
+	if (turns_sort(graph))
+		return true;
+	memcpy(turns, former, size);
+	bit_set(turns, into->port);
+	if (turns_sort(graph))
+		return true;
+	memcpy(turns, former, size);
+	return false;
+}
