@@ -98,11 +98,17 @@ usec services_expire(struct sa *sa, usec now)
 	return sa->services_due;
 }
 
+/* Clients put any prefix before the GUID; osmtest's has its bytes swapped. */
+static const struct node *port_of(struct sa *sa, struct gid gid)
+{
+	return gid_is_multicast(gid) ? nullptr : sa_port(sa, sa_gid(sa, gid_guid(gid)));
+}
+
 static bool is_visible(const struct query *query, const struct service *service)
 {
 	if (service->identity.pkey)
 		return node_key(query->requester, service->identity.pkey);
-	const struct node *port = sa_port(query->sa, service->record.gid);
+	const struct node *port = port_of(query->sa, service->record.gid);
 	return query_sees(query, service->owner->node) && (!port || query_sees(query, port));
 }
 
@@ -136,7 +142,7 @@ static bool check_ports(struct query *query, const struct service_record *asked)
 {
 	uint16_t pkey = be16toh(asked->pkey) & PKEY_BASE;
 	bool has_pkey = pkey || query_has(query, SERVICE_PKEY);
-	const struct node *port = sa_port(query->sa, asked->gid);
+	const struct node *port = port_of(query->sa, asked->gid);
 	const struct node *outsider = port && node_key(query->requester, pkey) ? port : query->requester;
 	if (has_pkey && !node_key(outsider, pkey))
 		query_refuse(query, STATUS_INVALID, "%s does not hold the service's P_Key 0x%04x; see `partitions`",
@@ -152,7 +158,7 @@ static bool check_ports(struct query *query, const struct service_record *asked)
 /* Any port but its owner and the one that it names must see it, and know its key. */
 static bool may_change(struct query *query, const struct service *service, const struct service_record *asked)
 {
-	if (query->requester == service->owner->node || query->requester == sa_port(query->sa, asked->gid) ||
+	if (query->requester == service->owner->node || query->requester == port_of(query->sa, asked->gid) ||
 	    query->trust == KNOWS_SECRET ||
 	    (is_visible(query, service) && memcmp(asked->key, service->record.key, sizeof asked->key) == 0))
 		return true;

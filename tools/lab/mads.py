@@ -48,7 +48,8 @@ def smp_mad(route: Route, method: int, attribute: int, modifier: int = 0, data: 
 
 
 def sa_mad(method: int, attribute: int, mask: int, record: bytes = b"", *, key: int = 0, modifier: int = 0) -> bytes:
-    return struct.pack(">BBBB12xH2xI12xQ4xQ", 1, 3, 2, method, attribute, modifier, key, mask) + record
+    rmpp = bytes((1, 1, 7)) if method == GET_MULTI else b""  # one segment: active, first and last
+    return struct.pack(">BBBB12xH2xI12sQ4xQ", 1, 3, 2, method, attribute, modifier, rmpp, key, mask) + record
 
 
 def mc_member(
