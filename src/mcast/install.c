@@ -95,7 +95,7 @@ static bool report_shut_out(struct review *review, const struct live_group *grou
 		if (field != GROUP_FIELDS && count++ < NAMES_SHOWN)
 			end += sprintf(end, "%s%s", end > names ? ", " : "", node_label(member->node).text);
 	}
-	if (!count)
+	if (worst == GROUP_FIELDS)
 		return false;
 	diag_error(diags, next->terms.values[worst].at, "group-beyond-link",
 		   "group %s would have %s %s, beyond the link of %zu of its members: %s%s",

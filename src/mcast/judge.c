@@ -3,32 +3,13 @@
  * it and then join the draft, so both meet the same checks.
  */
 #include "mcast/state.h"
+#include "mcast/wish.h"
 
 #include <inttypes.h>
-
-#define MASK(name) UMAD_SA_MCM_COMP_MASK_##name
 
 constexpr uint64_t ALWAYS_REQUIRED = MASK(MGID) | MASK(PORT_GID) | MASK(JOIN_STATE);
 constexpr uint8_t PROXY_JOIN = 0x80;
 constexpr uint16_t SA_SIGNATURE = 0xA01B;
-
-/* A field counts only with all of its bits. */
-static const uint64_t field_masks[GROUP_FIELDS] = {
-	[GROUP_MTU] = MASK(MTU_SEL) | MASK(MTU),
-	[GROUP_RATE] = MASK(RATE_SEL) | MASK(RATE),
-	[GROUP_QKEY] = MASK(QKEY),
-	[GROUP_PACKET_LIFE] = MASK(LIFE_TIME_SEL) | MASK(LIFE_TIME),
-	[GROUP_SL] = MASK(SL),
-	[GROUP_TCLASS] = MASK(TCLASS),
-	[GROUP_FLOW_LABEL] = MASK(FLOW_LABEL),
-	[GROUP_HOP_LIMIT] = MASK(HOP_LIMIT),
-};
-
-/* What a request asks of one field. */
-struct wish {
-	uint8_t selector; /* UMAD_SA_SELECTOR_LARGEST_AVAIL where anything will do */
-	uint32_t value;
-};
 
 struct hearing {
 	const struct mcast *mcast;
@@ -44,6 +25,11 @@ struct hearing {
 	struct join_verdict verdict;
 };
 
+static bool is_invented(const struct hearing *hearing)
+{
+	return gids_equal(hearing->mgid, (struct gid){});
+}
+
 [[gnu::format(printf, 3, 4)]] static bool refuse(struct hearing *hearing, uint8_t status, const char *format, ...)
 {
 	const struct join_request *request = hearing->request;
@@ -52,8 +38,10 @@ struct hearing {
 		proxy = label_format(", asked by %.170s", node_label(request->requester).text);
 	char *reason = hearing->verdict.reason;
 	size_t room = sizeof hearing->verdict.reason;
-	int length = snprintf(reason, room, "%.130s cannot %s %.40s%.140s: ", node_label(request->port).text,
-			      hearing->leaving ? "leave" : "join", gid_label(hearing->mgid).text, proxy.text);
+	int length =
+		snprintf(reason, room, "%.130s cannot %s %.40s%.140s: ", node_label(request->port).text,
+			 hearing->leaving ? "leave" : "join",
+			 is_invented(hearing) ? "a new group (MGID 0)" : gid_label(hearing->mgid).text, proxy.text);
 	va_list arguments;
 	va_start(arguments);
 	vsnprintf(reason + length, room - length, format, arguments);
@@ -71,65 +59,6 @@ static void cite(struct hearing *hearing, struct place at)
 		cited++;
 	if (cited < end && !cited->source)
 		*cited = at;
-}
-
-static uint32_t raw_field(const struct umad_sa_mcmember_record *record, enum group_field field)
-{
-	uint32_t word = be32toh(record->sl_flow_hop);
-	const uint32_t raw[] = {
-		[GROUP_MTU] = record->mtu,
-		[GROUP_RATE] = record->rate,
-		[GROUP_QKEY] = be32toh(record->qkey),
-		[GROUP_PACKET_LIFE] = record->pkt_life,
-		[GROUP_SL] = word >> 28,
-		[GROUP_TCLASS] = record->tclass,
-		[GROUP_FLOW_LABEL] = word >> 8 & 0xFFFFF,
-		[GROUP_HOP_LIMIT] = word & 0xFF,
-	};
-	return raw[field];
-}
-
-static bool has_selector(enum group_field field)
-{
-	return __builtin_popcountll(field_masks[field]) > 1;
-}
-
-uint32_t group_field_get(const struct umad_sa_mcmember_record *record, enum group_field field)
-{
-	return raw_field(record, field) & (has_selector(field) ? UMAD_SA_RATE_MTU_PKT_LIFE_MASK : UINT32_MAX);
-}
-
-static struct wish wish_for(const struct join_request *request, enum group_field field)
-{
-	if (~request->mask & field_masks[field])
-		return (struct wish){ .selector = UMAD_SA_SELECTOR_LARGEST_AVAIL };
-	if (!has_selector(field))
-		return (struct wish){ UMAD_SA_SELECTOR_EXACTLY, raw_field(&request->record, field) };
-	return (struct wish){ raw_field(&request->record, field) >> UMAD_SA_SELECTOR_SHIFT,
-			      group_field_get(&request->record, field) };
-}
-
-static bool is_granted(struct wish wish, enum group_field field, uint32_t value)
-{
-	uint32_t wished = field == GROUP_RATE ? rate_rank(wish.value) : wish.value;
-	uint32_t ours = field == GROUP_RATE ? rate_rank(value) : value;
-	switch (wish.selector) {
-	case UMAD_SA_SELECTOR_GREATER_THAN:
-		return ours > wished && (wished || field != GROUP_RATE || wish.value < RATE_SLOWEST);
-	case UMAD_SA_SELECTOR_LESS_THAN:
-		return ours < wished;
-	case UMAD_SA_SELECTOR_EXACTLY:
-		return ours == wished;
-	default:
-		return true;
-	}
-}
-
-static struct label wish_label(struct wish wish, enum group_field field)
-{
-	static const char *const words[] = { "above ", "below ", "", "" };
-	return label_format("%s %s%.40s", group_field_name(field), words[wish.selector],
-			    group_value_label(field, wish.value).text);
 }
 
 static struct label partition_label(const struct hearing *hearing)
@@ -175,11 +104,6 @@ static struct gid invent_mgid(const struct hearing *hearing)
 		if (!group_find(mcast, mgid) && !mlid_recall(mcast, mgid))
 			return mgid;
 	}
-}
-
-static bool is_invented(const struct hearing *hearing)
-{
-	return gids_equal(hearing->mgid, (struct gid){});
 }
 
 /* Settles which group, in which partition, the request is about, and what the policy says of it. */
@@ -272,21 +196,6 @@ static bool is_in_partition(struct hearing *hearing)
 	       invalid(hearing, "the proxy is not in the tenant %s", partition_label(hearing).text);
 }
 
-/* The valid value nearest to the policy's that grants a wish, or failing that the policy's. */
-static uint32_t nearest_granting(struct wish wish, enum group_field field, uint32_t value)
-{
-	if (is_granted(wish, field, value))
-		return value;
-	int step = wish.selector == UMAD_SA_SELECTOR_EXACTLY ? 0 : wish.selector == UMAD_SA_SELECTOR_LESS_THAN ? -1 : 1;
-	uint32_t next = wish.value + step;
-	if (field == GROUP_RATE)
-		next = rate_rank(wish.value) ? rate_of_rank(rate_rank(wish.value) + step) : 0;
-	bool is_valid = field == GROUP_MTU    ? next && next <= MTU_MAX
-			: field == GROUP_RATE ? next
-					      : field != GROUP_PACKET_LIFE || next <= UMAD_SA_RATE_MTU_PKT_LIFE_MASK;
-	return is_valid ? next : value;
-}
-
 /* The policy's values, rather than the best of the creator's link, which would lock slower ports out. */
 static bool drafts_values(struct hearing *hearing)
 {
@@ -304,7 +213,7 @@ static bool drafts_values(struct hearing *hearing)
 		if (!setting->given && field == GROUP_RATE && rate_rank(port->rate) < rate_rank(*value))
 			*value = port->rate;
 		struct wish wish = wish_for(hearing->request, field);
-		*value = nearest_granting(wish, field, *value);
+		*value = wish_nearest_value(wish, field, *value);
 		if (*value != setting->value || wish.selector != UMAD_SA_SELECTOR_LARGEST_AVAIL)
 			draft->chosen |= 1 << field;
 	}
@@ -327,7 +236,7 @@ static bool values_agree(struct hearing *hearing)
 		struct wish wish = wish_for(hearing->request, field);
 		if (!(hearing->group->chosen >> field & 1))
 			cite(hearing, hearing->terms.values[field].at);
-		if (field == GROUP_PACKET_LIFE || is_granted(wish, field, hearing->group->values.of[field]))
+		if (field == GROUP_PACKET_LIFE || wish_is_granted(wish, field, hearing->group->values.of[field]))
 			continue;
 		if (!hearing->existing && !mgid_is_ipoib(hearing->mgid))
 			return invalid(hearing, "it asks for %s, and there is no such value",
@@ -343,9 +252,13 @@ static bool link_suffices(struct hearing *hearing)
 	const struct port *port = hearing->request->port->ports;
 	const uint32_t *of = hearing->group->values.of;
 	enum group_field field = group_beyond_link(port, of[GROUP_MTU], of[GROUP_RATE]);
-	return field == GROUP_FIELDS ||
-	       invalid(hearing, "its link has %s %s, and the group needs %s", group_field_name(field),
-		       group_value_label(field, field == GROUP_MTU ? port->mtu : port->rate).text,
+	if (field == GROUP_FIELDS)
+		return true;
+	struct label link = group_value_label(field, field == GROUP_MTU ? port->mtu : port->rate);
+	if (!hearing->existing && hearing->draft.chosen >> field & 1)
+		return invalid(hearing, "it asks for %s, and its link has %s",
+			       wish_label(wish_for(hearing->request, field), field).text, link.text);
+	return invalid(hearing, "its link has %s %s, and the group needs %s", group_field_name(field), link.text,
 		       value_and_key(hearing, field).text);
 }
 

@@ -33,7 +33,7 @@ void mcast_adopt(struct mcast *mcast, usec now);
 void mcast_node_gone(struct mcast *mcast, struct node *node);
 /* Called after cables, or the reasons to avoid a link or switch, have changed. Marks the trees for mending. */
 void mcast_topology_changed(struct mcast *mcast);
-/* Does a few milliseconds' work, and returns whether any tree is left to mend. Cheap when none is: call it always. */
+/* Does a few milliseconds' work, and returns whether any tree is left to mend. Called before each round of writes. */
 bool mcast_mend(struct mcast *mcast);
 /* Runs timers, and returns when to call again. */
 usec mcast_run(struct mcast *mcast, usec now);

@@ -188,18 +188,16 @@ static void add_group_values(json_t *object, const struct policy *policy, const 
 {
 	struct gid mgid;
 	memcpy(&mgid, record->mgid, sizeof mgid);
-	uint8_t sl, hop_limit;
-	uint32_t flow_label;
-	umad_sa_mcm_get_sl_flow_hop(record->sl_flow_hop, &sl, &flow_label, &hop_limit);
-	json_object_update_new(
-		object, json_pack("{ss ss ss si si si si sI}", "mgid", gid_label(mgid).text, "mlid",
-				  label_format("0x%04x", be16toh(record->mlid)).text, "qkey",
-				  group_value_label(GROUP_QKEY, be32toh(record->qkey)).text, "sl", sl, "tclass",
-				  record->tclass, "flow_label", flow_label, "hop_limit", hop_limit, "packet_life_us",
-				  (json_int_t)time_of_code(record->pkt_life & UMAD_SA_RATE_MTU_PKT_LIFE_MASK)));
+	json_object_update_new(object,
+			       json_pack("{ss ss ss sI}", "mgid", gid_label(mgid).text, "mlid",
+					 label_format("0x%04x", be16toh(record->mlid)).text, "qkey",
+					 group_value_label(GROUP_QKEY, group_field_get(record, GROUP_QKEY)).text,
+					 "packet_life_us",
+					 (json_int_t)time_of_code(group_field_get(record, GROUP_PACKET_LIFE))));
+	for (enum group_field field = GROUP_SL; field < GROUP_FIELDS; field++)
+		json_object_set_new(object, group_field_name(field), json_integer(group_field_get(record, field)));
 	add_partition(object, policy, be16toh(record->pkey));
-	add_link_values(object, record->mtu & UMAD_SA_RATE_MTU_PKT_LIFE_MASK,
-			record->rate & UMAD_SA_RATE_MTU_PKT_LIFE_MASK);
+	add_link_values(object, group_field_get(record, GROUP_MTU), group_field_get(record, GROUP_RATE));
 }
 
 /* The join that a host would send, knowing the group's values. As in the policy, an IPoIB MGID may lack its P_Key. */

@@ -214,7 +214,7 @@ static void answer_multicast(const struct search *search, const struct ibv_path_
 	struct query *query = search->query;
 	const struct group *group = mcast_find(query->sa->mcast, gid_at(&asked->dgid));
 	const struct node *source = search->source.node ?: query->requester;
-	if (!group || !search->per_pair || !query_sees(query, source))
+	if (!group || !group->record.mlid || !search->per_pair || !query_sees(query, source))
 		return;
 	const struct umad_sa_mcmember_record *values = &group->record;
 	uint16_t pkey = be16toh(values->pkey);

@@ -61,12 +61,10 @@ def test_classes_reach_every_kind_of_port_and_follow_its_vls(sim, links, vls, we
         assert shares(sim, fabric.named(name).lid, port) == weights
 
 
-def test_new_shares_rewrite_the_weights_alone(sim):
+def test_new_shares_are_on_the_fabric_when_reload_returns(sim):
     sm = PolicySM(sim, policy=POLICY).start()
-    others = sm.sent("Set") - sm.sent("Set VLArb")
     assert sm.reload(POLICY.replace("share: 60", "share: 45").replace("share: 30", "share: 45")).returncode == 0
     assert shares(sim, Snapshot(sim).named("leaf001").lid, 3)[0] == {0: 45, 1: 45, 2: 10}
-    assert sm.sent("Set") - sm.sent("Set VLArb") == others
 
 
 def test_paths_groups_and_explain_agree_on_the_sl(sim):

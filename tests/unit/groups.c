@@ -83,7 +83,7 @@ static void test_refusals(void **)
 		{ 0, "ff15::2", 0xffff, CREATE_MASK | WITH_RATE, 1, .rate = ABOVE | 63, .status = INVALID,
 		  "no such value" },
 		{ 0, "ff15::2", 0xffff, CREATE_MASK | WITH_RATE, 1, .rate = ABOVE | 18, .status = INVALID,
-		  "its link has rate 100 Gb/s" },
+		  "asks for rate above 300 Gb/s, and its link has 100 Gb/s" },
 		{ 1, HPC_BROADCAST, 0x8010, 0x10083, 1, .status = INVALID,
 		  "its link has mtu 2048 bytes, and the group needs 4096 bytes" },
 	};
