@@ -161,6 +161,8 @@ static bool undergoes(const struct preview *preview, const struct policy *runnin
 		return port->peer && !port->disabled &&
 		       (link_terms(next, port, link_limits_differ(running, next)).bounce ||
 			(link_is_allowed(running, port) && !link_is_allowed(next, port)));
+	if (change <= UNDRAINED && !port->peer)
+		return false;
 	bool before = change <= UNDRAINED ? was.drained : was.disabled,
 	     after = change <= UNDRAINED ? port->drained : port->disabled;
 	return before != after && after == (change == DRAINED || change == DISABLED);

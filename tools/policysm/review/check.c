@@ -88,7 +88,8 @@ static void check_on_fabric(const struct policy *policy, struct fabric *fabric, 
 static struct label members_label(const json_t *partition, const char *key)
 {
 	const json_t *members = json_object_get(partition, key);
-	return label_format("%lld %s", number_at(members, "count"), text_at(members, "hosts"));
+	const char *hosts = text_at(members, "hosts");
+	return label_format("%lld%s%s", number_at(members, "count"), *hosts ? ": " : "", hosts);
 }
 
 static void print_fabric(const json_t *result)

@@ -110,10 +110,10 @@ static void print_plan(const json_t *result)
 	any |= print_section("Index 0 changes, which moves ib0 and running jobs", result, "index0", index0_row);
 	any |= print_section("Service levels of new paths", result, "service_levels", level_row);
 	any |= print_section("Multicast groups", result, "groups", group_row);
-	any |= print_section(flag_at(result, "limits_assumed")
-				     ? "Links, if each runs at the most that the old policy allows"
-				     : "Links",
-			     result, "links", link_row);
+	any |= print_section("Links", result, "links", link_row);
+	each_json (links, result, "links")
+		if (flag_at(result, "limits_assumed") && strcmp(text_at(links, "change"), "bounced") == 0)
+			puts("The topology file gives no MTUs or VLs, so each link was taken to run at the old policy's limits.");
 	if (!flag_at(result, "accepted"))
 		printf("%s\n", inked(INK_BAD, "A reload would be refused, and change nothing.").text);
 	else if (any)
