@@ -1,0 +1,277 @@
+/* Several SMs, restarts and secrets, on the model of hardware. All times are simulated. */
+#include "model/asserts.h"
+
+static const char SHAPE[] = "fattree2 6 4 +1";
+
+static void pull_its_cable(struct station *station)
+{
+	cable_pull(station->jack);
+}
+
+static void cut_its_power(struct station *station)
+{
+	device_power(station->jack->device, false);
+}
+
+static void standby_takes_over_within_three_seconds(void **)
+{
+	void (*const deaths[])(struct station *) = { station_kill, pull_its_cable, cut_its_power, station_terminate };
+	for (size_t i = 0; i < 4 * countof(deaths); i++) {
+		struct scene *scene = scene_running(SHAPE, 2);
+		world_run(scene->world, (usec)(i / countof(deaths)) * 270 * MILLISECOND);
+		assert_int_equal(station_state(&scene->sm[1]), SM_STANDBY);
+		assert_int_equal(scene->sm[1].sets, 0);
+		deaths[i % countof(deaths)](&scene->sm[0]);
+		world_run(scene->world, 100 * MILLISECOND);
+		assert_up_within(scene, 2900 * MILLISECOND);
+		assert_int_equal(station_logged(&scene->sm[1], "SUBNET UP"), 1);
+		assert_well_within(scene, 10 * SECOND);
+		scene_end(scene);
+	}
+}
+
+static void sigterm_hands_over_first(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	station_terminate(&scene->sm[0]);
+	world_run(scene->world, 200 * MILLISECOND);
+	assert_null(scene->sm[0].sm);
+	assert_int_equal(station_state(&scene->sm[1]), SM_MASTER);
+	scene_end(scene);
+}
+
+static void silent_master_is_replaced_after_ten_seconds(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	scene->sm[0].frozen_until = scene->world->now + 30 * SECOND;
+	world_run(scene->world, 8500 * MILLISECOND);
+	assert_int_equal(station_state(&scene->sm[1]), SM_STANDBY);
+	world_run(scene->world, 4500 * MILLISECOND);
+	assert_true(sm_status(scene->sm[1].sm).subnet_up);
+	world_run(scene->world, 17 * SECOND);
+	assert_well_within(scene, 20 * SECOND);
+	scene_end(scene);
+}
+
+static void busy_or_lossy_master_keeps_its_place(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	for (int i = 0; i < 10; i++) {
+		scene->sm[0].frozen_until = scene->world->now + 6 * SECOND;
+		world_run(scene->world, 7500 * MILLISECOND);
+	}
+	scene->sm[0].jack->device->loss = 40;
+	world_run(scene->world, 300 * SECOND);
+	assert_int_equal(station_logged(&scene->sm[1], "MASTER"), 0);
+	assert_int_equal(scene->sm[1].sets, 0);
+	scene_end(scene);
+}
+
+static void better_peer_is_handed_the_fabric_on_reload(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	scene->site.peers[1].priority = 15;
+	scene_write(scene, nullptr);
+	station_reload(&scene->sm[1]);
+	station_reload(&scene->sm[0]);
+	world_run(scene->world, 100 * MILLISECOND);
+	assert_well_within(scene, 5 * SECOND);
+	assert_int_equal(station_state(&scene->sm[1]), SM_MASTER);
+	scene_end(scene);
+}
+
+static bool stops_delivering(struct world *world)
+{
+	return !check_delivery(world);
+}
+
+static void takeover_and_restart_move_nothing(void **)
+{
+	for (unsigned stations = 1; stations <= 2; stations++) {
+		struct scene *scene = scene_new(SHAPE, stations);
+		struct world *world = scene->world;
+		scene->site.secret = scene->site.qos = 1;
+		scene->site.partitions[2] = (struct site_partition){ .pkey = 3, .ipoib = true, .full = 0xFF0 };
+		scene_write(scene, nullptr);
+		assert_true(scene_start(scene));
+
+		/* Leave a hole in the P_Key tables and among the MLIDs, and routes that a cold start would not choose.
+		 */
+		scene->site.partitions[0].pkey = 0;
+		scene->site.partitions[0].full = 0;
+		scene_write(scene, nullptr);
+		for (unsigned i = 0; i < stations; i++)
+			station_reload(&scene->sm[i]);
+		cable_pull(scene_switch(scene, 1)->jacks + 4);
+		world_run(world, 30 * SECOND);
+		assert_well_within(scene, 0);
+
+		world->tally = (struct tally){};
+		world->rejoin_time = 4 * SECOND;
+		station_kill(&scene->sm[0]);
+		world_run(world, SECOND);
+		if (stations == 1)
+			station_start(&scene->sm[0]);
+		for (int i = 0; i < 1000; i++)
+			if (world_await(world, stops_delivering, 10 * MILLISECOND))
+				fail_msg("%s", world->complaint);
+		world_run(world, 120 * SECOND);
+		assert_well_within(scene, 0);
+		assert_int_equal(scene_host(scene, 5)->reregistrations, 2);
+		assert_int_equal(world->tally.lids_moved, 0);
+		assert_int_equal(world->tally.routes_moved, 0);
+		assert_int_equal(world->tally.keys_moved, 0);
+		assert_int_equal(world->tally.mlids_moved, 0);
+		assert_int_equal(world->tally.bounces, 0);
+		scene_end(scene);
+	}
+}
+
+/* The stray would open the fabric. Its site is kept out of play, so the guard would see that. */
+static struct station *add_stray(struct scene *scene)
+{
+	struct station *stray = station_add(scene->world, scene_host(scene, 3));
+	struct site site = { .open = true, .priority = 15 };
+	guard_add(&scene->guard, &site);
+	scene->guard.in_play.count--;
+	guard_refresh(&scene->guard);
+	site_write(&site, stray);
+	assert_true(station_start(stray));
+	world_run(scene->world, 30 * SECOND);
+	assert_int_equal(station_state(stray), SM_STANDBY);
+	return stray;
+}
+
+static void stray_is_never_handed_an_isolated_fabric(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	struct station *stray = add_stray(scene);
+	assert_true(station_logged(&scene->sm[0], "node00003") > 0);
+	station_terminate(&scene->sm[0]);
+	world_run(scene->world, 30 * SECOND);
+	assert_int_equal(station_state(&scene->sm[1]), SM_MASTER);
+	assert_int_equal(stray->sets, 0);
+
+	/* With no peer left, it is not asked; that it takes the fabric later is beyond any SM. */
+	station_terminate(&scene->sm[1]);
+	stray->frozen_until = scene->world->now + 5 * SECOND;
+	world_run(scene->world, SECOND);
+	assert_null(scene->sm[1].sm);
+	scene_end(scene);
+}
+
+/* OpenSM needs a minute to notice that its master is gone. */
+static void standby_takes_over_before_a_slower_stray(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	struct station *stray = add_stray(scene);
+	stray->frozen_until = scene->world->now + 2500 * MILLISECOND;
+	station_kill(&scene->sm[0]);
+	world_run(scene->world, 60 * SECOND);
+	assert_int_equal(station_state(&scene->sm[1]), SM_MASTER);
+	assert_int_equal(stray->sets, 0);
+	scene_end(scene);
+}
+
+static void rolling_a_policy_never_gives_a_revoked_key_back(void **)
+{
+	for (unsigned first = 0; first < 2; first++) {
+		struct scene *scene = scene_running(SHAPE, 2);
+		struct world *world = scene->world;
+		struct jack *revoked = scene_host(scene, 4);
+		scene->site.partitions[0].full &= ~0x10;
+		scene_write(scene, &scene->sm[first]);
+		station_reload(&scene->sm[first]);
+		world_run(world, 5 * SECOND);
+		assert_int_equal(!jack_key(revoked, 1), first == 0);
+		if (first == 0) {
+			scene->guard.in_play.count = 0;
+			guard_permit(&scene->guard, scene->site.version);
+		}
+
+		station_kill(&scene->sm[0]);
+		assert_well_within(scene, 10 * SECOND);
+		world_run(world, 200 * SECOND);
+		station_kill(&scene->sm[1]);
+		station_start(&scene->sm[1]);
+		world_run(world, 10 * SECOND);
+
+		scene_write(scene, nullptr);
+		station_reload(&scene->sm[1]);
+		world_run(world, SECOND);
+		assert_int_equal(jack_key(revoked, 1), 0);
+		station_start(&scene->sm[0]);
+		world_run(world, 10 * SECOND);
+		assert_well_within(scene, 0);
+		assert_int_equal(jack_key(revoked, 1), 0);
+		scene_end(scene);
+	}
+}
+
+static void two_subnets_merge(void **)
+{
+	struct scene *scene = scene_new("torus 2 1 1 6 +1", 2);
+	struct jack *left = scene_switch(scene, 0)->jacks + 7, *right = left->cable;
+	cable_pull(left);
+	cable_plug(scene_host(scene, 1), scene_switch(scene, 1)->jacks + 8);
+	assert_true(scene_start(scene));
+	assert_int_equal(station_state(&scene->sm[0]), SM_MASTER);
+	assert_int_equal(station_state(&scene->sm[1]), SM_MASTER);
+
+	cable_plug(left, right);
+	world_run(scene->world, 2 * SECOND);
+	assert_well_within(scene, 10 * SECOND);
+	assert_int_equal(station_state(&scene->sm[1]), SM_STANDBY);
+	scene_end(scene);
+}
+
+static void crash_during_a_change_of_secret_locks_no_one_out(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	struct station *sm = scene->sm;
+	/* Set, changed and removed in turn, with the crash later each time: first in time, and then by the MAD. */
+	for (unsigned step = 0; step < 3 * 40; step++) {
+		scene->site.secret = (step + 1) % 3;
+		scene_write(scene, nullptr);
+		sm->sends_to_live = step < 3 * 12 ? 0 : step / 3 - 11;
+		station_reload(sm);
+		world_run(scene->world, sm->sends_to_live ? SECOND : step / 3 * MILLISECOND);
+		station_kill(sm);
+		world_run(scene->world, 10 * MILLISECOND);
+		assert_true(station_start(sm));
+		assert_up_within(scene, 5 * SECOND);
+	}
+	assert_int_equal(peek(scene_host(scene, 5)->info, PI_M_KEY), 0);
+	scene_end(scene);
+}
+
+static void each_port_has_a_key_of_its_own(void **)
+{
+	struct scene *scene = scene_new(SHAPE, 1);
+	scene->site.secret = 1;
+	scene_write(scene, nullptr);
+	assert_true(scene_start(scene));
+	each (host, scene->world->hosts)
+		assert_int_not_equal(peek((*host)->info, PI_M_KEY), peek(jack_end((*host)->cable)->info, PI_M_KEY));
+	scene_end(scene);
+}
+
+int main()
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(standby_takes_over_within_three_seconds),
+		cmocka_unit_test(sigterm_hands_over_first),
+		cmocka_unit_test(silent_master_is_replaced_after_ten_seconds),
+		cmocka_unit_test(busy_or_lossy_master_keeps_its_place),
+		cmocka_unit_test(better_peer_is_handed_the_fabric_on_reload),
+		cmocka_unit_test(takeover_and_restart_move_nothing),
+		cmocka_unit_test(stray_is_never_handed_an_isolated_fabric),
+		cmocka_unit_test(standby_takes_over_before_a_slower_stray),
+		cmocka_unit_test(rolling_a_policy_never_gives_a_revoked_key_back),
+		cmocka_unit_test(two_subnets_merge),
+		cmocka_unit_test(crash_during_a_change_of_secret_locks_no_one_out),
+		cmocka_unit_test(each_port_has_a_key_of_its_own),
+	};
+	cmocka_set_test_filter(getenv("TEST"));
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
+}
