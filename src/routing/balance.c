@@ -1,7 +1,7 @@
 /* Evens the loads, busiest channels first, until nothing helps or a fixed amount of work is spent. */
 #include "routing/graph.h"
 
-constexpr uint64_t BALANCE_WORK = 30'000'000;
+constexpr uint64_t BALANCE_WORK = 40'000'000;
 
 struct balance {
 	struct graph *graph;

@@ -131,6 +131,7 @@ static void carry(struct detour *detour, unsigned at, int senders)
 		vec_push(&detour->old_loads, (struct old_load){ channel, channel->load });
 		detour->change += total_price(detour, channel->load + senders) - total_price(detour, channel->load);
 		channel->load += senders;
+		detour->graph->work += 2;
 	}
 }
 
@@ -143,6 +144,7 @@ static double path_price(const struct detour *detour, unsigned at, uint32_t rank
 			return INFINITY;
 		rank = channel->rank;
 		sum += price(detour, channel);
+		detour->graph->work++;
 	}
 	return at == detour->home ? sum : INFINITY;
 }

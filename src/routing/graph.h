@@ -9,7 +9,7 @@
 #include "routing/routes.h"
 
 constexpr size_t LID_COUNT = LID_MAX + 1;
-constexpr size_t LID_BATCH = 512; /* LIDs to take through all the switches at a time, for the cache's sake */
+constexpr size_t LID_BATCH = 2048; /* LIDs to take through all the switches at a time, for the cache's sake */
 
 enum use : uint8_t { USE_NONE, USE_LAST_HOP, USE_ANY };
 

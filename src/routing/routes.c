@@ -79,6 +79,14 @@ static size_t host_lids_by(const struct graph *graph, const struct channel *chan
 	return count;
 }
 
+static bool has_crowded_parallel(const struct graph *graph, const struct channel *channel, uint32_t busiest)
+{
+	each_channel (other, &graph->switches.at[channel->from])
+		if (other->to == channel->to && other->load > busiest - busiest / 4 && host_lids_by(graph, other) >= MANY_HOSTS)
+			return true;
+	return false;
+}
+
 /*
  * Whether tables look like those from before a cable came back: a switch sends nothing by it, although it reaches
  * the neighbour's own LID the long way round, or has many hosts' on a parallel cable that is among the busiest.
@@ -86,25 +94,26 @@ static size_t host_lids_by(const struct graph *graph, const struct channel *chan
 static bool leaves_cable_idle(const struct graph *graph)
 {
 	uint32_t busiest = loads_busiest(graph);
-	for (unsigned lid = 1; lid <= graph->top; lid++) {
-		const struct target *target = &graph->targets[lid];
-		if (target->kind != TARGET_SWITCH)
+	uint16_t *lids = xcalloc(graph->switches.count, sizeof *lids);
+	for (unsigned lid = graph->top; lid; lid--)
+		if (graph->targets[lid].kind == TARGET_SWITCH)
+			lids[graph->targets[lid].home] = lid;
+	bool idle = false;
+	each (channel, graph->channels) {
+		if (!channel->use || channel->load || !lids[channel->to])
 			continue;
-		each_channel (outward, &graph->switches.at[target->home]) {
-			const struct channel *idle = channel_reverse(graph, outward),
-					     *taken = graph_hop(graph, idle->from, lid);
-			const struct vertex *vertex = &graph->switches.at[idle->from];
-			if (!idle->use || idle->load || memchr(vertex->table, idle->port, graph->width))
-				continue;
-			if (taken->to != target->home)
-				return true;
-			each_channel (other, vertex)
-				if (other->to == idle->to && other->load > busiest - busiest / 4 &&
-				    host_lids_by(graph, other) >= MANY_HOSTS)
-					return true;
-		}
+		const struct channel *taken = graph_hop(graph, channel->from, lids[channel->to]);
+		if (taken != channel && (taken->to != channel->to || has_crowded_parallel(graph, channel, busiest)))
+			idle |= !memchr(graph->switches.at[channel->from].table, channel->port, graph->width);
 	}
-	return false;
+	free(lids);
+	return idle;
+}
+
+/* Mended and adopted tables pass the same test, so that a restart finds nothing to change. */
+static bool can_stay(struct graph *graph)
+{
+	return proof_holds(graph) && !leaves_cable_idle(graph);
 }
 
 /* Takes up what the switches hold, and returns whether it can stay. */
@@ -119,8 +128,7 @@ static bool adopt(struct graph *graph, const struct fabric *fabric)
 			holders++;
 		}
 	}
-	return 2 * holders >= graph->switches.count && !graph->waking && mend_adopt(graph) && proof_holds(graph) &&
-	       !leaves_cable_idle(graph);
+	return 2 * holders >= graph->switches.count && !graph->waking && mend_adopt(graph) && can_stay(graph);
 }
 
 static bool follow(struct routes *routes, struct graph *now)
@@ -129,7 +137,7 @@ static bool follow(struct routes *routes, struct graph *now)
 	graph->moved = 0;
 	each (vertex, graph->switches)
 		vertex->changed = false;
-	bool mended = now->switches.count && !has_gained(graph, now) && mend_follow(graph, now) && proof_holds(graph);
+	bool mended = now->switches.count && !has_gained(graph, now) && mend_follow(graph, now) && can_stay(graph);
 	if (mended)
 		graph_free(now);
 	else

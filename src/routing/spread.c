@@ -246,7 +246,8 @@ static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uin
 	}
 
 	uint8_t ports[NO_ROUTE];
-	uint64_t by_divider = reciprocal(spread->seats[at].divider), by_ways = 0;
+	const struct seat *seat = &spread->seats[at];
+	uint64_t by_divider = reciprocal(seat->divider), by_ways = 0;
 	for (size_t column = 0; column < count; column++) {
 		if (changes[column] || !column) {
 			ways = 0;
@@ -258,8 +259,11 @@ static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uin
 		}
 		const struct ticket *ticket = spread->tickets + spread->first_ticket[column];
 		const struct ticket *end = spread->tickets + spread->first_ticket[column + 1];
+		/* A leaf with ways to spare is reached by another set of them from each sender. */
+		size_t hosts = graph->switches.at[spread->columns[column]].hosts;
+		size_t turn = !seat->level && hosts && ways >= 2 * hosts ? seat->column * hosts : 0;
 		for (; ways && ticket < end; ticket++) {
-			uint64_t digits = ticket->number * by_divider >> 40;
+			uint64_t digits = (ticket->number * by_divider >> 40) + turn;
 			table[ticket->lid] = ports[digits - (digits * by_ways >> 40) * ways];
 		}
 		for (; ticket < end; ticket++)
