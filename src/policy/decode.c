@@ -34,10 +34,12 @@ struct label place_label(struct place at)
 
 void report_value(struct loader *loader, const struct key *key, const struct item *item, const char *expected)
 {
-	static const char *const kinds[] = { [ITEM_BLANK] = "blank", [ITEM_LIST] = "a list", [ITEM_MAP] = "a mapping" };
-	struct label found = item->kind == ITEM_TEXT			     ? label_format("\"%.80s\"", item->text)
-			     : item->kind == ITEM_LIST && !item->items.count ? label_format("empty")
-									     : label_format("%s", kinds[item->kind]);
+	struct label found = label_format("\"%.80s\"", item->text);
+	if (item->kind != ITEM_TEXT)
+		found = label_format("%s", item->kind == ITEM_BLANK ? "blank"
+					   : item->kind == ITEM_MAP ? "a mapping"
+					   : item->items.count	    ? "a list"
+								    : "empty");
 	diag_error(loader->diags, item->at, "bad-value", "%s must be %s, not %s", key->name, expected, found.text);
 	if (key->fallback)
 		diag_fix(loader->diags, "correct it, or leave it out to get %s", key->fallback);
@@ -113,10 +115,10 @@ static const char *report_unknown_key(struct loader *loader, const struct key *s
 	return nullptr;
 }
 
-/* Returns a bit for each row that a misspelt key stands for. */
-static uint64_t check_keys(struct loader *loader, const struct key *section, const struct item *map)
+/* Notes, by row, the value of each key that is misspelt. */
+static void check_keys(struct loader *loader, const struct key *section, const struct item *map,
+		       const struct item **misspelt)
 {
-	uint64_t meant = 0;
 	each (pair, map->pairs) {
 		const char *name = pair->key->text;
 		const struct key *key = key_named(section->keys, name);
@@ -127,9 +129,8 @@ static uint64_t check_keys(struct loader *loader, const struct key *section, con
 		}
 		bool parking = section == &policy_root && (starts_with(name, "x-") || name[0] == '.');
 		if (!key && !parking && (name = report_unknown_key(loader, section, pair)))
-			meant |= 1ULL << (key_named(section->keys, name) - section->keys);
+			misspelt[key_named(section->keys, name) - section->keys] = pair->value;
 	}
-	return meant;
 }
 
 static bool has_kind(struct loader *loader, const struct key *key, const struct item *item, enum item_kind kind)
@@ -259,21 +260,26 @@ static void decode_key(struct loader *loader, const struct key *key, items value
 void decode_section(struct loader *loader, const struct key *section, const struct item *const *maps, size_t count,
 		    void *base)
 {
-	/* A key is not also reported as missing when it is misspelt, or may be in a part that is unreadable. */
-	uint64_t excused = section == &policy_root && loader->incomplete ? UINT64_MAX : 0;
-	for (size_t i = 0; i < count; i++)
-		excused |= has_kind(loader, section, maps[i], ITEM_MAP) ? check_keys(loader, section, maps[i])
-									: UINT64_MAX;
-	loader->incomplete |= section == &policy_root && excused;
+	const struct item *misspelt[MOST_KEYS] = {};
+	bool unreadable = section == &policy_root && loader->incomplete;
+	for (size_t i = 0; i < count; i++) {
+		unreadable |= !has_kind(loader, section, maps[i], ITEM_MAP);
+		check_keys(loader, section, maps[i], misspelt);
+	}
+	loader->incomplete |= section == &policy_root && unreadable;
 
 	items values = {};
-	for (const struct key *key = section->keys; key->name; key++, excused >>= 1) {
+	for (const struct key *key = section->keys; key->name; key++) {
 		values.count = 0;
 		for (size_t i = 0; i < count; i++)
 			each (pair, maps[i]->pairs)
 				if (strcasecmp(pair->key->text, key->name) == 0)
 					vec_push(&values, pair->value);
-		if (key->required && count && !values.count && !(excused & 1)) {
+		/* What is under a misspelt heading is still checked, and what it defines is not missed elsewhere. */
+		const struct item *meant = misspelt[key - section->keys];
+		if (meant && key->type <= KEY_BY_GUID && meant->kind != ITEM_TEXT)
+			vec_push(&values, meant);
+		if (key->required && count && !values.count && !meant && !unreadable) {
 			diag_error(loader->diags, maps[0]->at, "missing-key", "%s needs \"%s\"", section->name,
 				   key->name);
 			if (key->repeatable)

@@ -19,7 +19,7 @@ struct reader {
 	yaml_event_t event;
 	struct anchor *anchors;
 	vec(const struct item *) stack; /* the children of the collections that are open */
-	const struct item *dangling; /* a value left out, with nothing after it so far */
+	const struct item *dangling; /* a value left out or cut off, with nothing after it so far */
 };
 
 static struct place place_of(const struct reader *reader, yaml_mark_t mark)
@@ -202,6 +202,15 @@ static void make_map(struct reader *reader, struct item *map, const struct item 
 	vec_free(&all);
 }
 
+/* A GUID with fewer digits than the full one before it, and not even a line's end after it. */
+static bool ends_within_guid(const struct source *source, const struct item *before, const struct item *last)
+{
+	size_t length = strlen(last->text), full = strlen("0x0002c90300100001");
+	return starts_with(before->text, "0x") && strlen(before->text) == full && starts_with(last->text, "0") &&
+	       length < full && length <= source->length &&
+	       strcmp(source->text + source->length - length, last->text) == 0;
+}
+
 static const struct item *read_item(struct reader *reader, size_t depth);
 
 static bool read_collection(struct reader *reader, struct item *item, size_t depth)
@@ -229,6 +238,8 @@ static bool read_collection(struct reader *reader, struct item *item, size_t dep
 	} else if (count) {
 		item->items.at = arena_copy(reader->documents->tree, reader->stack.at + first, count, sizeof item);
 		item->items.count = count;
+		if (count > 1 && ends_within_guid(reader->source, item->items.at[count - 2], item->items.at[count - 1]))
+			reader->dangling = item->items.at[count - 1];
 	}
 	reader->stack.count = first;
 	return true;
@@ -295,7 +306,7 @@ static const struct item *read_stream(struct reader *reader)
 		}
 		if (reader->dangling) {
 			diag_error(reader->diags, reader->dangling->at, "truncated",
-				   "the file ends where a value should follow, as if cut short");
+				   "the file ends before this value is whole, as if cut short");
 			diag_fix(reader->diags, "finish the entry; an empty list is [], and an empty mapping {}");
 			return nullptr;
 		}

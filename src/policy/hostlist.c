@@ -79,7 +79,7 @@ static const char *expand(struct expansion *expansion, const char *rest, size_t 
 
 const char *hostlist_expand(const char *text, size_t limit, struct arena *arena, host_names *names)
 {
-	struct expansion expansion = { .arena = arena, .names = names, .limit = limit };
+	struct expansion expansion = { .arena = arena, .names = names, .limit = limit, .end = text };
 	const char *problem = "it names no host";
 	for (; *(text += strspn(text, SEPARATORS)); text = expansion.end)
 		if ((problem = expand(&expansion, text, 0)))

@@ -46,6 +46,8 @@ enum key_type : uint8_t {
 	KEY_TYPES,
 };
 
+constexpr size_t MOST_KEYS = 32; /* in one table */
+
 /* Tables end with {}. Offsets count from the struct that the enclosing row fills. */
 struct key {
 	const char *name;

@@ -105,7 +105,9 @@ def run(tmp_path):
 def path_record(host, target, pkey, service_id, qos_class):
     mask, record = mads.path_query(mads.gid(target), host.gid, 0x8000 | pkey)
     record = struct.pack(">Q", service_id) + record[8:] + struct.pack(">H", qos_class << 4)
-    status, (reply,) = host.sa(mads.GET, mads.PATH_RECORD, mask | 3 * bool(service_id) | 0x4000 * bool(qos_class), record)
+    status, (reply,) = host.sa(
+        mads.GET, mads.PATH_RECORD, mask | 3 * bool(service_id) | 0x4000 * bool(qos_class), record
+    )
     return status or (reply[53] & 15, *reply[54:57])
 
 
@@ -157,7 +159,9 @@ def test_both_keys_go_to_the_same_ports(simulate):
 
 def test_the_policy_is_one_to_keep(run):
     team = ", ".join(hex(guid(n)) for n in range(4))
-    status, result = run(partitions=f"a=1,ipoib,mtu=5,def=full: {team}; b=2: {team}; c=3: 0x11, 0x12,\n0x13\n0x20 # nfs\n;")
+    status, result = run(
+        partitions=f"a=1,ipoib,mtu=5,def=full: {team}; b=2: {team}; c=3: 0x11, 0x12,\n0x13\n0x20 # nfs\n;"
+    )
     assert status == 0
     assert result["policy"].endswith(f"""
 version: 1
@@ -230,14 +234,16 @@ def test_keys_are_never_printed(run):
 
 def test_lids_and_names_carry_over(run):
     lids = f"{guid(1):#018x} 0x0004 0x0004\n\n{guid(1):#x} 0x5 0x5\n\n0x7 0x4 0x4\n0x8 0x0 0x0\n0x9 0xc000 0xc000\n"
-    status, result = run(guid2lid=lids, node_name_map="# spines\n0x10 \"Bob's spine\" # old\n0x11 leaf 1\n0x10 other\n")
+    status, result = run(guid2lid=lids, node_name_map='# spines\n0x10 "Bob\'s spine" # old\n0x11 leaf 1\n0x10 other\n')
     assert status == 0
     assert result["tree"]["subnet"]["lids"] == {guid(1): 4}
     assert result["tree"]["names"]["nodes"] == {0x10: "Bob's spine", 0x11: "leaf 1"}
 
 
 def test_a_lane_that_opensm_starves_is_fed(run):
-    status, result = run(config="qos TRUE\nqos_vlarb_low 1:8\n", qos_policy="qos-ulps\ndefault: 0\nrds: 2\nend-qos-ulps\n")
+    status, result = run(
+        config="qos TRUE\nqos_vlarb_low 1:8\n", qos_policy="qos-ulps\ndefault: 0\nrds: 2\nend-qos-ulps\n"
+    )
     assert (status, result["tree"]["qos"]["tables"]["all"]["vlarb_low"]) == (0, "1:8,2:1")
 
 

@@ -26,6 +26,8 @@ static const struct mistake errors[] = {
 	{ "documents", OPEN "---\n§sm: {priority: 1}\n", "---" },
 	{ "truncated", TOP "partitions:\n  p:\n    pkey: 1\n    limited:§\n", "cut short" },
 	{ "truncated", TOP "partitions:\n  p:\n    pkey: 1\n    full:\n      - all\n      - except:§", "cut short" },
+	{ "truncated", TOP "partitions:\n  p:\n    pkey: 1\n    full:\n    - 0x0002c90300100001\n    - §0x0002c9",
+	  "cut short" },
 	{ "syntax", TOP "partitions: {p: {pkey: 1, full: [all\n§", "close the bracket" },
 	{ "syntax", TOP "partitions:\n§\tp: {pkey: 1}\n", "tabs" },
 	{ "syntax", FULL("{hosts: node§[1-4]}"), "quote" },
@@ -48,6 +50,7 @@ static const struct mistake errors[] = {
 	{ "repeated", OPEN "§partitions: {}\n", "line 2" },
 	{ "unknown-key", TOP "§partitons: {}\n", "did you mean \"partitions\"" },
 	{ "unknown-key", TOP "partitions: {p: {§pkye: 1}}\n", "did you mean \"pkey\"" },
+	{ "unknown-key", FULL("g") "§portgroups: {g: []}\n", "did you mean \"port_groups\"" },
 	{ "unknown-key", PARTITION("§mtu: 4096"), "multicast.mtu" },
 	{ "unknown-key", PARTITION("§members: [all]"), "full, limited" },
 	{ "unknown-key", PARTITION("§ipoib:true"), "space after the colon" },
@@ -231,9 +234,9 @@ static void all_mistakes_come_in_one_run_and_in_order(void **)
 	assert_false(loads(TOP "x-bad: &bad {ipoib: maybe}\npartitions:\n"
 			       "  a: {<<: *bad, pkey: 1, full: [nobody]}\n"
 			       "  b: {<<: *bad, pkey: 1}\n"
-			       "sm: {priority: 99}\n",
+			       "sn: {priority: 99}\n",
 			   &diags));
-	const char *const codes[] = { "bad-value", "unknown-name", "pkey-reused", "bad-value" };
+	const char *const codes[] = { "bad-value", "unknown-name", "pkey-reused", "unknown-key", "bad-value" };
 	assert_int_equal(diags.errors, countof(codes));
 	for (size_t i = 0; i < countof(codes); i++)
 		assert_string_equal(diags.all.at[i].code, codes[i]);

@@ -243,7 +243,7 @@ static void decide_qos(struct options *options, bool has_qos_policy)
 	if (stated || (!has_qos_policy && !has_qos_tables(options)))
 		return;
 	import->qos = true;
-	if (!options->lines.count)
+	if (!options->lines.at)
 		return;
 	diag_warning(import->diags, options->lines.at->key.at, "qos-assumed",
 		     "QoS is set up but qos TRUE is missing; OpenSM is taken to run with -Q");
