@@ -14,9 +14,11 @@ static uint8_t slower(uint8_t a, uint8_t b)
 	return a == b || rate_rank(a) < rate_rank(b) ? a : b;
 }
 
-static void narrow(struct way *way, const struct port *port)
+/* A switch's port 0 has no link, so it takes the MTU that it says it can. */
+static inline void narrow(struct way *way, const struct port *port)
 {
-	way->mtu = MIN(way->mtu, port->mtu);
+	uint8_t mtu = port->number ? port->mtu : field_get(port->info, IB_PORT_MTU_CAP_F) ?: port->mtu;
+	way->mtu = MIN(way->mtu, mtu);
 	way->rate = slower(way->rate, port->rate);
 }
 

@@ -134,7 +134,7 @@ static void test_random_histories(void **)
 {
 	static const char *const shapes[] = { "fattree2 6 +1", "fattree3 4 +1", "torus 3 3 1 1 +1", "torus 6 1 1 2 +2",
 					      "random 12 4 2 7 +14" };
-	for (unsigned history = 0; history < 100; history++) {
+	for (unsigned history = 0; history < 1500; history++) {
 		struct rig rig = rig_new(shape_build("%s", shapes[history % countof(shapes)]), policy_of(OPEN_POLICY));
 		rig.seed = history;
 		for (unsigned round = 0; round < 60; round++) {

@@ -1,0 +1,251 @@
+"""OpenSM and policysmd get the same seeded requests on the same fabric, and must give the same answers.
+
+A difference passes only if a function in DIFFERENCES explains it, and docs/sa.md has a row of that name.
+"""
+
+import contextlib
+import os
+import random
+import struct
+from collections import Counter
+from dataclasses import dataclass
+
+import pytest
+
+from lab import Host, OpenSM, PolicySM, Snapshot, mads, paths, shapes
+from lab.mads import DELETE, GET, GET_MULTI, GET_TABLE, SET, number
+
+SEED = int(os.environ.get("SEED", "1"))
+REQUESTS = int(os.environ.get("REQUESTS", "3000"))
+HOSTS, ASKERS = 6, (0, 1, 3, 5)
+CLASS, INFORM, NODE, PORT, SL2VL, SWITCH, LFT, MFT, MANAGER, LINK = 1, 3, 0x11, 0x12, 0x13, 0x14, 0x15, 0x17, 0x18, 0x20
+GUIDS, SERVICE, PKEYS, PATH, VLARB, MEMBER, MULTIPATH, INFORMS = 0x30, 0x31, 0x33, 0x35, 0x36, 0x38, 0x3A, 0xF3
+SIZES = {CLASS: 72, INFORM: 36, NODE: 108, PORT: 68, SL2VL: 16, SWITCH: 24, LFT: 72, MFT: 72, MANAGER: 25, LINK: 6}
+SIZES |= {GUIDS: 72, SERVICE: 176, PKEYS: 72, PATH: 58, VLARB: 72, MEMBER: 50, MULTIPATH: 58, INFORMS: 60}
+# The components to search by: mask bit -> a byte in the field.
+SEARCHES = {
+    NODE: {0: 1, 4: 6, 5: 7, 6: 15, 7: 23, 8: 31, 9: 33, 10: 35, 13: 43, 14: 50},
+    PORT: {0: 1, 1: 2, 6: 23, 7: 27, 15: 36, 20: 38, 31: 45},
+    SL2VL: {0: 1, 1: 2, 2: 3},
+    SWITCH: {0: 1},
+    LFT: {0: 1, 1: 3},
+    MANAGER: {0: 1, 2: 11, 5: 24, 6: 24},
+    LINK: {0: 1, 1: 2, 2: 3, 3: 5},
+    GUIDS: {0: 1, 1: 2},
+    PKEYS: {0: 1, 2: 4},
+    VLARB: {0: 1, 1: 2, 2: 3},
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    host: int
+    method: int
+    attribute: int
+    mask: int = 0
+    data: bytes = b""
+    key: int = 0
+
+    def has(self, *bits):
+        return all(self.mask >> bit & 1 for bit in bits)
+
+
+def build_fabric():
+    fabric = shapes.Fabric()
+    spine, leaves = fabric.switch("spine"), [fabric.switch(f"leaf{i}") for i in range(2)]
+    for n in range(HOSTS):
+        fabric.host(leaves[n % 2], speed="4xQDR" if n == 2 else "4xEDR")
+    for leaf in leaves:
+        fabric.link(leaf, spine)
+    return fabric
+
+
+class Generator:
+    """Mostly valid requests, some with one thing wrong. Searches start from records that exist."""
+
+    def __init__(self, tables, lids):
+        self.random, self.tables, self.lids = random.Random(SEED), tables, lids
+
+    def pick(self, usual, *odd):
+        return self.random.choice(odd) if self.random.random() < 0.15 else usual
+
+    def bits(self, *groups, chance=0.25):
+        return sum(group for group in groups if self.random.random() < chance)
+
+    def guid(self):
+        return self.pick(self.random.choice([shapes.host_guid(n) for n in range(HOSTS)]), shapes.SWITCH_GUID, 0x99)
+
+    def pkey(self):
+        return self.random.choice([0xFFFF, 0xFFFF, 0x8010, 0x8020])
+
+    def bound(self, *codes):
+        return self.random.randrange(3) << 6 | self.random.choice(codes)
+
+    def search(self, host):
+        attribute = self.random.choice(list(SEARCHES))
+        record = bytearray(self.random.choice(self.tables[attribute]))
+        mask = self.bits(*(1 << bit for bit in SEARCHES[attribute]), chance=0.4)
+        if attribute == SL2VL:
+            mask |= bool(mask)  # OpenSM 3.3 dies of a port number that some switch lacks
+        else:
+            record[self.random.choice(list(SEARCHES[attribute].values()))] ^= self.pick(0, 0x10, 0x20)
+        method = self.pick(self.random.choice([GET, GET_TABLE]), GET_MULTI)
+        return Request(host, method, attribute, mask, bytes(record), self.random.randrange(2))
+
+    def path(self, host):
+        source, destination = self.pick(shapes.host_guid(host), self.guid()), self.guid()
+        lids = self.lids.get(destination, 999), self.lids.get(self.pick(source, self.guid()), 999)
+        limits = self.bound(1, 3, 4, 5, 6), self.bound(1, 3, 7, 16, 17), self.bound(10, 18, 20)
+        terms = struct.pack(">2H5xB2H3B", *lids, self.pick(0x81, 1, 0), self.pkey(), self.pick(0, 1), *limits)
+        mask = self.random.choice([0xC, 0xC, 0x30, 0x3C, 0x18, 8, 0x10])
+        mask |= self.bits(self.pick(3, 1), 1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 << 14, 1 << 15)
+        mask |= self.bits(3 << 16, 3 << 18, 3 << 20, chance=0.15)
+        data = bytes(8) + mads.gid(destination) + mads.gid(source) + terms
+        return Request(host, self.random.choice([GET, GET_TABLE]), PATH, mask, data)
+
+    def multipath(self, host):
+        gids = [mads.gid(self.guid()) for _ in range(3)]
+        data = bytes(15) + bytes([self.pick(1, 0), 2]) + bytes(7) + b"".join(gids)
+        return Request(host, GET_MULTI, MULTIPATH, self.pick(3 << 19, 1 << 19), data)
+
+    def member(self, host):
+        pkey = self.pkey()
+        mgid = self.random.choice([mads.broadcast_mgid(pkey), f"ff12:401b:{pkey:x}::1", f"ff15:1234::{pkey:x}"])
+        values = {"qkey": self.pick(0x0B1B, 5), "mtu": self.pick(0x84, 0x85), "rate": 0x83, "pkey": pkey}
+        state = self.pick(self.random.choice([1, 1, 2, 4, 8]), 0)
+        data = mads.mc_member(mgid, mads.gid(self.pick(shapes.host_guid(host), 0x99)), scope_state=state, **values)
+        method = self.random.choice([SET, SET, DELETE, GET, GET_TABLE])
+        if method in (GET, GET_TABLE):
+            mask = self.bits(1, 4, 0x30, 0x80, 0x300, chance=0.4)
+            return Request(host, method, MEMBER, mask, data, self.random.randrange(2))
+        return Request(host, method, MEMBER, self.pick(0x173F7, 0x10083, 0x10003, 0x83), data)
+
+    def service(self, host):
+        name = self.random.choice([b"a", b"b"]).ljust(64, b"\0")
+        identity = struct.pack(">Q16sH", self.random.randrange(3), mads.gid(shapes.host_guid(host)), self.pkey())
+        data = identity + struct.pack(">2xI16s", 1000, b"key") + name + bytes([self.random.randrange(2)])
+        method = self.random.choice([SET, SET, DELETE, GET, GET_TABLE])
+        mask = self.pick(0xF7, 0xE7, 0xF5) if method in (SET, DELETE) else self.bits(1, 2, 4, 0x40, 0x80, chance=0.4)
+        return Request(host, method, SERVICE, mask, data, self.random.randrange(2))
+
+    def subscription(self, host):
+        if self.random.random() < 0.2:
+            return Request(host, GET_TABLE, INFORMS, self.bits(1), mads.gid(self.guid()), self.random.randrange(2))
+        subscribe, trap = self.pick(self.random.randrange(2), 2), self.pick(self.random.choice([64, 144]), 257)
+        data = struct.pack(">16xH4xBBHHII", 0xFFFF, 1, subscribe, 3, trap, 1 << 8, 4)
+        return Request(host, self.pick(SET, GET), INFORM, 0, data, self.random.randrange(2))
+
+    def alias(self, host):
+        """Only what is refused, since ibsim's ports take no alias."""
+        lid, block = self.lids[shapes.host_guid(host)], self.pick(0, 200)
+        return Request(host, SET, GUIDS, self.random.choice([0x21, 0x13]), struct.pack(">HB5xQ", lid, block, 1))
+
+    def other(self, host):
+        return Request(host, self.random.choice([GET, GET_TABLE]), self.random.choice([CLASS, MULTIPATH]))
+
+    def requests(self):
+        makers = [self.search] * 6 + [self.path] * 5 + [self.member] * 4 + [self.service, self.subscription] * 2
+        makers += [self.multipath, self.alias, self.other]
+        return [self.random.choice(makers)(self.random.choice(ASKERS)) for _ in range(REQUESTS)]
+
+
+def ask_all(sim, requests):
+    with contextlib.ExitStack() as stack:
+        hosts = {n: stack.enter_context(Host(sim, shapes.host_name(n))) for n in ASKERS}
+        answers = []
+        for request in requests:
+            status, records = hosts[request.host].sa(
+                request.method, request.attribute, request.mask, request.data, key=request.key
+            )
+            answers.append((status, [] if status else [record[: SIZES[request.attribute]] for record in records]))
+        return answers
+
+
+# Bytes that each manager is free to choose: capabilities, the way in to a switch, LinearFDBTop, ActCount, the MLID.
+FREE = {CLASS: range(2, 8), NODE: [40], SWITCH: [10, 11], MANAGER: range(20, 24), MEMBER: [36, 37]}
+
+
+def without(answer, offsets):
+    status, records = answer
+    return status, sorted(bytes(0 if i in offsets else byte for i, byte in enumerate(record)) for record in records)
+
+
+def differ_only_in(theirs, ours, offsets):
+    return without(theirs, offsets) == without(ours, offsets)
+
+
+def first_fault(request, theirs, ours):
+    pairs = {CLASS: (0x200, 0xC), SERVICE: (0x200, 0x300), PATH: (0x300, 0x200)}
+    if request.attribute == MULTIPATH:
+        return (theirs[0], ours[0]) in ((0x200, 0xC), (0x500, 0x200))
+    return pairs.get(request.attribute) == (theirs[0], ours[0])
+
+
+def any_path(request, theirs, ours):
+    is_open = not request.mask & 0x14 or not request.mask & 0x28
+    return request.attribute == PATH and request.method == GET and is_open and theirs[0] == ours[0] == 0
+
+
+def exact_rate(request, theirs, ours):
+    if request.attribute != PATH or not request.has(18, 19) or request.data[55] >> 6 != 2:
+        return False
+    return set(theirs[1]) < set(ours[1]) and all(record[55] == request.data[55] for record in ours[1])
+
+
+def group_values(request, theirs, ours):
+    states = ([record[48] & 15 for record in answer[1]] for answer in (theirs, ours))
+    unstated = [*range(32, 49)] if request.method == DELETE else [43, 48]
+    return request.attribute == MEMBER and differ_only_in(theirs, ours, unstated) and len(set(map(frozenset, states))) == 1
+
+
+def leave_after_takeover(request, theirs, ours):
+    return (request.attribute, request.method, theirs[0], ours[0]) == (MEMBER, DELETE, 0x200, 0)
+
+
+def pkey_tables(request, theirs, ours):
+    shown = (set(without(answer, [2, 3])[1]) for answer in (ours, theirs))
+    return request.attribute == PKEYS and set.issubset(*shown)
+
+
+def subscription_numbers(request, theirs, ours):
+    return request.attribute == INFORMS and differ_only_in(theirs, ours, [16, 17])
+
+
+DIFFERENCES = {
+    "Several faults at once": first_fault,
+    "Get of any path": any_path,
+    "An exact rate": exact_rate,
+    "A group's values": group_values,
+    "A leave after a takeover": leave_after_takeover,
+    "P_Key tables": pkey_tables,
+    "Subscription numbers": subscription_numbers,
+}
+
+
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_both_answer_alike(simulate, partitioned):
+    sim = simulate(build_fabric())
+    guids = [shapes.host_guid(n) for n in range(HOSTS)]
+    tenants = {0x10: guids[1:3], 0x20: guids[2:5]} if partitioned else {}
+    opensm, policysm = OpenSM(sim), PolicySM(sim)
+    for manager in opensm, policysm:
+        manager.configure(tenants)
+    opensm.start()
+    whole = [Request(0, GET_TABLE, attribute, key=1) for attribute in SEARCHES]
+    tables = {request.attribute: records for request, (_, records) in zip(whole, ask_all(sim, whole), strict=True)}
+    requests = Generator(tables, Snapshot(sim).lids()).requests()
+    theirs = ask_all(sim, requests)
+    opensm.kill()
+    policysm.start()
+    ours = ask_all(sim, requests)
+
+    verdicts, unexplained = Counter(), []
+    for request, *answers in zip(requests, theirs, ours, strict=True):
+        their, our = (without(answer, FREE.get(request.attribute, ())) for answer in answers)
+        explained = (name for name, explains in DIFFERENCES.items() if explains(request, their, our))
+        verdict = "same" if their == our else next(explained, None)
+        verdicts[verdict] += 1
+        if not verdict:
+            unexplained.append((request, their, our))
+    import pickle; pickle.dump(unexplained, open(f"/tmp/sa_diff{int(partitioned)}.pickle", "wb")); print(verdicts)
+    assert not len(unexplained)
