@@ -63,6 +63,7 @@ struct draft {
 	vec(struct subject) subjects; /* by node id, and then those under offered names */
 	struct selection *selection;
 	struct grants *asked; /* by subject: what the selectors give it */
+	uint64_t *disputed; /* P_Keys that some port was found to hold, and that the policy does not give it */
 	vec(struct note) notes;
 	struct selector_list unmatched; /* perhaps with repeats */
 	struct arena arena;
@@ -83,6 +84,7 @@ enum membership grants_find(struct grants grants, uint16_t pkey);
 enum membership table_find(const struct port *port, uint16_t pkey);
 /* The switch port that enforces the node's keys, or null if there is none with a table. */
 const struct port *enforcing_port(const struct node *node);
+void found_survey(struct draft *draft);
 /* Replaces the port's grants with what the fabric holds, and returns the key found at index 0, if that is to stay. */
 uint16_t found_adopt(struct draft *draft, const struct node *node);
 

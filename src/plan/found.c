@@ -1,4 +1,5 @@
 /* The keys that another SM left on the fabric. Its policy may have been newer than ours, so nothing is given back. */
+#include "base/bits.h"
 #include "plan/draft.h"
 
 const struct port *enforcing_port(const struct node *node)
@@ -73,15 +74,32 @@ static void note_excess(struct draft *draft, enum note_kind kind, const struct n
 			draft_note(draft, kind, node, grant->pkey, 0);
 }
 
+static bool is_running(const struct port *own)
+{
+	return own->state == LINK_ACTIVE && field_get(own->info, IB_PORT_LID_F) && own->pkeys;
+}
+
+void found_survey(struct draft *draft)
+{
+	draft->disputed = arena_alloc(&draft->arena, BIT_WORDS(PKEY_BASE + 1), sizeof *draft->disputed);
+	each_node (node, draft->fabric) {
+		const struct port *own = node->ports;
+		for (size_t slot = 0, room = is_running(own) ? port_pkey_room(own) : 0; slot < room; slot++) {
+			uint16_t pkey = own->pkeys[slot] & PKEY_BASE;
+			if (pkey &&
+			    joined(MEMBER_NOT, own->pkeys[slot]) > grants_find(draft->ports[node->id].grants, pkey))
+				bit_set(draft->disputed, pkey);
+		}
+	}
+}
+
 uint16_t found_adopt(struct draft *draft, const struct node *node)
 {
 	const struct port *own = node->ports, *bound = enforcing_port(node);
 	/* A host can rewrite its own table, so that counts only where its switch has rebooted, or has none. */
 	if (!is_configured(bound))
 		bound = is_configured(own) ? own : nullptr;
-	bool running = own->state == LINK_ACTIVE && field_get(own->info, IB_PORT_LID_F) && own->pkeys;
-	if (!running && !bound)
-		return 0;
+	bool running = is_running(own);
 
 	struct grants asked = draft->ports[node->id].grants, kept = asked;
 	if (running)
@@ -89,7 +107,9 @@ uint16_t found_adopt(struct draft *draft, const struct node *node)
 	else
 		kept.at = arena_copy(&draft->arena, asked.at, asked.count, sizeof *asked.at);
 	each (grant, kept) {
-		enum membership allowed = bound ? table_find(bound, grant->pkey) : MEMBER_FULL;
+		/* With nothing to go by, a disputed key might let it reach a port that neither policy allows. */
+		bool withheld = !running && grant->pkey != PKEY_DEFAULT && bit_test(draft->disputed, grant->pkey);
+		enum membership allowed = bound ? table_find(bound, grant->pkey) : withheld ? MEMBER_NOT : MEMBER_FULL;
 		if (allowed < MEMBER_FULL)
 			grant->membership = MIN(grant->membership, allowed);
 	}

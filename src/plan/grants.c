@@ -219,6 +219,8 @@ static void write_keys(struct draft *draft, const struct node *node, struct gran
 void grants_settle(struct draft *draft)
 {
 	keep_tenants_apart(draft);
+	if (draft->keep_found_keys)
+		found_survey(draft);
 	each_node (node, draft->fabric) {
 		struct port_draft *port = &draft->ports[node->id];
 		fit_tables(draft, node, port->grants);

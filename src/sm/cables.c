@@ -69,6 +69,13 @@ static void uncable(struct sm *sm, struct port *port)
 	survey_port(sm, peer);
 }
 
+void cables_look_again(struct sm *sm, struct port *port)
+{
+	uncable(sm, port);
+	progress_of(port)->probed_in = 0;
+	survey_port(sm, port);
+}
+
 /* A link that has been down may have lost all that was written to its ports. */
 static void distrust(struct sm *sm, struct port *port)
 {

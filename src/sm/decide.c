@@ -123,7 +123,8 @@ static void install_services(struct sm *sm)
 static void install_plan(struct sm *sm, struct plan *plan)
 {
 	struct round *round = &sm->round;
-	log_new_findings(sm, plan);
+	if (!survey_is_cut_off(sm)) /* or else all that it names would be absent */
+		log_new_findings(sm, plan);
 	plan_install(plan, sm->fabric, sm->ledger);
 	if (plan->to_pin.count)
 		persist_before_writing(sm);

@@ -12,7 +12,7 @@
 #include "state/store.h"
 
 /* What the next survey is to read from a node. */
-enum : uint8_t { NEED_DESCRIPTION = 1, NEED_SWITCH_INFO = 2, NEED_CLEAR = 4, NEED_SM_INFO = 8 };
+enum : uint8_t { NEED_DESCRIPTION = 1, NEED_SWITCH_INFO = 2, NEED_CLEAR = 4, NEED_SM_INFO = 8, NEED_IDENTITY = 16 };
 enum : uint8_t { CHORE_CHECK = 1, CHORE_POLL_SM = 2, CHORE_HAND_OVER = 4, CHORE_ACKNOWLEDGE = 8, CHORE_PROBE = 16 };
 
 struct backoff {
@@ -263,6 +263,8 @@ uint16_t switch_top(const uint8_t *switch_info);
 bool cables_may_probe(struct sm *sm, struct port *port);
 void cables_probe(struct port *port, struct smp *smp);
 void cables_port_read(struct sm *sm, struct port *port, enum link_state before);
+/* The port's cable does not lead where it was thought to. */
+void cables_look_again(struct sm *sm, struct port *port);
 void cables_port_failed(struct sm *sm, struct port *port, const char *why);
 struct node *cables_add_node(struct sm *sm, const uint8_t *node_info);
 /* Ends a survey. Returns false if there is more to probe first. */
@@ -295,10 +297,14 @@ void states_note_disabled(struct sm *sm);
 
 /* unicast.c */
 extern const struct step read_lft_step, new_lft_step, lft_step, switch_info_step;
+/* Has a block written again, to learn whether the switch still takes its table. */
+void unicast_doubt(struct node *node);
 
 /* multicast.c */
 extern const struct step read_mft_step, prune_step, grow_step;
 void multicast_fix_goals(struct sm *sm);
+/* Whether the switch's table sends any MLID out of this port. */
+bool multicast_uses(const struct port *port);
 
 /* lanes.c */
 extern const struct step read_qos_step, qos_step;

@@ -113,10 +113,14 @@ void multicast_fix_goals(struct sm *sm)
 	}
 }
 
-static void block_written(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *)
+static void block_written(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
 {
 	uint16_t sent[MFT_BLOCK];
 	masks_from_wire(sent, smp->data);
+	if (result == SMP_ANSWERED && memcmp(answer, smp->data, sizeof smp->data) != 0)
+		result = SMP_REFUSED;
+	if (result == SMP_REFUSED)
+		unicast_doubt(smp->node);
 	bool taken = round_succeeded(sm, smp, result);
 	struct mft_block *block = block_of(smp);
 	for (unsigned i = 0; i < MFT_BLOCK; i++)
@@ -124,27 +128,48 @@ static void block_written(struct sm *sm, struct smp *smp, enum smp_result result
 	smp->node->progress->mft_stale |= !taken;
 }
 
-/* The ports at this position that lead to other switches. */
-static uint16_t trunk_mask(const struct node *node, unsigned position)
+/* Whether there may be a switch at its far end. One that has never answered still forwards. */
+static bool may_be_trunk(const struct port *port)
+{
+	return port_is_trunk(port) || (port->number && !port->peer && port->state > LINK_INIT);
+}
+
+/* No branch lies on such a link, so that it closes no loop as it comes up. */
+static bool is_rising_trunk(const struct port *port)
+{
+	return port_is_trunk(port) && MIN(port->state, port->peer->state) != LINK_ACTIVE;
+}
+
+static uint16_t mask_of(const struct node *node, unsigned position, bool (*test)(const struct port *))
 {
 	uint16_t mask = 0;
 	for (unsigned bit = 0; bit < MFT_PORTS; bit++) {
 		const struct port *port = node_port(node, position * MFT_PORTS + bit);
-		mask |= (port && port_is_trunk(port)) << bit;
+		mask |= (port && test(port)) << bit;
 	}
 	return mask;
+}
+
+bool multicast_uses(const struct port *port)
+{
+	const struct node *node = port->node;
+	for (size_t index = port->number / MFT_PORTS; index < node->mft.count; index += node_mft_positions(node))
+		for (unsigned i = 0; node->mft.at[index] && i < MFT_BLOCK; i++)
+			if (node->mft.at[index]->held[i] >> port->number % MFT_PORTS & 1)
+				return true;
+	return false;
 }
 
 static void wanted_masks(const struct sm *sm, const struct node *node, unsigned index, bool growing, uint16_t *masks)
 {
 	const struct mft_block *block = node->mft.at[index];
-	for (unsigned i = 0; i < MFT_BLOCK; i++)
-		masks[i] = growing ? block->goal[i] : block->held[i] & block->goal[i];
-	for (unsigned i = 0, positions = node_mft_positions(node); growing && sm->round.withholding && i < MFT_BLOCK;
-	     i++) {
-		if (bit_test(sm->round.withheld_mlids, index / positions * MFT_BLOCK + i))
-			masks[i] &= block->held[i] | ~trunk_mask(node, index % positions);
-		node->progress->behind |= masks[i] != block->goal[i];
+	unsigned positions = node_mft_positions(node), first = index / positions * MFT_BLOCK;
+	uint16_t rising = mask_of(node, index % positions, is_rising_trunk);
+	for (unsigned i = 0; i < MFT_BLOCK; i++) {
+		masks[i] = block->goal[i] & (growing ? UINT16_MAX : block->held[i]) & ~rising;
+		if (growing && sm->round.withholding && bit_test(sm->round.withheld_mlids, first + i))
+			masks[i] &= block->held[i] | ~mask_of(node, index % positions, port_is_trunk);
+		node->progress->behind |= growing && masks[i] != block->goal[i];
 	}
 }
 
@@ -154,7 +179,7 @@ static bool next_write(struct sm *sm, struct node *node, struct smp *smp, bool g
 	while (progress->cursor < node->mft.count) {
 		unsigned index = progress->cursor++;
 		const struct mft_block *block = node->mft.at[index];
-		if (!block || memcmp(block->held, block->goal, sizeof block->held) == 0)
+		if (!block || (!progress->thorough && memcmp(block->held, block->goal, sizeof block->held) == 0))
 			continue;
 		uint16_t masks[MFT_BLOCK];
 		wanted_masks(sm, node, index, growing, masks);
@@ -185,7 +210,46 @@ static bool next_growth(struct sm *sm, struct node *node, struct smp *smp)
 	return next_write(sm, node, smp, true);
 }
 
-/* Where a branch could not be cut, a new one might close a loop with it. Such a tree gains no trunk meanwhile. */
+/* Whether another switch sends it this MLID, is about to, or cannot be known not to. */
+static bool is_fed(const struct node *node, size_t mlid_index)
+{
+	each_port (port, node) {
+		const struct port *peer = port->peer;
+		if (!may_be_trunk(port))
+			continue;
+		if (!peer || peer->node->progress->mft_stale)
+			return true;
+		const struct mft_block *block =
+			node_mft_find(peer->node, mlid_index / MFT_BLOCK, peer->number / MFT_PORTS);
+		unsigned i = mlid_index % MFT_BLOCK;
+		if (block && (block->held[i] | block->goal[i]) >> peer->number % MFT_PORTS & 1)
+			return true;
+	}
+	return false;
+}
+
+static void note_unpruned(struct round *round, const struct node *node)
+{
+	unsigned positions = node_mft_positions(node);
+	for (size_t index = 0; index < (size_t)round->mft_blocks * positions; index++) {
+		const struct mft_block *block = index < node->mft.count ? node->mft.at[index] : nullptr;
+		uint16_t trunks = mask_of(node, index % positions, may_be_trunk);
+		for (size_t i = 0, first = index / positions * MFT_BLOCK; trunks && i < MFT_BLOCK; i++) {
+			uint16_t held = !node->progress->mft_blocks && node->progress->mft_stale ? UINT16_MAX
+					: block							 ? block->held[i]
+												 : 0;
+			if (held & ~(block ? block->goal[i] : 0) & trunks && is_fed(node, first + i)) {
+				bit_set(round->withheld_mlids, first + i);
+				round->withholding = true;
+			}
+		}
+	}
+}
+
+/*
+ * Where a branch could not be cut, or a table never read, a new branch might close a loop with it. Such a tree gains
+ * no trunk meanwhile.
+ */
 static void find_unpruned(struct sm *sm)
 {
 	struct round *round = &sm->round;
@@ -193,17 +257,8 @@ static void find_unpruned(struct sm *sm)
 	round->withholding = false;
 	each (id, round->work) {
 		const struct node *node = node_by_id(sm, *id);
-		unsigned positions = node_mft_positions(node);
-		for (size_t index = 0; node->progress->behind && index < node->mft.count; index++) {
-			const struct mft_block *block = node->mft.at[index];
-			uint16_t trunks = block ? trunk_mask(node, index % positions) : 0;
-			for (unsigned i = 0; trunks && i < MFT_BLOCK; i++) {
-				if (block->held[i] & ~block->goal[i] & trunks) {
-					bit_set(round->withheld_mlids, index / positions * MFT_BLOCK + i);
-					round->withholding = true;
-				}
-			}
-		}
+		if (node_is_switch(node) && (node->progress->behind || node->progress->mft_stale))
+			note_unpruned(round, node);
 	}
 }
 

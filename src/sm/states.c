@@ -10,6 +10,8 @@ static bool end_is_fit(const struct sm *sm, const struct port *port)
 		return false;
 	if (node_is_switch(node) && (!node->lft.count || progress->mft_stale))
 		return false;
+	if (port_is_trunk(port) && progress->behind && multicast_uses(port))
+		return false;
 	return pkeys_are_safe(port) && settings_are_written(sm, port);
 }
 
@@ -143,6 +145,11 @@ static bool next_to_vouch(struct sm *, struct node *node, struct smp *smp)
 
 const struct step vouch_step = { "identify", .next = next_to_vouch };
 
+static bool is_switched_off(const struct port *port)
+{
+	return field_get(port->info, IB_PORT_PHYS_STATE_F) == PHYSICAL_DISABLED;
+}
+
 static struct ledger_link *find_disabled(const struct sm *sm, const struct port *port)
 {
 	each (link, sm->ledger->disabled)
@@ -155,8 +162,8 @@ void states_note_disabled(struct sm *sm)
 {
 	each (link, sm->plan->links) {
 		struct node *node = node_by_id(sm, link->node);
-		if (link->disabled && link->port && node_is_switch(node) &&
-		    !find_disabled(sm, node_port(node, link->port))) {
+		const struct port *port = link->port && node_is_switch(node) ? node_port(node, link->port) : nullptr;
+		if (link->disabled && port && !is_switched_off(port) && !find_disabled(sm, port)) {
 			vec_push(&sm->ledger->disabled, (struct ledger_link){ .guid = node->guid, .port = link->port });
 			persist_before_writing(sm);
 		}
@@ -191,7 +198,7 @@ static void switched(struct sm *sm, struct smp *smp, enum smp_result result, con
 /* Returns why the port's link is to go down or come back, having set the field that does it; or null. */
 static const char *choose_switch(struct sm *sm, const struct port *port, enum MAD_FIELDS *field, unsigned *value)
 {
-	bool is_off = field_get(port->info, IB_PORT_PHYS_STATE_F) == PHYSICAL_DISABLED;
+	bool is_off = is_switched_off(port);
 	bool on_the_way = port->peer && port->node->progress->via == port->peer;
 	*field = IB_PORT_PHYS_STATE_F;
 	*value = port->disabled ? PHYSICAL_DISABLED : PHYSICAL_POLLING;

@@ -23,6 +23,9 @@ void survey_node(struct sm *sm, struct node *node, uint8_t needs)
 {
 	struct progress *progress = node->progress;
 	progress->needs |= needs;
+	/* Only a master is told when cables move. Any other SM makes sure of whom it reads. */
+	if (sm->mapped && !sm->may_write && progress->surveyed && progress->via)
+		progress->needs |= NEED_IDENTITY;
 	if (survey_is_running(sm) && (progress->scanned_in != sm->round.survey || progress->scans < MAX_SCANS))
 		smp_wake(sm, node);
 	else
@@ -57,7 +60,7 @@ bool survey_is_pending(const struct node *node)
 	each_port (port, node)
 		if (progress_of(port)->read_due)
 			return true;
-	return node->progress->needs & (NEED_SWITCH_INFO | NEED_CLEAR);
+	return node->progress->needs & (NEED_SWITCH_INFO | NEED_CLEAR | NEED_IDENTITY);
 }
 
 /* Deals with a read that failed, whose need the caller has put back. */
@@ -72,6 +75,20 @@ static void read_failed(struct sm *sm, const struct smp *smp, enum smp_result re
 		log_event(sm->log, "%s refuses a read of attribute 0x%04x with status 0x%04x",
 			  node_label(smp->node).text, smp->attribute, smp->status);
 	watch_node_is_silent(sm, smp->node);
+}
+
+static void identity_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
+{
+	struct node *node = smp->node;
+	struct port *via = node->progress->via;
+	if (result == SMP_ANSWERED && via && field_get64(answer, IB_NODE_PORT_GUID_F) == node->guid &&
+	    field_get(answer, IB_NODE_LOCAL_PORT_F) == via->peer->number)
+		return;
+	node->progress->needs |= NEED_IDENTITY;
+	if (result != SMP_ANSWERED)
+		read_failed(sm, smp, result);
+	else if (via)
+		cables_look_again(sm, via);
 }
 
 static void description_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
@@ -261,8 +278,14 @@ static bool next_of_ports(struct sm *sm, struct node *node, struct smp *smp)
 static bool next_read(struct sm *sm, struct node *node, struct smp *smp)
 {
 	const struct progress *progress = node->progress;
-	if (progress->silent || progress->unread || !progress->reachable)
+	if (progress->silent || progress->unread || !progress->reachable ||
+	    (progress->via && smp_pending(node, UMAD_SM_ATTR_NODE_INFO, node->ports)))
 		return false;
+	if (take(node, NEED_IDENTITY)) {
+		*smp = (struct smp){ node, node->ports, UMAD_SM_ATTR_NODE_INFO, .scouting = true,
+				     .done = identity_read };
+		return true;
+	}
 	if (take(node, NEED_DESCRIPTION)) {
 		*smp = (struct smp){ node, .attribute = UMAD_SM_ATTR_NODE_DESC, .done = description_read };
 		return true;

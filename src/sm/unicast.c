@@ -19,6 +19,11 @@ static void doubt_blocks(struct progress *progress, unsigned first, unsigned end
 	progress->doubt_end = MAX(progress->doubt_end, end);
 }
 
+void unicast_doubt(struct node *node)
+{
+	doubt_blocks(node->progress, 0, 1);
+}
+
 static void resize_table(struct node *node, unsigned blocks)
 {
 	struct progress *progress = node->progress;

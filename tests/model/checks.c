@@ -78,8 +78,10 @@ static bool check_link(const struct jack *jack, const struct site *site)
 		return COMPLAIN(jack, "is not Active");
 	if (!jack_linked(jack))
 		return true;
-	if (jack == off || jack_state(jack) != ACTIVE)
-		return COMPLAIN(jack, jack == off ? "should be disabled" : "is not Active");
+	if (jack == off && (far->host || !is_only_way(jack)))
+		return COMPLAIN(jack, "should be disabled");
+	if (jack_state(jack) != ACTIVE)
+		return COMPLAIN(jack, "is not Active");
 	if (peek(jack->info, PI_MTU) != MIN(peek(jack->info, PI_MTU_CAP), peek(far->info, PI_MTU_CAP)))
 		return COMPLAIN(jack, "has the wrong NeighborMTU");
 	if (peek(jack->info, PI_VLS) != peek(far->info, PI_VLS))

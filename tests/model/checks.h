@@ -49,4 +49,6 @@ bool check_paths(struct jack *from, struct jack *to);
 struct station *master_over(const struct jack *jack);
 /* Host pairs on the busiest link between switches. */
 unsigned busiest_link(struct world *world);
+/* Whether the switches at the two ends of this cable have no other way to each other. */
+bool is_only_way(const struct jack *trunk);
 bool check_routes(struct station *master, const struct site *site);

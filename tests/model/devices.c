@@ -282,8 +282,10 @@ void cable_plug(struct jack *a, struct jack *b)
 	cable_pull(b);
 	a->cable = b;
 	b->cable = a;
-	memset(a->probed, 0, sizeof a->probed);
-	memset(b->probed, 0, sizeof b->probed);
+	for (unsigned i = 0; i < MAX_STATIONS; i++) {
+		a->probed[i] = MIN(a->probed[i], RECABLED);
+		b->probed[i] = MIN(b->probed[i], RECABLED);
+	}
 	link_restart(a);
 }
 

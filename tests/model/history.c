@@ -134,6 +134,9 @@ static void begin(struct history *history)
 				       .qos = ONE_OF(world, 0, 0, 1, 2),
 				       .rare_audits = world_chance(world, 70) };
 	place_stations(history);
+	/* Leftover keys may pass for a peer's, which a new master leaves alone until it is reloaded. */
+	each (host, world->hosts)
+		(*host)->tampered = used && world->station_count > 1;
 	for (int i = 0; i < 4; i++)
 		site_shuffle(&history->site, world);
 	history_publish(history);

@@ -119,7 +119,7 @@ void kernel_receive(struct station *station, struct flight *flight)
 			return;
 		}
 		if (request->probe && request->probe->cable)
-			request->probe->probed[station->index] = request->probe->cable->probed[station->index] = true;
+			request->probe->probed[station->index] = request->probe->cable->probed[station->index] = PROBED;
 		finish(station, request);
 	}
 	deliver(flight, (uint64_t)station->agent << 1);
@@ -145,7 +145,7 @@ static void load_node(struct station *station, struct request *request, struct f
 	struct jack *at = follow_path(station->jack, flight->mad, &trail);
 	bool is_probe = at && trail.count && peek(flight->mad, MAD_ATTRIBUTE) == NODE_INFO;
 	for (unsigned i = 0; i < trail.count - is_probe; i++)
-		flight->misled |= !trail.jacks[i]->probed[station->index];
+		flight->misled |= trail.jacks[i]->probed[station->index] != PROBED;
 	if (!at && trail.count && !trail.jacks[trail.count - 1]->cable->device->is_switch && !flight->misled)
 		world_violate(station->world, "a directed path goes through an adapter");
 	if (!at)

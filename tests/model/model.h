@@ -55,7 +55,7 @@ struct jack {
 
 	/* What each station can know: since when it has seen this state, and whether it has seen the far end. */
 	usec seen_at[MAX_STATIONS];
-	bool probed[MAX_STATIONS];
+	enum : uint8_t { UNPROBED, RECABLED, PROBED } probed[MAX_STATIONS];
 	uint8_t load[MAX_STATIONS]; /* SMPs in flight to it, or probing through it again */
 
 	/* End ports only. */

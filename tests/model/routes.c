@@ -56,6 +56,13 @@ static void flood(const struct site *site, const struct device *device, uint64_t
 			flood(site, jack->cable->device, reached);
 }
 
+bool is_only_way(const struct jack *trunk)
+{
+	uint64_t reached = 0;
+	flood(&(struct site){ .drained = trunk }, trunk->device, &reached);
+	return !(reached >> (trunk->cable->device->guid & 63) & 1);
+}
+
 /* Whether the drained links are needed to join some two hosts. Then the router may use them. */
 static bool needs_drained(const struct station *master, const struct site *site)
 {

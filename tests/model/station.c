@@ -188,7 +188,7 @@ bool station_start(struct station *station)
 		return station->sm;
 	each (device, world->devices)
 		each_jack (jack, *device)
-			jack->seen_at[station->index] = jack->probed[station->index] = false;
+			jack->seen_at[station->index] = jack->probed[station->index] = UNPROBED;
 	world_say(world, "sm%u starts on %s", station->index, jack_label(station->jack).text);
 	station->agent = ++world->serial & INT32_MAX;
 	station->wake_at = NEVER;

@@ -107,6 +107,7 @@ static void takeover_and_restart_move_nothing(void **)
 		assert_well_within(scene, 0);
 
 		world->tally = (struct tally){};
+		scene_host(scene, 5)->reregistrations = 0;
 		world->rejoin_time = 4 * SECOND;
 		station_kill(&scene->sm[0]);
 		world_run(world, SECOND);
@@ -117,7 +118,7 @@ static void takeover_and_restart_move_nothing(void **)
 				fail_msg("%s", world->complaint);
 		world_run(world, 120 * SECOND);
 		assert_well_within(scene, 0);
-		assert_int_equal(scene_host(scene, 5)->reregistrations, 2);
+		assert_int_equal(scene_host(scene, 5)->reregistrations, 1);
 		assert_int_equal(world->tally.lids_moved, 0);
 		assert_int_equal(world->tally.routes_moved, 0);
 		assert_int_equal(world->tally.keys_moved, 0);
@@ -208,6 +209,38 @@ static void rolling_a_policy_never_gives_a_revoked_key_back(void **)
 	}
 }
 
+static void fresh_port_gets_no_key_that_the_two_policies_dispute(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	scene->site.partitions[0].full = 0xE30; /* the last leaf's hosts take the place of hosts 6 and 7 */
+	scene->site.partitions[1].full = 0;
+	scene_write(scene, &scene->sm[1]);
+	station_reload(&scene->sm[1]);
+	station_kill(&scene->sm[0]);
+	assert_well_within(scene, 10 * SECOND);
+
+	device_power(scene_switch(scene, 3), true);
+	device_power(scene_host(scene, 9)->device, true);
+	world_run(scene->world, 10 * SECOND);
+	assert_int_equal(jack_state(scene_host(scene, 9)), ACTIVE);
+	assert_int_equal(jack_key(scene_host(scene, 9), 1), 0);
+	scene_end(scene);
+}
+
+static void standby_reads_no_host_in_the_place_of_another(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	struct jack *a = scene_host(scene, 5), *b = scene_host(scene, 9), *was_a = a->cable, *was_b = b->cable;
+	cable_plug(a, was_b);
+	cable_plug(b, was_a);
+	for (int i = 0; i < 1500; i++) {
+		world_run(scene->world, 100 * MILLISECOND);
+		assert_string_equal(ledger_find(sm_status(scene->sm[1].sm).ledger, a->guid)->name, a->device->name);
+	}
+	assert_int_equal(station_logged(&scene->sm[1], "node00005 HCA-1\" (0x0002c90300100025)"), 0);
+	scene_end(scene);
+}
+
 static void two_subnets_merge(void **)
 {
 	struct scene *scene = scene_new("torus 2 1 1 6 +1", 2);
@@ -268,6 +301,8 @@ int main()
 		cmocka_unit_test(stray_is_never_handed_an_isolated_fabric),
 		cmocka_unit_test(standby_takes_over_before_a_slower_stray),
 		cmocka_unit_test(rolling_a_policy_never_gives_a_revoked_key_back),
+		cmocka_unit_test(fresh_port_gets_no_key_that_the_two_policies_dispute),
+		cmocka_unit_test(standby_reads_no_host_in_the_place_of_another),
 		cmocka_unit_test(two_subnets_merge),
 		cmocka_unit_test(crash_during_a_change_of_secret_locks_no_one_out),
 		cmocka_unit_test(each_port_has_a_key_of_its_own),

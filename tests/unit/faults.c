@@ -65,7 +65,8 @@ static void mute_ports_are_left_out_and_retried_with_back_off(void **)
 		tries[minute] = counters->timeouts - before;
 	}
 	assert_in_range(tries[1], 1, tries[0] - 1);
-	assert_in_range(world->tally.smps, 1, 150); /* polls of 7 switches, and no sweep */
+	assert_in_range(world->tally.smps, 1,
+			60 + 7 * 12 + 20); /* polls of its own port and of 7 switches, and no sweep */
 	mute->silent = false;
 	assert_well_within(scene, 70 * SECOND);
 	scene_end(scene);
@@ -200,7 +201,7 @@ static void storms_leave_the_log_and_the_sweeps_bounded(void **)
 		world_run(world, 10 * MILLISECOND);
 	}
 	assert_in_range(scene->sm->log.count - lines, 1, 60 * 25);
-	assert_in_range(world->tally.smps, 1, world->tally.traps / 2);
+	assert_in_range(world->tally.smps, 1, 60 * 7 * 100); /* 100 a second for each switch, at most */
 	assert_true(station_logged(scene->sm, "flapping") > 0);
 	assert_well_within(scene, 120 * SECOND);
 	scene_end(scene);

@@ -156,7 +156,8 @@ static void load_check_sees_poor_balance(void **)
 		memset(asked, 0, sizeof asked);
 		scene->world->tap_out = broken ? send_every_path_through_one_spine : nullptr;
 		scene->world->tap_in = pretend;
-		assert_true(scene_start(scene));
+		station_start(scene->sm);
+		world_run(scene->world, SECOND);
 		loads[broken] = busiest_link(scene->world);
 		scene_end(scene);
 	}
