@@ -162,7 +162,8 @@ def test_the_guide_from_nothing(sim, package):
 def test_the_guide_from_opensm_and_back(sim, package):
     machine = Machine(sim, package)
     machine.opensm.configure({0x10: [guid(1), guid(2)], 0x20: [guid(2), guid(5)]})
-    machine.opensm.config.write_text("sm_priority 7\nrouting_engine updn\n")
+    # Without connect_roots, OpenSM routes no spine to another.
+    machine.opensm.config.write_text("sm_priority 7\nrouting_engine updn\nconnect_roots TRUE\n")
     machine.opensm.start()
     before = Snapshot(sim)
     tables = key_tables(before)
