@@ -95,7 +95,7 @@ static bool read_end(struct query *query, struct end *end, unsigned by_gid, cons
 		end->node = owner;
 		end->gid = sa_gid(query->sa, owner->guid);
 	}
-	if (owner != end->node && query_sees(query, owner) && query_sees(query, end->node))
+	if (owner && owner != end->node)
 		query_refuse(query, STATUS_INVALID, "GID %s and LID %u are of different ports",
 			     gid_label(end->gid).text, end->lid);
 	return owner && owner == end->node;
@@ -325,9 +325,8 @@ static bool check_multipath(struct query *query, const struct multipath_record *
 	else if (query->length < SA_HEADER + sizeof *asked + count * sizeof *asked->gids)
 		query_refuse(query, STATUS_INVALID, "it is too short for its %zu GIDs", count);
 	for (size_t i = 0; i < count && !query->status; i++)
-		if (!multipath_end(query, asked->gids[i]).node)
-			query_refuse(query, STATUS_INVALID_GID, "it shares a partition with no port of GID %s",
-				     gid_label(asked->gids[i]).text);
+		if (!sa_port(query->sa, asked->gids[i]))
+			query_refuse(query, STATUS_INVALID_GID, "no port has GID %s", gid_label(asked->gids[i]).text);
 	return !query->status;
 }
 

@@ -18,6 +18,8 @@ from lab.mads import DELETE, GET, GET_MULTI, GET_TABLE, SET, number
 SEED = int(os.environ.get("SEED", "1"))
 REQUESTS = int(os.environ.get("REQUESTS", "3000"))
 HOSTS, ASKERS = 6, (0, 1, 3, 5)
+ANCHOR = 2  # a host in every partition
+PARTITIONS = 0xFFFF, 0x8010, 0x8020
 CLASS, INFORM, NODE, PORT, SL2VL, SWITCH, LFT, MFT, MANAGER, LINK = 1, 3, 0x11, 0x12, 0x13, 0x14, 0x15, 0x17, 0x18, 0x20
 GUIDS, SERVICE, PKEYS, PATH, VLARB, MEMBER, MULTIPATH, INFORMS = 0x30, 0x31, 0x33, 0x35, 0x36, 0x38, 0x3A, 0xF3
 SIZES = {CLASS: 72, INFORM: 36, NODE: 108, PORT: 68, SL2VL: 16, SWITCH: 24, LFT: 72, MFT: 72, MANAGER: 25, LINK: 6}
@@ -76,7 +78,7 @@ class Generator:
         return self.pick(self.random.choice([shapes.host_guid(n) for n in range(HOSTS)]), shapes.SWITCH_GUID, 0x99)
 
     def pkey(self):
-        return self.random.choice([0xFFFF, 0xFFFF, 0x8010, 0x8020])
+        return self.random.choice([0xFFFF, *PARTITIONS])
 
     def bound(self, *codes):
         return self.random.randrange(3) << 6 | self.random.choice(codes)
@@ -143,15 +145,21 @@ class Generator:
     def other(self, host):
         return Request(host, self.random.choice([GET, GET_TABLE]), self.random.choice([CLASS, MULTIPATH]))
 
+    def anchor(self, pkey):
+        """OpenSM empties a broadcast group when its last full member leaves, so each has one that stays."""
+        data = mads.mc_member(mads.broadcast_mgid(pkey), mads.gid(shapes.host_guid(ANCHOR)), scope_state=1)
+        return Request(ANCHOR, SET, MEMBER, 0x10003, data)
+
     def requests(self):
         makers = [self.search] * 6 + [self.path] * 5 + [self.member] * 4 + [self.service, self.subscription] * 2
         makers += [self.multipath, self.alias, self.other]
-        return [self.random.choice(makers)(self.random.choice(ASKERS)) for _ in range(REQUESTS)]
+        drawn = [self.random.choice(makers)(self.random.choice(ASKERS)) for _ in range(REQUESTS)]
+        return [*map(self.anchor, PARTITIONS), *drawn]
 
 
 def ask_all(sim, requests):
     with contextlib.ExitStack() as stack:
-        hosts = {n: stack.enter_context(Host(sim, shapes.host_name(n))) for n in ASKERS}
+        hosts = {n: stack.enter_context(Host(sim, shapes.host_name(n))) for n in {*ASKERS, ANCHOR}}
         answers = []
         for request in requests:
             status, records = hosts[request.host].sa(
@@ -170,56 +178,122 @@ def without(answer, offsets):
     return status, sorted(bytes(0 if i in offsets else byte for i, byte in enumerate(record)) for record in records)
 
 
-def differ_only_in(theirs, ours, offsets):
-    return without(theirs, offsets) == without(ours, offsets)
+@dataclass(frozen=True)
+class Case:
+    """A request, and both answers as (status, records)."""
+
+    request: Request
+    theirs: tuple
+    ours: tuple
+    partitioned: bool
+    switch_lids: frozenset
+
+    @property
+    def statuses(self):
+        return self.theirs[0], self.ours[0]
+
+    def agree(self, *, but_for=(), on=lambda record: True):
+        """Whether the answers are equal on some records, but for some bytes."""
+        theirs, ours = (without((status, filter(on, records)), but_for) for status, records in (self.theirs, self.ours))
+        return theirs == ours
+
+    def __str__(self):
+        theirs, ours = ([record.hex() for record in records[:4]] for _, records in (self.theirs, self.ours))
+        return f"{self.request}: statuses {self.statuses}\nOpenSM:   {theirs}\npolicysm: {ours}"
+
+    def counts_differ(self):
+        """A Get tells only whether it found none, one or several."""
+        return self.request.method == GET and set(self.statuses) <= {0, 0x300, 0x400}
 
 
-def first_fault(request, theirs, ours):
-    pairs = {CLASS: (0x200, 0xC), SERVICE: (0x200, 0x300), PATH: (0x300, 0x200)}
-    if request.attribute == MULTIPATH:
-        return (theirs[0], ours[0]) in ((0x200, 0xC), (0x500, 0x200))
-    return pairs.get(request.attribute) == (theirs[0], ours[0])
+def first_fault(case):
+    pairs = {CLASS: [(0x200, 0xC)], SERVICE: [(0x200, 0x300)], PATH: [(0x300, 0x200)]}
+    pairs[MULTIPATH] = [(0x200, 0xC), (0x500, 0x200)]
+    no_paths = case.request.attribute == PATH and case.theirs == (0, []) and case.ours[0] == 0x200
+    return no_paths or case.statuses in pairs.get(case.request.attribute, ())
 
 
-def any_path(request, theirs, ours):
+def any_path(case):
+    request = case.request
     is_open = not request.mask & 0x14 or not request.mask & 0x28
-    return request.attribute == PATH and request.method == GET and is_open and theirs[0] == ours[0] == 0
+    return request.attribute == PATH and request.method == GET and is_open and case.statuses == (0, 0)
 
 
-def exact_rate(request, theirs, ours):
+def exact_rate(case):
+    request, theirs, ours = case.request, case.theirs[1], case.ours[1]
     if request.attribute != PATH or not request.has(18, 19) or request.data[55] >> 6 != 2:
         return False
-    return set(theirs[1]) < set(ours[1]) and all(record[55] == request.data[55] for record in ours[1])
+    return set(theirs) < set(ours) and all(record[55] == request.data[55] for record in ours)
 
 
-def group_values(request, theirs, ours):
-    states = ([record[48] & 15 for record in answer[1]] for answer in (theirs, ours))
-    unstated = [*range(32, 49)] if request.method == DELETE else [43, 48]
-    return request.attribute == MEMBER and differ_only_in(theirs, ours, unstated) and len(set(map(frozenset, states))) == 1
+def path_to_itself(case):
+    if not case.partitioned or case.request.attribute not in (PATH, MULTIPATH):
+        return False
+    more = set(case.ours[1]) - set(case.theirs[1])
+    is_superset = case.theirs[0] in (0, 0x300) and set(case.theirs[1]) < set(case.ours[1])
+    return is_superset and all(record[40:42] == record[42:44] for record in more)
 
 
-def leave_after_takeover(request, theirs, ours):
-    return (request.attribute, request.method, theirs[0], ours[0]) == (MEMBER, DELETE, 0x200, 0)
+def switch_ports(case):
+    request = case.request
+    if not case.partitioned or request.attribute not in (PORT, SL2VL, LINK, PKEYS, VLARB):
+        return False
+    if request.attribute == LINK:  # every link has a switch port
+        return case.statuses == (0, 0) or case.counts_differ()
+
+    def is_of_host(record):
+        return number(record, 0, 2) not in case.switch_lids
+
+    if request.method == GET:
+        return case.counts_differ() and not (request.has(0) and is_of_host(request.data))
+    return case.agree(on=is_of_host, but_for=[2, 3] if request.attribute == PKEYS else ())
 
 
-def pkey_tables(request, theirs, ours):
-    shown = (set(without(answer, [2, 3])[1]) for answer in (ours, theirs))
-    return request.attribute == PKEYS and set.issubset(*shown)
+def group_values(case):
+    request = case.request
+    theirs, ours = ({record[48] & 15 for record in answer[1]} for answer in (case.theirs, case.ours))
+    unstated = range(32, 49) if request.method == DELETE else [43, 48]
+    return request.attribute == MEMBER and case.agree(but_for=unstated) and theirs == ours
 
 
-def subscription_numbers(request, theirs, ours):
-    return request.attribute == INFORMS and differ_only_in(theirs, ours, [16, 17])
+def unseen_members(case):
+    request = case.request
+    if not (case.partitioned and request.attribute == MEMBER and request.key and request.host):
+        return False
+    theirs, ours = (set(without(answer, [43, 48])[1]) for answer in (case.theirs, case.ours))
+    return case.counts_differ() or (request.method == GET_TABLE and case.statuses == (0, 0) and ours < theirs)
+
+
+def leave_after_takeover(case):
+    return (case.request.attribute, case.request.method, case.statuses) == (MEMBER, DELETE, (0x200, 0))
+
+
+def pkey_tables(case):
+    theirs, ours = (set(without(answer, [2, 3])[1]) for answer in (case.theirs, case.ours))
+    return case.request.attribute == PKEYS and (case.statuses == (0x400, 0) or ours <= theirs)
+
+
+def subscription_numbers(case):
+    return case.request.attribute == INFORMS and case.agree(but_for=[16, 17])
 
 
 DIFFERENCES = {
     "Several faults at once": first_fault,
     "Get of any path": any_path,
     "An exact rate": exact_rate,
+    "A path to itself": path_to_itself,
+    "Switch ports": switch_ports,
     "A group's values": group_values,
+    "Members out of sight": unseen_members,
     "A leave after a takeover": leave_after_takeover,
     "P_Key tables": pkey_tables,
     "Subscription numbers": subscription_numbers,
 }
+
+
+def test_the_manual_lists_each_difference():
+    manual = (paths.ROOT / "docs/sa.md").read_text()
+    assert [name for name in DIFFERENCES if f"| {name} |" not in manual] == []
 
 
 @pytest.mark.parametrize("partitioned", [False, True])
@@ -233,6 +307,7 @@ def test_both_answer_alike(simulate, partitioned):
     opensm.start()
     whole = [Request(0, GET_TABLE, attribute, key=1) for attribute in SEARCHES]
     tables = {request.attribute: records for request, (_, records) in zip(whole, ask_all(sim, whole), strict=True)}
+    switch_lids = frozenset(number(record, 0, 2) for record in tables[SWITCH])
     requests = Generator(tables, Snapshot(sim).lids()).requests()
     theirs = ask_all(sim, requests)
     opensm.kill()
@@ -242,10 +317,11 @@ def test_both_answer_alike(simulate, partitioned):
     verdicts, unexplained = Counter(), []
     for request, *answers in zip(requests, theirs, ours, strict=True):
         their, our = (without(answer, FREE.get(request.attribute, ())) for answer in answers)
-        explained = (name for name, explains in DIFFERENCES.items() if explains(request, their, our))
+        case = Case(request, their, our, partitioned, switch_lids)
+        explained = (name for name, explains in DIFFERENCES.items() if explains(case))
         verdict = "same" if their == our else next(explained, None)
         verdicts[verdict] += 1
         if not verdict:
-            unexplained.append((request, their, our))
-    import pickle; pickle.dump(unexplained, open(f"/tmp/sa_diff{int(partitioned)}.pickle", "wb")); print(verdicts)
-    assert not len(unexplained)
+            unexplained.append(case)
+    assert not unexplained, f"{len(unexplained)} differ with SEED={SEED}; the first is {unexplained[0]}"
+    assert verdicts["same"] > 0.8 * len(requests), verdicts

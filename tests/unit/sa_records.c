@@ -182,7 +182,8 @@ static void paths_meet_the_request(void **state)
 	{ "two paths with no end in common", { 0, MULTI, MULTIPATH, 0x18'0040, {{ 5, 1, 2 }, { 15, 2, 0x0202 }, GID(24, GUID(1)), GID(40, GUID(4)), GID(56, GUID(2)), GID(72, GUID(5)) } }, 0, 2, {{ 40, 2, LID(2) }, { 64 + 40, 2, LID(5) }} },
 	{ "several, with an MTU", { 1, MULTI, MULTIPATH, 0x18'0C00, {{ 10, 1, 0x82 }, { 15, 2, 0x0102 }, GID(24, GUID(1)), GID(40, GUID(2)), GID(56, GUID(3)) } }, 0, 2, {{ 54, 1, 0x82 }} },
 	{ "one count", { 1, MULTI, MULTIPATH, 0x8'0000 }, 0x0600, .logged = "both" },
-	{ "a port out of sight", { 1, MULTI, MULTIPATH, 0x18'0000, {{ 15, 2, 0x0101 }, GID(24, GUID(1)), GID(40, GUID(5)) } }, 0x0500, .logged = "no port of GID" },
+	{ "a port out of sight", { 1, MULTI, MULTIPATH, 0x18'0000, {{ 15, 2, 0x0101 }, GID(24, GUID(1)), GID(40, GUID(5)) } }, 0, 0 },
+	{ "one that there is not", { 1, MULTI, MULTIPATH, 0x18'0000, {{ 15, 2, 0x0101 }, GID(24, GUID(1)), GID(40, GUID(99)) } }, 0x0500, .logged = "no port has GID" },
 	{ "more GIDs than were sent", { 1, MULTI, MULTIPATH, 0x18'0000, {{ 15, 2, 0xFFFF }} }, 0x0200, .logged = "510 GIDs" });
 }
 
