@@ -1,7 +1,6 @@
 /* Brings groups and members in line with a policy, and says beforehand whom that would put out. */
 #include "mcast/state.h"
 #include "plan/links.h"
-#include "plan/plan.h"
 
 constexpr size_t NAMES_SHOWN = 8;
 
@@ -11,7 +10,7 @@ struct revision {
 	struct group_terms terms;
 	struct field_values values;
 	unsigned chosen;
-	bool dissolves;
+	bool differs, closes; /* its values change; its members are put out */
 };
 
 /* Each existing group's entry in `configured`, by slot; to be freed. */
@@ -47,50 +46,37 @@ static struct revision revise(const struct mcast *mcast, const struct live_group
 	for (enum group_field field = 0; field < GROUP_FIELDS; field++)
 		next.values.of[field] =
 			next.chosen >> field & 1 ? group->values.of[field] : next.terms.values[field].value;
-	next.dissolves = next.entry ? next.entry->partition->pkey.value != group->pkey
-				    : next.terms.denied || loses_broadcast(mcast, group, entries);
+	next.differs = memcmp(&next.values, &group->values, sizeof next.values) != 0;
+	bool moves = next.entry && next.entry->partition->pkey.value != group->pkey;
+	next.closes = moves || next.terms.denied || (!next.entry && loses_broadcast(mcast, group, entries));
+	if (moves)
+		next.entry = nullptr; /* it is made anew, in the other partition */
 	return next;
 }
 
-/* A reload that is being checked. Its plan is built only once a member seems to be shut out. */
-struct review {
-	const struct mcast *mcast;
-	const struct policy *policy;
-	bool links_change;
-	struct plan *plan;
-	uint64_t reported[BIT_WORDS(PKEY_BASE + 1)]; /* partitions whose IPoIB groups have had their error */
-};
-
-static enum group_field shortfall(struct review *review, const struct live_group *group, const struct node *node,
-				  const uint32_t *values)
+/* GROUP_MTU or GROUP_RATE if these values, or its link under `plan`, would shut a member out; else GROUP_FIELDS. */
+static enum group_field shortfall(const struct plan *plan, bool links_change, const struct live_group *group,
+				  const struct node *node, const uint32_t *values)
 {
 	struct port link = *node->ports;
-	if (review->links_change && link.peer)
-		link.mtu = link_terms(review->policy, node->ports, true).mtu;
+	if (links_change && link.peer)
+		link.mtu = link_terms(plan->policy, node->ports, true).mtu;
 	enum group_field field = group_beyond_link(&link, values[GROUP_MTU], values[GROUP_RATE]);
 	/* A link that has fallen behind its group is no reason to refuse an edit that has nothing to do with it. */
 	if (field == GROUP_FIELDS ||
 	    (values[field] == group->values.of[field] && (field == GROUP_RATE || link.mtu >= node->ports->mtu)))
 		return GROUP_FIELDS;
-
-	const struct mcast *mcast = review->mcast;
-	if (!review->plan)
-		review->plan = plan_build(&(struct plan_inputs){
-			.fabric = mcast->fabric, .policy = review->policy, .ledger = mcast->ledger });
-	each (key, review->plan->ports.at[node->id].keys)
-		if ((*key & PKEY_BASE) == group->pkey)
-			return field;
-	return GROUP_FIELDS;
+	return assignment_key(&plan->ports.at[node->id], group->pkey) ? field : GROUP_FIELDS;
 }
 
-static bool report_shut_out(struct review *review, const struct live_group *group, const struct revision *next,
-			    struct diags *diags)
+static bool report_shut_out(const struct plan *plan, bool links_change, const struct live_group *group,
+			    const struct revision *next, struct diags *diags)
 {
 	enum group_field worst = GROUP_FIELDS;
 	char names[NAMES_SHOWN * (sizeof(struct label) + 2)], *end = names;
 	size_t count = 0;
 	each (member, group->public.members) {
-		enum group_field field = shortfall(review, group, member->node, next->values.of);
+		enum group_field field = shortfall(plan, links_change, group, member->node, next->values.of);
 		worst = MIN(worst, field);
 		if (field != GROUP_FIELDS && count++ < NAMES_SHOWN)
 			end += sprintf(end, "%s%s", end > names ? ", " : "", node_label(member->node).text);
@@ -107,29 +93,23 @@ static bool report_shut_out(struct review *review, const struct live_group *grou
 	return true;
 }
 
-void mcast_check_reload(const struct mcast *mcast, const struct policy *next, struct diags *diags)
+void mcast_check_reload(const struct mcast *mcast, const struct plan *next, struct diags *diags)
 {
 	if (!mcast->policy)
 		return;
-	struct review review = { .mcast = mcast,
-				 .policy = next,
-				 .links_change = link_limits_differ(mcast->policy, next) };
-	struct configured_groups configured = groups_configured(next);
+	bool links_change = link_limits_differ(mcast->policy, next->policy);
+	uint64_t reported[BIT_WORDS(PKEY_BASE + 1)] = {}; /* partitions whose IPoIB groups have had their error */
+	struct configured_groups configured = groups_configured(next->policy);
 	const struct multicast_group **entries = match_entries(mcast, configured);
 	each (slot, mcast->slots) {
 		const struct live_group *group = *slot;
-		if (!group || !group->public.members.count ||
-		    (mgid_is_ipoib(group->mgid) && bit_test(review.reported, group->pkey)))
+		if (!group || (mgid_is_ipoib(group->mgid) && bit_test(reported, group->pkey)))
 			continue;
-		struct revision revision = revise(mcast, group, next, entries);
-		bool matters =
-			review.links_change || memcmp(&revision.values, &group->values, sizeof group->values) != 0;
-		if (matters && !revision.dissolves && !revision.terms.denied &&
-		    report_shut_out(&review, group, &revision, diags) && mgid_is_ipoib(group->mgid))
-			bit_set(review.reported, group->pkey);
+		struct revision revision = revise(mcast, group, next->policy, entries);
+		if ((links_change || revision.differs) && !revision.closes &&
+		    report_shut_out(next, links_change, group, &revision, diags) && mgid_is_ipoib(group->mgid))
+			bit_set(reported, group->pkey);
 	}
-	if (review.plan)
-		plan_free(review.plan);
 	free(entries);
 	free(configured.at);
 }
@@ -150,13 +130,11 @@ static void recall_members(struct mcast *mcast, struct live_group *group, bool p
 
 static void apply(struct mcast *mcast, struct live_group *group, const struct revision *next)
 {
-	bool differs = memcmp(&next->values, &group->values, sizeof next->values) != 0;
-	bool closes = next->dissolves || next->terms.denied;
 	size_t members = group->public.members.count;
-	if (members && (closes || (differs && next->entry)))
+	if (members && (next->closes || (next->differs && next->entry)))
 		log_event(mcast->log, "group %s %s; its %zu members are told to rejoin", gid_label(group->mgid).text,
-			  closes ? "is closed" : "has new values", members);
-	group->entry = next->dissolves ? nullptr : next->entry;
+			  next->closes ? "is closed" : "has new values", members);
+	group->entry = next->entry;
 	group->chosen = next->chosen;
 	group->values = next->values;
 	group_describe(group);
@@ -165,9 +143,9 @@ static void apply(struct mcast *mcast, struct live_group *group, const struct re
 		if (group->tree->taps)
 			bit_set(mcast->unsound, group->tree->index);
 	}
-	if (differs || closes)
-		recall_members(mcast, group, closes);
-	if (closes && group->tree && !mgid_is_solicited(group->mgid))
+	if (next->differs || next->closes)
+		recall_members(mcast, group, next->closes);
+	if (next->closes && group->tree && !mgid_is_solicited(group->mgid))
 		heirs_sift(mcast, group->tree, 0);
 	group_collect(mcast, group);
 }

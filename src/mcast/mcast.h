@@ -6,16 +6,14 @@
  */
 #pragma once
 #include "base/log.h"
-#include "policy/policy.h"
-#include "state/ledger.h"
-#include "topology/fabric.h"
+#include "plan/plan.h"
 
 /* The ledger and the log may be null. MGIDs get the MLIDs that the ledger remembers for them. */
 [[nodiscard]] struct mcast *mcast_new(struct fabric *fabric, struct ledger *ledger, struct log *log);
 void mcast_free(struct mcast *mcast);
 
 /* Adds an error, naming the members, for each live group that `next` would put beyond a member's link. */
-void mcast_check_reload(const struct mcast *mcast, const struct policy *next, struct diags *diags);
+void mcast_check_reload(const struct mcast *mcast, const struct plan *next, struct diags *diags);
 
 /*
  * Called after each plan_install, while the previous policy is still valid. Makes and drops configured groups, puts

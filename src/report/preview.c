@@ -329,7 +329,7 @@ static enum exit_status build(struct site *site, const json_t *request, json_t *
 	struct plan *plan =
 		plan_build(&(struct plan_inputs){ .fabric = site->fabric, .policy = policy, .ledger = site->ledger });
 	policy_check_reload(site->policy, policy, diags);
-	mcast_check_reload(site->mcast, policy, diags);
+	mcast_check_reload(site->mcast, plan, diags);
 	diags_append(diags, &plan->findings);
 	if (site->live)
 		try_keys(policy, diags);

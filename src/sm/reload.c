@@ -166,7 +166,7 @@ static void add_refusals(struct sm *sm, const struct plan *plan)
 	if (plan->findings.errors)
 		diags_append(&reload->diags, &plan->findings);
 	if (sm->mcast && !reload->current.force)
-		mcast_check_reload(sm->mcast, reload->policy, &reload->diags);
+		mcast_check_reload(sm->mcast, plan, &reload->diags);
 }
 
 /* A digest of what goes into every port, or every switch. */

@@ -1,12 +1,17 @@
-/* Times the SA alone, with no simulator: `sa SHAPE`. Times are CPU time, and a slice is one call into the SA. */
+/* Times the SA and multicast alone, with no simulator: `sa SHAPE`. Times are CPU time, and a slice is one call. */
 #include "support/sa_rig.h"
 
 #include <time.h>
 
 constexpr size_t REQUESTS = 1 << 14;
 constexpr size_t ROUNDS = 128;
+constexpr unsigned PARTITIONS = 5000;
+constexpr unsigned GROUPS = 10'000;
+constexpr unsigned MEMBERSHIPS = 8000; /* of one port */
 
 static size_t answers, failures, answer_bytes;
+static double total, longest; /* of the slices since the last report */
+static unsigned hosts;
 
 static void count_answer(struct io *, const struct packet *packet)
 {
@@ -22,13 +27,43 @@ static double cpu_seconds()
 	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
+#define SLICE(call) \
+	do { \
+		double taken = -cpu_seconds(); \
+		call; \
+		taken += cpu_seconds(); \
+		total += taken; \
+		longest = MAX(longest, taken); \
+	} while (false)
+
+static void report(const char *name)
+{
+	printf("%-36s %8.2f ms, longest slice %5.2f ms", name, total * 1e3, longest * 1e3);
+	if (failures)
+		printf(", %zu of %zu refused", failures, answers);
+	else if (answers == 1)
+		printf(", %zu KiB", answer_bytes >> 10);
+	putchar('\n');
+	total = longest = 0;
+	answers = failures = 0;
+}
+
+static void ask(struct sa_rig *rig, const struct sa_request *request)
+{
+	alignas(8) struct umad_sa_packet mad;
+	struct packet packet = sa_rig_packet(rig, request, &mad);
+	size_t before = answers;
+	SLICE(sa_receive(rig->sa, &packet));
+	while (answers == before)
+		SLICE(sa_run(rig->sa));
+}
+
 /* rdma_cm's request, between hosts drawn at random. */
-static bool time_paths(struct sa_rig *rig)
+static bool time_paths(struct sa_rig *rig, const char *name)
 {
 	static struct umad_sa_packet mads[REQUESTS];
 	static struct packet packets[REQUESTS];
 	uint64_t seed = 1;
-	size_t hosts = rig->fabric->node_count - rig->fabric->switches.count;
 	for (size_t i = 0; i < REQUESTS; i++) {
 		unsigned from = shape_random(&seed, hosts), to = shape_random(&seed, hosts);
 		struct sa_request request = {
@@ -39,33 +74,20 @@ static bool time_paths(struct sa_rig *rig)
 	double start = cpu_seconds();
 	for (size_t i = 0; i < ROUNDS * REQUESTS; i++)
 		sa_receive(rig->sa, &packets[i % REQUESTS]);
-	printf("Get(PathRecord): %.2f million a second\n", (double)answers / (cpu_seconds() - start) / 1e6);
-	return answers == ROUNDS * REQUESTS && !failures;
-}
-
-static void time_table(struct sa_rig *rig, const char *name, const struct sa_request *request)
-{
+	printf("%-36s %8.2f million a second\n", name, (double)answers / (cpu_seconds() - start) / 1e6);
+	bool answered = answers == ROUNDS * REQUESTS && !failures;
 	answers = failures = 0;
-	double start = cpu_seconds();
-	sa_rig_post(rig, request);
-	double now = cpu_seconds(), longest = now - start;
-	while (!answers) {
-		double before = now;
-		sa_run(rig->sa);
-		now = cpu_seconds();
-		longest = MAX(longest, now - before);
-	}
-	printf("%-22s %8.2f ms, longest slice %5.2f ms, %s\n", name, (now - start) * 1e3, longest * 1e3,
-	       failures ? "refused" : label_format("%zu KiB", answer_bytes >> 10).text);
+	return answered;
 }
 
-int main(int count, char **arguments)
+static void time_tables(struct sa_rig *rig)
 {
 	static const struct {
 		const char *name;
 		struct sa_request request;
 	} tables[] = {
 		{ "All nodes", { 1, TABLE, NODE } },
+		{ "A node by its node GUID", { 1, GET, NODE, 1 << 7, { { 16, 8, GUID(5) - 1 } } } },
 		{ "All ports", { 1, TABLE, PORT } },
 		{ "All links", { 1, TABLE, LINK } },
 		{ "All P_Key tables", { 1, TABLE, PKEYS, .key = 1 } },
@@ -74,6 +96,88 @@ int main(int count, char **arguments)
 		{ "Paths from one port", { 1, TABLE, PATH, 8, { GID(24, GUID(1)) } } },
 		{ "All paths", { 1, TABLE, PATH } },
 	};
+	for (size_t i = 0; i < countof(tables); i++) {
+		ask(rig, &tables[i].request);
+		report(tables[i].name);
+	}
+}
+
+/* Every host is in the default partition, and in one other. */
+static void install(struct sa_rig *rig, const char *defaults, const char *name)
+{
+	char *text;
+	size_t length;
+	FILE *out = text_stream(&text, &length);
+	fprintf(out, "version: 1\nmulticast: {defaults: {%s}}\npartitions:\n", defaults);
+	fputs("  default: {pkey: 0x7fff, ipoib: true, full: [all]}\n", out);
+	for (unsigned i = 0; i < PARTITIONS; i++) {
+		unsigned first = i * hosts / PARTITIONS, last = MAX(first + 1, (i + 1) * hosts / PARTITIONS) - 1;
+		fprintf(out, "  p%u: {pkey: %u, ipoib: true, full: [0x%016lx-0x%016lx]}\n", i, i + 1, GUID(first),
+			GUID(last));
+	}
+	fclose(out);
+	struct plan *plan = sa_rig_plan(rig, text);
+	struct diags diags = {};
+	SLICE(mcast_check_reload(rig->mcast, plan, &diags));
+	plan_install(plan, rig->fabric, nullptr);
+	SLICE(sa_rig_install(rig, plan, DEFAULT_KEY));
+	report(name);
+	diags_free(&diags);
+	free(text);
+}
+
+static void mend(struct sa_rig *rig, const char *name)
+{
+	for (bool more = true; more;)
+		SLICE(more = mcast_mend(rig->mcast));
+	report(name);
+}
+
+static void join(struct sa_rig *rig, unsigned host, uint64_t high, uint64_t low)
+{
+	struct sa_request request = { host, SET, MEMBER, 0x1'30C7,
+				      { { 0, 8, high }, { 8, 8, low }, GID(16, GUID(host)), { 32, 4, 0x0B1B },
+					{ 40, 2, 0xFFFF }, { 48, 1, 1 } } };
+	ask(rig, &request);
+}
+
+static void time_multicast(struct sa_rig *rig)
+{
+	enum : uint64_t { IPV4 = 0xFF12'401B'FFFF'0000, IPV6 = 0xFF12'601B'FFFF'0000, SOLICITED = 0x1'FF00'0000 };
+	uint64_t seed = 1;
+	install(rig, "", "5,000 partitions");
+	for (unsigned i = 0; i < hosts; i++) {
+		unsigned host = i * 7919ULL % hosts;
+		join(rig, host, IPV4, UINT32_MAX);
+		join(rig, host, IPV4, 1);
+		join(rig, host, IPV6, SOLICITED + host);
+	}
+	report("Every host's three IPoIB joins");
+	for (unsigned i = 0; i < 4 * GROUPS; i++)
+		join(rig, shape_random(&seed, hosts), IPV4, 2 + i % GROUPS);
+	report("10,000 groups of four");
+	ask(rig, &(struct sa_request){ 1, TABLE, MEMBER, .key = 1 });
+	report("All members");
+
+	for (unsigned i = 0; i < MEMBERSHIPS; i++)
+		join(rig, 2, i % 2 ? IPV4 : IPV6, i % 2 ? 2 + i : SOLICITED + hosts + i);
+	report("8,000 joins by one port");
+	SLICE(mcast_node_gone(rig->mcast, shape_host(rig->fabric, 2)));
+	mend(rig, "That port lost");
+
+	for (size_t i = 0; i < rig->fabric->switches.count; i += 10)
+		rig->fabric->switches.at[i]->drained = true;
+	mcast_topology_changed(rig->mcast);
+	mend(rig, "A tenth of the switches drained");
+	install(rig, "", "A reload that changes nothing");
+	install(rig, "mtu: 1024", "One that changes every group");
+	mend(rig, "Mending after it");
+	install(rig, "mtu: 1024}, rules: [{match: {mgid: 'ff00::/8'}, deny: true}], required_components: {",
+		"One that closes every group");
+}
+
+int main(int count, char **arguments)
+{
 	if (count != 2) {
 		fputs("usage: sa SHAPE, such as \"fattree3 24\"\n", stderr);
 		return 2;
@@ -81,10 +185,15 @@ int main(int count, char **arguments)
 	struct sa_rig *rig =
 		sa_rig_new(arguments[1], "version: 1\npartitions: {default: {pkey: 0x7fff, full: [all]}}\n");
 	rig->io.send = count_answer;
+	hosts = rig->fabric->node_count - rig->fabric->switches.count;
+	each (node, rig->fabric->switches)
+		field_set((*node)->switch_info, IB_SW_MCAST_FDB_CAP_F, MLID_MAX - MLID_FIRST + 1);
+	mcast_topology_changed(rig->mcast);
 	printf("%s, in process\n", arguments[1]);
-	bool answered = time_paths(rig);
-	for (size_t i = 0; i < countof(tables); i++)
-		time_table(rig, tables[i].name, &tables[i].request);
+	bool answered = time_paths(rig, "Get(PathRecord)");
+	time_tables(rig);
+	time_multicast(rig);
+	answered &= time_paths(rig, "Get(PathRecord), 5,000 partitions");
 	sa_rig_free(rig);
 	return !answered;
 }

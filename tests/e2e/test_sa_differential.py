@@ -114,7 +114,8 @@ class Generator:
         pkey = self.pkey()
         mgid = self.random.choice([mads.broadcast_mgid(pkey), f"ff12:401b:{pkey:x}::1", f"ff15:1234::{pkey:x}"])
         values = {"qkey": self.pick(0x0B1B, 5), "mtu": self.pick(0x84, 0x85), "rate": 0x83, "pkey": pkey}
-        state = self.pick(self.random.choice([1, 1, 2, 4, 8]), 0)
+        full = 8 if host == ASKERS[-1] else 1  # OpenSM may take both from a port that gives up one
+        state = self.pick(self.random.choice([full, full, full, 2, 4]), 0)
         data = mads.mc_member(mgid, mads.gid(self.pick(shapes.host_guid(host), 0x99)), scope_state=state, **values)
         method = self.random.choice([SET, SET, DELETE, GET, GET_TABLE])
         if method in (GET, GET_TABLE):

@@ -43,7 +43,7 @@ static void route(struct fabric *fabric)
 	routes_free(routes);
 }
 
-void sa_rig_reload(struct sa_rig *rig, const char *text, uint64_t sa_key)
+struct plan *sa_rig_plan(const struct sa_rig *rig, const char *text)
 {
 	struct diags diags = {};
 	struct policy *policy =
@@ -53,16 +53,26 @@ void sa_rig_reload(struct sa_rig *rig, const char *text, uint64_t sa_key)
 		abort();
 	}
 	diags_free(&diags);
-	struct plan *plan = plan_build(&(struct plan_inputs){ .fabric = rig->fabric, .policy = policy });
-	plan_install(plan, rig->fabric, nullptr);
-	mcast_install(rig->mcast, policy);
-	sa_install(rig->sa, policy, sa_key);
+	return plan_build(&(struct plan_inputs){ .fabric = rig->fabric, .policy = policy });
+}
+
+void sa_rig_install(struct sa_rig *rig, struct plan *plan, uint64_t sa_key)
+{
+	mcast_install(rig->mcast, plan->policy);
+	sa_install(rig->sa, plan->policy, sa_key);
 	if (rig->plan) {
 		plan_free(rig->plan);
 		policy_free(rig->policy);
 	}
 	rig->plan = plan;
-	rig->policy = policy;
+	rig->policy = (struct policy *)plan->policy;
+}
+
+void sa_rig_reload(struct sa_rig *rig, const char *text, uint64_t sa_key)
+{
+	struct plan *plan = sa_rig_plan(rig, text);
+	plan_install(plan, rig->fabric, nullptr);
+	sa_rig_install(rig, plan, sa_key);
 }
 
 struct sa_rig *sa_rig_new(const char *shape, const char *policy)

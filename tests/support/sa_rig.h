@@ -64,6 +64,9 @@ struct sa_request {
 [[nodiscard]] struct sa_rig *sa_rig_new(const char *shape, const char *policy);
 void sa_rig_free(struct sa_rig *rig);
 void sa_rig_reload(struct sa_rig *rig, const char *policy, uint64_t sa_key);
+/* The same in steps, with plan_install between them. */
+[[nodiscard]] struct plan *sa_rig_plan(const struct sa_rig *rig, const char *policy);
+void sa_rig_install(struct sa_rig *rig, struct plan *plan, uint64_t sa_key);
 /* Takes a node out of the fabric, as the engine would. */
 void sa_rig_remove(struct sa_rig *rig, struct node *node);
 

@@ -286,7 +286,9 @@ static struct policy *hpc_policy(const char *hosts, const char *rest)
 static struct label objection(const struct rig *rig, struct policy *next)
 {
 	struct diags diags = {};
-	mcast_check_reload(rig->mcast, next, &diags);
+	struct plan *plan = plan_build(&(struct plan_inputs){ .fabric = rig->fabric, .policy = next });
+	mcast_check_reload(rig->mcast, plan, &diags);
+	plan_free(plan);
 	assert_in_range(diags.errors, 0, 1);
 	struct label message = label_format("%s", diags.errors ? diags.all.at[0].message : "");
 	diags_free(&diags);
