@@ -24,6 +24,8 @@ struct packet {
 struct io {
 	/* The management class picks the registration. A send that fails leaves no trace. */
 	void (*send)(struct io *io, const struct packet *packet);
+	/* Sets IsSM on the local port again. */
+	void (*mark_as_sm)(struct io *io);
 	usec (*now)(struct io *io);
 	void (*write_log)(struct io *io, const char *line);
 	/* Runs `work` beside the engine, and afterwards `done` as the engine. Several jobs may be out at once. */

@@ -140,6 +140,14 @@ static void send_packet(struct io *io, const struct packet *packet)
 	port_send(&((struct runner *)io)->port, packet);
 }
 
+static void mark_as_sm(struct io *io)
+{
+	struct runner *runner = (struct runner *)io;
+	port_release(&runner->port);
+	if (!port_claim(&runner->port, runner->log))
+		end_with(runner, EXIT_FAILURE);
+}
+
 static usec tell_time(struct io *)
 {
 	return clock_now();
@@ -153,7 +161,7 @@ static void write_log(struct io *, const char *line)
 void runner_init(struct runner *runner)
 {
 	*runner = (struct runner){
-		.io = { .send = send_packet, .now = tell_time, .write_log = write_log, .offload = offload },
+		.io = { send_packet, mark_as_sm, tell_time, write_log, offload },
 		.port = { .issm = -1 },
 		.timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC),
 		.exit_status = EXIT_FAILURE,

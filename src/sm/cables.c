@@ -138,8 +138,13 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 		uncable(sm, far);
 		port_connect(port, far);
 		note_recabling(sm, port);
-		if (!node->progress->reachable)
+		if (!port->node->progress->reachable) /* the way was lost while the probe was out */
+			sm->round.links_lost = sm->round.ways_stale = true;
+		else if (!node->progress->reachable)
 			ways_extend(port, node);
+		/* What the far end showed before this link trained is no sign of a second fall. */
+		if (port->state == LINK_INIT && far->state > LINK_INIT)
+			far->state = LINK_DOWN;
 		sm->round.ways_stale |= !is_new && node_is_switch(node) && node->progress->via == port;
 	}
 	for (struct port *end = port; end; end = end == port ? far : nullptr) {
@@ -202,6 +207,17 @@ static bool is_same_device(const struct node *node, const uint8_t *info)
 	       node->node_guid == field_get64(info, IB_NODE_GUID_F);
 }
 
+/* It has new firmware, or is the other of two twins, so its limits may differ from those that were read. */
+static void meet_anew(struct sm *sm, struct node *node, const uint8_t *info)
+{
+	memcpy(node->node_info, info, NODE_INFO_SIZE);
+	field_set(node->ports->info, IB_PORT_CAPMASK_F, node_capabilities(node) & ~CAP_EXTENDED_SPEEDS);
+	free(node->ports->pkeys);
+	node->ports->pkeys = nullptr;
+	sm->round.plan_due = true;
+	survey_all_of(sm, node);
+}
+
 static void meet_again(struct sm *sm, struct port *port, struct node *node, const uint8_t *info)
 {
 	unsigned entry = field_get(info, IB_NODE_LOCAL_PORT_F);
@@ -220,8 +236,8 @@ static void meet_again(struct sm *sm, struct port *port, struct node *node, cons
 	}
 	if (rival)
 		progress_of(rival)->probed_in = 0;
-	if (outranks)
-		survey_all_of(sm, node);
+	if (outranks || field_get(info, IB_NODE_PARTITION_CAP_F) != port_pkey_room(node->ports))
+		meet_anew(sm, node, info);
 	cable(sm, port, far, false);
 }
 

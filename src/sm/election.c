@@ -2,6 +2,7 @@
 #include "sm/engine.h"
 
 constexpr usec POLL_INTERVAL = SECOND;
+constexpr usec POLL_INTERVAL_WHILE_STOPPING = 50 * MILLISECOND;
 
 uint8_t election_priority(const struct sm *sm)
 {
@@ -127,6 +128,12 @@ static bool is_successor(const struct sm *sm, const struct node *node)
 	return node->manager.state == SM_STANDBY && is_eligible(sm, node);
 }
 
+/* It will be a standby soon, or is one by now. */
+static bool is_starting(const struct sm *sm, const struct node *node)
+{
+	return node->manager.state == SM_DISCOVERING && is_eligible(sm, node);
+}
+
 /* It does not answer, but it is marked as an SM and our port holds its LID: it may be a busy master. */
 static bool is_presumed_master(const struct sm *sm, const struct node *node)
 {
@@ -138,6 +145,7 @@ static struct label follow(struct sm *sm, const struct node *master)
 {
 	struct election *election = &sm->election;
 	election->master_guid = master->guid;
+	election->ask_plainly = false;
 	election->heard = election->heard_master = sm->now;
 	bool stranger = policy_isolates(sm->policy) && !is_peer(sm, master);
 	return label_format("following %s%s", node_label(master).text, stranger ? ", which is not under sm.peers" : "");
@@ -245,6 +253,8 @@ static enum flow elect(struct sm *sm)
 		struct node *successor = sm->election.state == SM_MASTER ? best(sm, is_successor) : nullptr;
 		if (successor)
 			return hand_over(sm, successor);
+		if (sm->election.state == SM_MASTER && best(sm, is_starting))
+			return FLOW_WAIT;
 		sm_exit(sm, 0);
 		return FLOW_RESTART;
 	}
@@ -276,7 +286,7 @@ usec election_run(struct sm *sm)
 	if (election->state != SM_MASTER || !election->managers.count)
 		return NEVER;
 	if (sm->now >= election->poll_due) {
-		election->poll_due = sm->now + POLL_INTERVAL;
+		election->poll_due = sm->now + (sm->stopping ? POLL_INTERVAL_WHILE_STOPPING : POLL_INTERVAL);
 		each (manager, election->managers) {
 			watch_chore(sm, *manager, CHORE_POLL_SM);
 			sm->round.due |= is_successor(sm, *manager) && election_outranks(sm, *manager);

@@ -113,6 +113,7 @@ struct election {
 	bool impatient; /* that one was waited for long enough */
 	bool yielding; /* a worse master has yet to hand over */
 	bool rival_was_peer;
+	bool ask_plainly; /* for the master's groups */
 	usec heard, heard_master; /* when the one that is polled last answered, and last did so as master */
 	usec poll_due, nudge_due, groups_due, handover_allowed;
 	uint32_t tid, groups_tid;
@@ -142,9 +143,9 @@ struct reload {
 
 struct watch {
 	vec(uint32_t) reminded;
-	usec reminder_due, local_due, poll_due, audit_due, audit_began;
+	usec reminder_due, local_due, poll_due, audit_due, audit_began, audit_allowed;
 	size_t poll_cursor, audit_cursor;
-	bool auditing;
+	bool auditing, audit_owed;
 };
 
 struct persistence {
@@ -345,6 +346,7 @@ bool watch_next(struct sm *sm, struct node *node, struct smp *smp);
 void watch_chore(struct sm *sm, struct node *node, uint8_t chore);
 void watch_remind(struct sm *sm, struct node *node, usec when);
 void watch_back_off(struct sm *sm, struct node *node, struct backoff *backoff);
+void watch_audit_soon(struct sm *sm);
 void watch_node_is_silent(struct sm *sm, struct node *node);
 [[gnu::format(printf, 3, 4)]] void watch_drift(struct sm *sm, struct node *node, const char *format, ...);
 

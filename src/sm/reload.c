@@ -234,6 +234,15 @@ void reload_end_round(struct sm *sm)
 		sm->reload.stage = RELOAD_WRITTEN;
 }
 
+/* A reload answers for every port, and accept-names for those that it names. */
+static bool is_concerned(const struct request *request, const struct node *node)
+{
+	each (guid, request->accepted)
+		if (node && *guid == node->guid)
+			return true;
+	return node && request->reload;
+}
+
 static void conclude(struct sm *sm)
 {
 	vec(const struct node *) changed = {}, failed = {};
@@ -242,11 +251,11 @@ static void conclude(struct sm *sm)
 		if (writing && fabric_by_guid(sm->fabric, *guid))
 			vec_push(&changed, fabric_by_guid(sm->fabric, *guid));
 	each (id, sm->round.lagging)
-		if (node_by_id(sm, *id))
+		if (is_concerned(&sm->reload.current, node_by_id(sm, *id)))
 			vec_push(&failed, node_by_id(sm, *id));
 	for (size_t i = 0; writing && i < sm->plan->short_changed.count; i++) {
 		const struct node *node = node_by_id(sm, sm->plan->short_changed.at[i]);
-		if (node && !node->progress->behind)
+		if (is_concerned(&sm->reload.current, node) && !node->progress->behind)
 			vec_push(&failed, node);
 	}
 	const char *what = sm->reload.current.reload ? "reload" : "names";

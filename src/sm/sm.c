@@ -157,6 +157,7 @@ void sm_stop(struct sm *sm)
 	read_clock(sm);
 	log_notice(sm->log, "stopping");
 	sm->stopping = sm->round.due = true;
+	sm->election.poll_due = 0;
 	sm->stop_deadline =
 		sm->now + (sm->election.state == SM_MASTER && sm->election.managers.count ? STOP_PATIENCE : 0);
 }

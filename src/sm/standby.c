@@ -51,11 +51,15 @@ static void ask_for_groups(struct sm *sm, const struct node *master)
 		.mad_hdr = { UMAD_BASE_VERSION, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_SA_METHOD_GET_TABLE,
 			     .tid = htobe64(sm->election.groups_tid = ++sm->election.tid),
 			     .attr_id = htobe16(UMAD_SA_ATTR_MCMEMBER_REC) },
-		.comp_mask = htobe64(UMAD_SA_MCM_COMP_MASK_PORT_GID),
 	};
-	/* A master that does not share our key would drop the request, and must not learn the key. */
-	if (master->manager.knows_key)
+	/*
+	 * Asked with the key and an empty PortGID, a policysmd lists every group once, and OpenSM none. Then the plain
+	 * query still shows those of our own partitions. A master that does not share our key must not learn it.
+	 */
+	if (master->manager.knows_key && !sm->election.ask_plainly) {
+		request.comp_mask = htobe64(UMAD_SA_MCM_COMP_MASK_PORT_GID);
 		memcpy(request.sm_key, &(uint64_t){ htobe64(sm->ring.at->sa_key) }, sizeof request.sm_key);
+	}
 	struct packet packet = { address_of(master), &request, .length = sizeof request, .timeout_ms = 1000 };
 	packet.address.qpn = htobe32(1);
 	packet.address.qkey = htobe32(UMAD_QKEY);
@@ -72,9 +76,12 @@ void standby_receive(struct sm *sm, const struct packet *packet)
 	size_t stride = 8 * be16toh(answer->attr_offset);
 	if (!master || packet->timed_out || answer->mad_hdr.method != UMAD_SA_METHOD_GET_TABLE_RESP ||
 	    answer->mad_hdr.status || (uint32_t)be64toh(answer->mad_hdr.tid) != sm->election.groups_tid ||
-	    packet->address.lid != address_of(master).lid || stride < sizeof(struct umad_sa_mcmember_record) ||
-	    packet->length < HEADER)
+	    packet->address.lid != address_of(master).lid)
 		return;
+	if (stride < sizeof(struct umad_sa_mcmember_record) || packet->length < HEADER + stride) {
+		sm->election.ask_plainly = !sm->election.ask_plainly;
+		return;
+	}
 	typeof(sm->ledger->groups) *groups = &sm->ledger->groups;
 	size_t known = groups->count;
 	groups->count = 0;
@@ -114,8 +121,16 @@ usec standby_run(struct sm *sm)
 		return sm->now;
 	}
 	watch_chore(sm, master, CHORE_POLL_SM);
-	if (master->manager.state != SM_MASTER || !address_of(master).lid ||
-	    sm->now - election->heard > 2 * POLL_INTERVAL)
+	if (master->manager.state != SM_MASTER || sm->now - election->heard > 2 * POLL_INTERVAL)
+		return election->poll_due;
+	/* Its port may have been read before it gave out LIDs. */
+	unsigned lid = field_get(sm->fabric->local->ports->info, IB_PORT_SMLID_F);
+	if (lid != be16toh(address_of(master).lid)) {
+		survey_port(sm, master->ports);
+		survey_all_of(sm, sm->fabric->local);
+		return election->poll_due;
+	}
+	if (!lid)
 		return election->poll_due;
 	if (!election_outranks(sm, master) && sm->now >= election->nudge_due) {
 		election->nudge_due = sm->now + NUDGE_INTERVAL;

@@ -226,6 +226,9 @@ static void port_read(struct sm *sm, struct smp *smp, enum smp_result result, co
 	}
 	if (port_is_end(port) && field_get(answer, IB_PORT_STATE_F) > LINK_INIT)
 		check_addresses(sm, port->node, answer);
+	/* A port that is reset forgets IsSM, without which other SMs would not know of this one. */
+	if (port == sm->fabric->local->ports && !(field_get(answer, IB_PORT_CAPMASK_F) & CAP_IS_SM))
+		sm->io->mark_as_sm(sm->io);
 	enum link_state before = port->state;
 	uint8_t rate = port->rate;
 	survey_absorb(sm, port, answer);

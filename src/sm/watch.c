@@ -81,7 +81,8 @@ static bool shows_news(const struct sm *sm, const struct node *node, const uint8
 {
 	if (!node_is_switch(node))
 		return MIN(field_get(answer, IB_PORT_STATE_F), LINK_ACTIVE) != node->ports->state ||
-		       field_get(answer, IB_PORT_SMLID_F) != field_get(node->ports->info, IB_PORT_SMLID_F);
+		       field_get(answer, IB_PORT_SMLID_F) != field_get(node->ports->info, IB_PORT_SMLID_F) ||
+		       field_get(answer, IB_PORT_CAPMASK_F) != node_capabilities(node);
 	/* Only a master clears the mark, so to others it is news once. */
 	bool was_marked =
 		field_get(node->switch_info, IB_SW_STATE_CHANGE_F) && (!sm->may_write || sm->election.yielding);
@@ -266,6 +267,7 @@ static void audit_some(struct sm *sm)
 	if (!watch->auditing) {
 		watch->audit_cursor = 0;
 		watch->audit_began = sm->now;
+		watch->audit_owed = false;
 	}
 	for (unsigned ports = 0; ports < AUDIT_BATCH && watch->audit_cursor < sm->fabric->nodes.count;) {
 		struct node *node = node_by_id(sm, watch->audit_cursor++);
@@ -278,9 +280,19 @@ static void audit_some(struct sm *sm)
 		ports += node_port_slots(node);
 	}
 	watch->auditing = watch->audit_cursor < sm->fabric->nodes.count;
-	if (!watch->auditing)
-		watch->audit_due = sm->now + MAX((usec)sm->policy->sm.audit_interval.value,
-						 AUDIT_REST * MIN(sm->now - watch->audit_began, 20 * SECOND));
+	if (watch->auditing)
+		return;
+	usec took = sm->now - watch->audit_began;
+	watch->audit_allowed = sm->now + MAX(took, 10 * SECOND);
+	watch->audit_due = watch->audit_owed ? watch->audit_allowed
+					     : sm->now + MAX((usec)sm->policy->sm.audit_interval.value,
+							     AUDIT_REST * MIN(took, 20 * SECOND));
+}
+
+void watch_audit_soon(struct sm *sm)
+{
+	sm->watch.audit_owed = true;
+	sm->watch.audit_due = MIN(sm->watch.audit_due, sm->watch.audit_allowed);
 }
 
 static bool may_audit(const struct sm *sm)

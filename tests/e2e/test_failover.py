@@ -153,6 +153,6 @@ def test_opensm_hands_over_to_it_and_gets_the_fabric_back_at_sigterm(sim):
 @pytest.mark.parametrize("policy", [OPEN, split() + peers({0: 5, 7: 10})], ids=["open fabric", "peer"])
 def test_it_hands_over_to_a_better_opensm(sim, policy):
     sm = PolicySM(sim, host(0), policy=policy).start()
-    OpenSM(sim, host(7), priority=10).start()
+    OpenSM(sim, host(7), priority=10).start(until="MASTER")
     sm.wait_for("STANDBY")
-    assert managed_by(sim, 7)
+    wait_until(lambda: managed_by(sim, 7))

@@ -109,7 +109,7 @@ def test_silent_ports_are_named_left_out_and_retried_without_a_sweep(sim):
     for n in 3, 6:
         sim.lose(host(n), 100)
     sm = PolicySM(sim).start()
-    assert lines(sm, r"leaf001.*\b2\b") and lines(sm, r"leaf003.*\b1\b")
+    assert lines(sm, 'port 2 of "leaf001"') and lines(sm, 'port 1 of "leaf003"')
     fabric = Snapshot(sim)
     assert len(fabric.hosts) == 6 and fabric.routes().sound
 
@@ -133,7 +133,7 @@ def test_the_managers_own_port_goes_down_and_returns(sim, sm):
     unsubscribe = bytes(16) + struct.pack(">HH2xBBHH4xI", 0xFFFF, 0, 1, 0, 3, 64, 4)
     with Host(sim, host(5)) as client:
         assert {client.sa(mads.SET, mads.INFORM_INFO, 0, unsubscribe)[0] for _ in range(50)} == {0x0200}
-    assert len(sm.log()[logged:].splitlines()) <= 1
+    assert len(sm.log()[logged:].splitlines()) <= 2
 
 
 def test_tables_changed_behind_its_back_are_put_right(sim):

@@ -282,6 +282,7 @@ void cable_plug(struct jack *a, struct jack *b)
 	cable_pull(b);
 	a->cable = b;
 	b->cable = a;
+	a->plugged_at = b->plugged_at = a->device->world->training_time ? a->device->world->now : 0;
 	for (unsigned i = 0; i < MAX_STATIONS; i++) {
 		a->probed[i] = MIN(a->probed[i], RECABLED);
 		b->probed[i] = MIN(b->probed[i], RECABLED);

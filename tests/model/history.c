@@ -191,7 +191,7 @@ const char *history_run(uint64_t seed, void (*prepare)(struct world *world))
 				      : label_format("random 7 3 2 %u +1", (unsigned)seed);
 	struct history history = { .world = world_new(shape.text, seed, true) };
 	struct world *world = history.world;
-	world_say(world, "* %s", shape.text);
+	world_say(world, "* %s, whose links train in %ld us", shape.text, world->training_time);
 	if (prepare)
 		prepare(world);
 	bool passed = live(&history) && !*world->violation;

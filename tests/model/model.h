@@ -52,6 +52,7 @@ struct jack {
 	list(uint16_t) pkeys;
 	uint8_t *sl_to_vl, *arbitration; /* 8 bytes by input port, and 4 blocks; null until written */
 	unsigned epoch; /* counts changes of state */
+	usec plugged_at; /* 0 if it was from the start */
 
 	/* What each station can know: since when it has seen this state, and whether it has seen the far end. */
 	usec seen_at[MAX_STATIONS];

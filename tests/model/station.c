@@ -158,13 +158,25 @@ static void write_log(struct io *io, const char *line)
 	vec_push(&station->log, text_format("%s", line));
 }
 
+static void mark_port(struct station *station, bool is_sm)
+{
+	uint8_t *info = station->jack->info;
+	poke(info, PI_CAPABILITIES, (peek(info, PI_CAPABILITIES) & ~IS_SM) | (is_sm ? IS_SM : 0));
+	trap_raise(station->jack, 144);
+}
+
+static void mark_as_sm(struct io *io)
+{
+	mark_port((struct station *)io, true);
+}
+
 struct station *station_add(struct world *world, struct jack *end)
 {
 	unsigned index = world->station_count++;
 	struct label home = label_format("%s/sm%u", world->directory.text, index);
 	if (index >= MAX_STATIONS || mkdir(home.text, 0700))
 		abort();
-	world->stations[index] = (struct station){ .io = { kernel_send, now, write_log, offload },
+	world->stations[index] = (struct station){ .io = { kernel_send, mark_as_sm, now, write_log, offload },
 						   .world = world,
 						   .jack = end,
 						   .index = index,
@@ -172,13 +184,6 @@ struct station *station_add(struct world *world, struct jack *end)
 						   .secret_path = label_format("%s/secret", home.text),
 						   .state_path = label_format("%s/state", home.text) };
 	return end->station = &world->stations[index];
-}
-
-static void mark_port(struct station *station, bool is_sm)
-{
-	uint8_t *info = station->jack->info;
-	poke(info, PI_CAPABILITIES, (peek(info, PI_CAPABILITIES) & ~IS_SM) | (is_sm ? IS_SM : 0));
-	trap_raise(station->jack, 144);
 }
 
 bool station_start(struct station *station)

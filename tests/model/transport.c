@@ -110,6 +110,7 @@ static void arrive(void *subject, uint64_t)
 	unsigned method = peek(flight->mad, MAD_METHOD);
 	bool is_sa = peek(flight->mad, MAD_CLASS) == CLASS_SA;
 	bool is_for_agent = !is_sa && (method == GET || method == SET || method == REPRESS);
+	bool is_stations = station && method & RESPONSE && peek(flight->mad, MAD_TID_HIGH) == station->agent;
 
 	if (is_for_agent && !(station && peek(flight->mad, MAD_ATTRIBUTE) == SM_INFO)) {
 		usec wait = enqueue(device->world, &device->busy_until, device->service_time, device->queue_depth);
@@ -118,7 +119,7 @@ static void arrive(void *subject, uint64_t)
 				    (struct event){ .fire = serve, .subject = flight, .owned = true });
 		else
 			lose(flight);
-	} else if (is_sa && end->host && flight->station && (method & RESPONSE) != (method == REPORT ? RESPONSE : 0)) {
+	} else if (is_sa && end->host && flight->station && !is_stations && (method & RESPONSE || method == REPORT)) {
 		host_receive(end, flight);
 		free(flight);
 	} else if (station) {

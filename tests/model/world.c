@@ -162,7 +162,7 @@ struct world *world_new(const char *shape, uint64_t seed, bool varied)
 	}
 	build(world, shape);
 	world_run(world, 0);
-	world->training_time = SECOND;
+	world->training_time = varied ? ONE_OF(world, 1, 200, 1000, SECOND, SECOND, SECOND) : SECOND;
 
 	const char *temporary = access("/dev/shm", W_OK) ? P_tmpdir : "/dev/shm";
 	world->directory = label_format("%s/policysm-model-XXXXXX", temporary);

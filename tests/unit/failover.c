@@ -216,6 +216,7 @@ static void fresh_port_gets_no_key_that_the_two_policies_dispute(void **)
 	scene->site.partitions[1].full = 0;
 	scene_write(scene, &scene->sm[1]);
 	station_reload(&scene->sm[1]);
+	world_run(scene->world, SECOND);
 	station_kill(&scene->sm[0]);
 	assert_well_within(scene, 10 * SECOND);
 
