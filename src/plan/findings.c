@@ -172,10 +172,7 @@ static uint64_t first_guid(const struct selector *selector)
 static int by_place(const void *left, const void *right)
 {
 	const struct selector *a = *(const struct selector *const *)left, *b = *(const struct selector *const *)right;
-	if (a->at.source != b->at.source)
-		return a->at.source < b->at.source ? -1 : 1;
-	int order = (int)(a->at.line - b->at.line) ?: (int)(a->at.column - b->at.column);
-	return order ?: compare_numbers(first_guid(a), first_guid(b));
+	return compare_places(a->at, b->at) ?: compare_numbers(first_guid(a), first_guid(b));
 }
 
 static void report_selectors(struct draft *draft)
@@ -227,10 +224,8 @@ static void try_idle_selectors(struct draft *draft)
 	each (peer, draft->policy->sm.peers) {
 		each (range, peer->ports) {
 			struct selector *selector = arena_alloc(&draft->arena, 1, sizeof *selector);
-			*selector = (struct selector){ SELECT_GUIDS, peer->at,
-						       arena_text(&draft->arena,
-								  label_format("0x%016" PRIx64, range->first).text),
-						       .guids = *range };
+			*selector = (struct selector){ .kind = SELECT_GUIDS, .at = peer->at, .guids = *range };
+			selector->text = arena_text(&draft->arena, label_format("0x%016" PRIx64, range->first).text);
 			selection_pick_one(draft->selection, selector, false);
 		}
 	}

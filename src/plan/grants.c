@@ -2,17 +2,15 @@
 #include "plan/draft.h"
 #include "plan/pkeys.h"
 
+static int pkey_against(const void *pkey, const void *grant)
+{
+	return *(const uint16_t *)pkey - ((const struct grant *)grant)->pkey;
+}
+
 enum membership grants_find(struct grants grants, uint16_t pkey)
 {
-	size_t low = 0, high = grants.count;
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-		if (grants.at[middle].pkey < pkey)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < grants.count && grants.at[low].pkey == pkey ? grants.at[low].membership : MEMBER_NOT;
+	const struct grant *grant = bsearch(&pkey, grants.at, grants.count, sizeof *grant, pkey_against);
+	return grant ? grant->membership : MEMBER_NOT;
 }
 
 /* Partitions come in ascending order, so a subject's grant in the current one, if any, is its last. */
@@ -59,10 +57,8 @@ static void leave_tenants(struct grants grants)
 
 void grants_select(struct draft *draft)
 {
-	const struct partition *partition = nullptr;
 	draft->asked = arena_alloc(&draft->arena, draft->subjects.count, sizeof *draft->asked);
-	for (size_t i = 0; i < draft->policy->partitions.count; i++) {
-		partition = &draft->policy->partitions.at[i];
+	each (partition, draft->policy->partitions) {
 		const struct selectors lists[] = {
 			[MEMBER_LIMITED] = partition->limited,
 			[MEMBER_FULL] = partition->full,
@@ -74,7 +70,7 @@ void grants_select(struct draft *draft)
 				raise_to(draft, *subject, partition, membership);
 		}
 	}
-	partition = policy_partition(draft->policy, PKEY_DEFAULT);
+	const struct partition *partition = policy_partition(draft->policy, PKEY_DEFAULT);
 	for (uint32_t subject = 0; subject < draft->subjects.count; subject++) {
 		raise_to(draft, subject, partition, draft->subjects.at[subject].is_sm ? MEMBER_FULL : MEMBER_LIMITED);
 		if (tenancy_of(draft->asked[subject]).rival)

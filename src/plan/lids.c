@@ -38,8 +38,7 @@ struct applicant {
 static struct applicant apply(const struct draft *draft, const struct node *node)
 {
 	auto lids = draft->policy->subnet.lids;
-	const struct fixed_lid *fixed =
-		lids.count ? bsearch(&node->guid, lids.at, lids.count, sizeof *fixed, compare_guids) : nullptr;
+	const struct fixed_lid *fixed = bsearch(&node->guid, lids.at, lids.count, sizeof *fixed, compare_guids);
 	const struct ledger_port *known = ledger_find(draft->ledger, node->guid);
 	uint16_t held = field_get(node->ports->info, IB_PORT_LID_F), remembered = known ? known->lid : 0;
 	uint16_t active = node->ports->state == LINK_ACTIVE ? held : 0;
@@ -73,10 +72,13 @@ static int by_place(const void *left, const void *right)
 	return compare_numbers(at_a->node->guid, at_b->node->guid) ?: at_a->number - at_b->number;
 }
 
+/* What kind of port is absent is not known, so it keeps a whole range if its LID can start one. */
 static void reserve(struct lid_space *space, uint64_t guid, unsigned lid)
 {
+	unsigned size = 1U << space->draft->policy->subnet.lmc.value, end = lid + (lid % size ? 1 : size);
 	if (lid && lid <= LID_MAX && !fabric_by_guid(space->draft->fabric, guid))
-		bit_set(space->reserved, lid);
+		while (lid < end)
+			bit_set(space->reserved, lid++);
 }
 
 static void give_new_lids(struct lid_space *space, struct applicant *applicants, size_t count)

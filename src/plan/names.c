@@ -9,13 +9,12 @@ static bool name_is_placeholder(const struct policy *policy, const char *name)
 	return !*name;
 }
 
-static void find_names(struct draft *draft, const struct node *node, bool has_tenants)
+static void find_names(struct draft *draft, const struct node *node)
 {
 	struct port_draft *port = &draft->ports[node->id];
 	auto fixed_names = draft->policy->names.nodes;
-	const struct fixed_name *fixed = !fixed_names.count ? nullptr
-							    : bsearch(&node->node_guid, fixed_names.at,
-								      fixed_names.count, sizeof *fixed, compare_guids);
+	const struct fixed_name *fixed =
+		bsearch(&node->node_guid, fixed_names.at, fixed_names.count, sizeof *fixed, compare_guids);
 	if (fixed) {
 		port->names[TRUSTED] = fixed->name.text;
 		return;
@@ -32,7 +31,7 @@ static void find_names(struct draft *draft, const struct node *node, bool has_te
 	/* Any host can take a placeholder at any time, so one never earns a tenant's key. */
 	port->is_first_name = true;
 	port->is_placeholder = name_is_placeholder(draft->policy, node->description);
-	bool in_doubt = has_tenants && (port->is_placeholder || (draft->ledger && draft->ledger->named));
+	bool in_doubt = draft->policy->has_tenants && (port->is_placeholder || (draft->ledger && draft->ledger->named));
 	port->names[TRUSTED] = in_doubt ? "" : node->description;
 	port->names[OFFERED] = in_doubt ? node->description : nullptr;
 }
@@ -71,11 +70,8 @@ static void add_subjects(struct draft *draft, const struct node *node)
 
 void names_offer(struct draft *draft)
 {
-	bool has_tenants = false;
-	each (partition, draft->policy->partitions)
-		has_tenants |= partition->tenant.value;
 	each_node (node, draft->fabric)
-		find_names(draft, node, has_tenants);
+		find_names(draft, node);
 	draft->subjects.count = draft->subjects.room = draft->fabric->nodes.count;
 	draft->subjects.at = xcalloc(draft->subjects.count, sizeof *draft->subjects.at);
 	each_node (node, draft->fabric)

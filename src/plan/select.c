@@ -5,7 +5,7 @@
 #include <ctype.h>
 
 /* What subjects can be looked up by. */
-enum key { BY_GUID, BY_SWITCH_GUID, BY_NAME, BY_HOST_NAME, BY_SWITCH_NAME, KEYS };
+enum key { BY_KIND, BY_GUID, BY_SWITCH_GUID, BY_NAME, BY_HOST_NAME, BY_SWITCH_NAME, KEYS };
 
 struct entry {
 	const char *text;
@@ -25,7 +25,6 @@ struct selection {
 	size_t count;
 	struct index indexes[KEYS];
 	struct picks (*groups)[2]; /* by port group, and by whether a pattern that gives up matches */
-	struct picks kinds[SELECT_SM + 1];
 	vec(uint32_t) found; /* a stack: the lists being evaluated each add to its end */
 	bool *seen; /* by subject; all false between uses */
 	struct selector_list unmatched, gave_up;
@@ -105,7 +104,11 @@ static void index_subject(struct selection *selection, enum key key, uint32_t nu
 	const struct subject *subject = &selection->subjects[number];
 	struct index *index = &selection->indexes[key];
 	struct entry entry = { .subject = number };
-	if (key == BY_GUID) {
+	if (key == BY_KIND) {
+		entry.number = subject->kind;
+		if (subject->is_sm)
+			vec_push(index, (struct entry){ nullptr, SELECT_SM, number });
+	} else if (key == BY_GUID) {
 		entry.number = subject->guid;
 	} else if (key == BY_NAME) {
 		entry.text = subject->name;
@@ -166,6 +169,12 @@ static void find_between(struct selection *selection, const struct selector *sel
 		add_match(selection, selector, index->at[low].subject);
 }
 
+static void find_numbers(struct selection *selection, const struct selector *selector, enum key key, uint64_t first,
+			 uint64_t last)
+{
+	find_between(selection, selector, key, (struct entry){ .number = first }, (struct entry){ .number = last });
+}
+
 struct search {
 	const struct selector *selector;
 	const struct pattern *pattern;
@@ -205,48 +214,20 @@ static void find_pattern(struct selection *selection, const struct selector *sel
 		vec_push(&selection->gave_up, selector);
 }
 
-/* Moves the end of the stack into the arena. */
-static struct picks keep(struct selection *selection, size_t start)
-{
-	struct picks picks = { .count = selection->found.count - start };
-	picks.at = arena_copy(&selection->arena, picks.count ? selection->found.at + start : nullptr, picks.count,
-			      sizeof *picks.at);
-	selection->found.count = start;
-	return picks;
-}
-
-static void add_picks(struct selection *selection, struct picks picks)
-{
-	each (subject, picks)
-		vec_push(&selection->found, *subject);
-}
-
-static void find_kind(struct selection *selection, enum selector_kind kind)
-{
-	if (!selection->kinds[kind].at) {
-		size_t start = selection->found.count;
-		for (uint32_t number = 0; number < selection->count; number++) {
-			const struct subject *subject = &selection->subjects[number];
-			if (subject->kind == kind || (kind == SELECT_ALL && subject->kind != SELECT_GUIDS) ||
-			    (kind == SELECT_SM && subject->is_sm))
-				vec_push(&selection->found, number);
-		}
-		selection->kinds[kind] = keep(selection, start);
-	}
-	add_picks(selection, selection->kinds[kind]);
-}
-
 static void find_list(struct selection *selection, struct selectors selectors, bool in_doubt);
 
 static void find_group(struct selection *selection, const struct port_group *group, bool in_doubt)
 {
 	struct picks *picks = &selection->groups[group - selection->policy->port_groups.at][in_doubt];
-	if (!picks->at) {
-		size_t start = selection->found.count;
-		find_list(selection, group->members, in_doubt);
-		*picks = keep(selection, start);
-	}
-	add_picks(selection, *picks);
+	each (subject, *picks)
+		vec_push(&selection->found, *subject);
+	if (picks->at)
+		return;
+	size_t start = selection->found.count;
+	find_list(selection, group->members, in_doubt);
+	picks->count = selection->found.count - start;
+	picks->at = arena_copy(&selection->arena, picks->count ? selection->found.at + start : nullptr, picks->count,
+			       sizeof *picks->at);
 }
 
 static void find(struct selection *selection, const struct selector *selector, bool in_doubt)
@@ -254,8 +235,7 @@ static void find(struct selection *selection, const struct selector *selector, b
 	size_t start = selection->found.count;
 	switch (selector->kind) {
 	case SELECT_GUIDS:
-		find_between(selection, selector, BY_GUID, (struct entry){ .number = selector->guids.first },
-			     (struct entry){ .number = selector->guids.last });
+		find_numbers(selection, selector, BY_GUID, selector->guids.first, selector->guids.last);
 		break;
 	case SELECT_NAME:
 		find_pattern(selection, selector, BY_NAME, in_doubt);
@@ -266,11 +246,10 @@ static void find(struct selection *selection, const struct selector *selector, b
 				     (struct entry){ .text = *host });
 		break;
 	case SELECT_CABLED:
-		struct entry guid = { .number = selector->cabled.guid };
 		if (selector->cabled.name)
 			find_pattern(selection, selector, BY_SWITCH_NAME, in_doubt);
 		else
-			find_between(selection, selector, BY_SWITCH_GUID, guid, guid);
+			find_numbers(selection, selector, BY_SWITCH_GUID, selector->cabled.guid, selector->cabled.guid);
 		break;
 	case SELECT_GROUPS:
 		each (group, selector->groups)
@@ -279,8 +258,11 @@ static void find(struct selection *selection, const struct selector *selector, b
 	case SELECT_EXCEPT:
 		find_list(selection, selector->except, !in_doubt);
 		return;
+	case SELECT_ALL:
+		find_numbers(selection, selector, BY_KIND, SELECT_HOSTS, SELECT_AGGREGATION_NODES);
+		return;
 	default:
-		find_kind(selection, selector->kind);
+		find_numbers(selection, selector, BY_KIND, selector->kind, selector->kind);
 		return;
 	}
 	if (selection->found.count == start)

@@ -34,55 +34,34 @@ static void check_peers(struct loader *loader)
 		each (range, peer->ports) {
 			const struct peer *first = policy_peer(loader->policy, range->first);
 			first = first != peer ? first : policy_peer(loader->policy, range->last);
-			if (first == peer)
-				continue;
-			diag_error(loader->diags, peer->at, "repeated", "a port of this peer is already one at %s",
-				   place_label(first->at).text);
-			diag_fix(loader->diags, "list each port once, with one priority");
+			if (first != peer)
+				report_repeat(loader, "a port of this peer", peer->at, first->at);
 		}
 	}
-}
-
-static int by_guid(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-	return (a > b) - (a < b);
-}
-
-static void report_guid_twice(struct loader *loader, uint64_t guid, struct place at, struct place other)
-{
-	diag_error(loader->diags, at, "repeated", "0x%016" PRIx64 " is also listed at %s", guid,
-		   place_label(other).text);
-	diag_fix(loader->diags, "keep one of the two");
 }
 
 static void check_fixed_names(struct loader *loader)
 {
 	auto names = loader->policy->names.nodes;
-	qsort(names.at, names.count, sizeof *names.at, by_guid);
+	qsort(names.at, names.count, sizeof *names.at, compare_guids);
 	each (name, names)
 		if (name > names.at && name[-1].guid == name->guid)
-			report_guid_twice(loader, name->guid, name->name.at, name[-1].name.at);
+			report_repeat(loader, "this node's name", name->name.at, name[-1].name.at);
 }
 
 /* Alignment to the LMC is not checked: only the fabric can tell a switch, which has one LID, from an adapter. */
 static void check_fixed_lids(struct loader *loader)
 {
 	auto lids = loader->policy->subnet.lids;
-	if (!lids.count)
-		return;
-	qsort(lids.at, lids.count, sizeof *lids.at, by_guid);
-	const struct fixed_lid **owners = arena_alloc(&loader->scratch, LID_MAX + 1, sizeof *owners);
+	qsort(lids.at, lids.count, sizeof *lids.at, compare_guids);
+	const struct fixed_lid **owners = arena_alloc(&loader->scratch, lids.count ? LID_MAX + 1 : 0, sizeof *owners);
 	each (fixed, lids) {
 		const struct fixed_lid *owner = owners[fixed->lid.value];
-		if (fixed > lids.at && fixed[-1].guid == fixed->guid) {
-			report_guid_twice(loader, fixed->guid, fixed->lid.at, fixed[-1].lid.at);
-		} else if (owner && fixed->lid.given) {
-			diag_error(loader->diags, fixed->lid.at, "lid-reused",
-				   "LID %u is also given to 0x%016" PRIx64 " (%s)", (unsigned)fixed->lid.value,
-				   owner->guid, place_label(owner->lid.at).text);
-			diag_fix(loader->diags, "choose an unused LID, or leave one of the ports out");
-		}
+		if (fixed > lids.at && fixed[-1].guid == fixed->guid)
+			report_repeat(loader, "this port's LID", fixed->lid.at, fixed[-1].lid.at);
+		else if (owner && fixed->lid.given)
+			report_repeat(loader, label_format("LID %" PRIu64, fixed->lid.value).text, fixed->lid.at,
+				      owner->lid.at);
 		owners[fixed->lid.value] = fixed;
 	}
 }
@@ -192,7 +171,7 @@ static void check_group(struct loader *loader, struct multicast_group *group)
 static int by_mgid(const void *left, const void *right)
 {
 	const struct multicast_group *a = left, *b = right;
-	return memcmp(&a->mgid, &b->mgid, sizeof a->mgid) ?: (int)(a->at.line - b->at.line);
+	return memcmp(&a->mgid, &b->mgid, sizeof a->mgid) ?: compare_places(a->at, b->at);
 }
 
 static void check_groups(struct loader *loader)
@@ -202,14 +181,10 @@ static void check_groups(struct loader *loader)
 		check_group(loader, group);
 	groups.at = arena_copy(&loader->scratch, groups.at, groups.count, sizeof *groups.at);
 	qsort(groups.at, groups.count, sizeof *groups.at, by_mgid);
-	each (group, groups) {
-		if (group == groups.at || !group->mgid.bytes[0] ||
-		    memcmp(&group->mgid, &group[-1].mgid, sizeof group->mgid) != 0)
-			continue;
-		diag_error(loader->diags, group->at, "repeated", "group %s is already defined at %s",
-			   gid_label(group->mgid).text, place_label(group[-1].at).text);
-		diag_fix(loader->diags, "keep one of the two");
-	}
+	each (group, groups)
+		if (group > groups.at && group->mgid.bytes[0] &&
+		    !memcmp(&group->mgid, &group[-1].mgid, sizeof group->mgid))
+			report_repeat(loader, gid_label(group->mgid).text, group->at, group[-1].at);
 }
 
 static void check_multicast_rule(struct loader *loader, struct multicast_rule *rule)
@@ -267,14 +242,12 @@ static void check_shares(struct loader *loader)
 
 static bool has_weight(const struct qos_tables *tables, uint8_t vl)
 {
-	for (size_t i = 0; i < tables->vlarb_high.count + tables->vlarb_low.count; i++) {
-		struct vlarb_entry entry = i < tables->vlarb_high.count
-						   ? tables->vlarb_high.at[i]
-						   : tables->vlarb_low.at[i - tables->vlarb_high.count];
-		if (entry.vl == vl && entry.weight)
-			return true;
-	}
-	return false;
+	unsigned weight = 0;
+	each (entry, tables->vlarb_high)
+		weight += entry->vl == vl ? entry->weight : 0;
+	each (entry, tables->vlarb_low)
+		weight += entry->vl == vl ? entry->weight : 0;
+	return weight;
 }
 
 /* What the classes compile to never starves one, but raw tables can. */

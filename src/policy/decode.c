@@ -47,6 +47,12 @@ void report_value(struct loader *loader, const struct key *key, const struct ite
 		diag_fix(loader->diags, "write %s", expected);
 }
 
+void report_repeat(struct loader *loader, const char *what, struct place at, struct place before)
+{
+	diag_error(loader->diags, at, "repeated", "%s is already given at %s", what, place_label(before).text);
+	diag_fix(loader->diags, "keep one of the two, or join them; neither overrides the other");
+}
+
 bool suggest(struct loader *loader, const struct guess *guess)
 {
 	if (guess->best)
@@ -82,21 +88,27 @@ static const char *report_unknown_key(struct loader *loader, const struct key *s
 		loader->diags->errors++; /* it would only be counted, so spare the search for a fix */
 		return nullptr;
 	}
-	const char *name = pair->key->text;
+	/* What follows a misplaced colon may be a secret. */
+	struct label word = label_format("%.*s", (int)MIN(strcspn(pair->key->text, ":= "), 80), pair->key->text);
+	const char *name = word.text;
 	struct guess guess = { .typed = name };
 	struct label known = {}, inside = find_below(section, name, 1), elsewhere = {};
 	for (const struct key *key = section->keys; key->name; key++) {
 		guess_consider(&guess, key->name);
+		if (strcasecmp(key->name, label_format("%s_file", name).text) == 0)
+			guess = (struct guess){ name, key->name, 0 };
 		known = label_format("%s%s%s", known.text, *known.text ? ", " : "", key->name);
 	}
 	for (unsigned depth = 0; depth < 4 && !*elsewhere.text; depth++)
 		elsewhere = find_below(&policy_root, name, depth);
 
-	bool glued = strchr(name, ':'); /* what follows the colon may be a secret */
-	diag_error(loader->diags, pair->key->at, "unknown-key", "%s has no key \"%.*s\"", section->name,
-		   (int)MIN(strcspn(name, ":") + glued, 80), name);
+	bool glued = strcmp(name, pair->key->text) != 0;
+	diag_error(loader->diags, pair->key->at, "unknown-key", "%s has no key \"%s%s\"", section->name, name,
+		   glued ? "..." : "");
 	if (glued)
-		diag_fix(loader->diags, "put a space after the colon");
+		diag_fix(loader->diags, "write KEY: VALUE, with a space after the colon and none in the key");
+	else if (strcasecmp(name, "except") == 0 || strcasecmp(name, "exclude") == 0)
+		diag_fix(loader->diags, "to leave ports out, write {except: [...]} in the list that has them");
 	else if (strstr(name, "\u00A0"))
 		diag_fix(loader->diags, "it holds a no-break space; type a plain one");
 	else if (*inside.text)
@@ -246,13 +258,10 @@ static void decode_key(struct loader *loader, const struct key *key, items value
 		if (key->fallback && (!values.count || readers[key->type] == read_setting))
 			decode_fallback(loader, key, base);
 		each (value, values) {
-			if (value == values.at || key->repeatable) {
+			if (value == values.at || key->repeatable)
 				decode_value(loader, key, *value, base);
-				continue;
-			}
-			diag_error(loader->diags, (*value)->at, "repeated", "%s is already given at %s", key->name,
-				   place_label(values.at[0]->at).text);
-			diag_fix(loader->diags, "keep it in one file; no file overrides another");
+			else
+				report_repeat(loader, key->name, (*value)->at, values.at[0]->at);
 		}
 	}
 }

@@ -45,6 +45,7 @@ static void report_syntax(struct reader *reader)
 		const char *problem, *fix;
 	} remedies[] = {
 		{ "escape", "put regular expressions in 'single quotes', where a backslash is itself" },
+		{ "unexpected ':'", "put a space and a value after the colon, or quote text that holds one" },
 		{ "tab character", "indent with spaces, not tabs" },
 		{ "cannot start any token", "indent with spaces, not tabs, and quote text that starts with @, % or `" },
 		{ "expected ',' or", "close the bracket, or quote text that holds brackets, as in \"node[1-4]\"" },
@@ -63,9 +64,13 @@ static void report_syntax(struct reader *reader)
 	size_t row = 0;
 	while (!strstr(problem, remedies[row].problem))
 		row++;
-	diag_fix(reader->diags, "%s%s", remedies[row].fix,
-		 strstr(reader->source->text, "\u00A0") ? "; the file holds no-break spaces, which YAML takes for text"
-							: "");
+	const char *text = reader->source->text;
+	if (starts_with(text, "```") || strstr(text, "\n```"))
+		diag_fix(reader->diags, "remove the ``` lines, which are Markdown's");
+	else
+		diag_fix(reader->diags, "%s%s",
+			 strstr(text, "\u00A0") ? "replace the file's no-break spaces with plain ones; or " : "",
+			 remedies[row].fix);
 }
 
 static bool advance(struct reader *reader)
@@ -152,7 +157,7 @@ typedef vec(struct candidate) candidates;
 static int by_key(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
-	return strcasecmp(a->pair.key->text, b->pair.key->text) ?: (a->order > b->order) - (a->order < b->order);
+	return strcasecmp(a->pair.key->text, b->pair.key->text) ?: compare_numbers(a->order, b->order);
 }
 
 static void add_merged(struct reader *reader, const struct item *key, const struct item *value, candidates *all)

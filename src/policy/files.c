@@ -7,14 +7,17 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-typedef vec(struct source) sources;
+struct files {
+	vec(struct source) all;
+	size_t bytes;
+	struct diags diags;
+	struct arena arena;
+};
 
-/* Hidden files are editors' locks, or the insides of a Kubernetes volume. Backups have other endings. */
-static int is_policy_file(const struct dirent *entry)
+/* Hidden files are editors' locks, or the insides of a Kubernetes volume. */
+static int is_visible(const struct dirent *entry)
 {
-	const char *ending = strrchr(entry->d_name, '.');
-	return ending && !strchr(".#", entry->d_name[0]) &&
-	       (strcasecmp(ending, ".yaml") == 0 || strcasecmp(ending, ".yml") == 0);
+	return !strchr(".#", entry->d_name[0]);
 }
 
 /* Not alphasort: the order of rules must not depend on the locale. */
@@ -23,66 +26,61 @@ static int by_bytes(const struct dirent **a, const struct dirent **b)
 	return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-static void report_unreadable(struct diags *diags, const char *path, const char *reason, const char *fix)
+static void refuse(struct files *files, const char *path, const char *code, const char *reason, const char *fix)
 {
-	diag_error(diags, (struct place){ .source = &(struct source){ .name = path, .text = "" } }, "unreadable",
+	diag_error(&files->diags, (struct place){ .source = &(struct source){ .name = path, .text = "" } }, code,
 		   "cannot read the policy: %s", reason);
-	diag_fix(diags, "%s", fix);
+	diag_fix(&files->diags, "%s", fix);
 }
 
-/* Takes `path`. Returns the bytes that the policy may still have. */
-static size_t read_file(char *path, size_t room, sources *files, struct diags *diags)
+static void read_file(struct files *files, const char *path)
 {
-	struct source source = { .name = path };
-	source.text = file_read(path, room, &source.length);
-	if (source.text) {
-		vec_push(files, source);
-		return room - source.length;
-	}
-	if (errno == EFBIG) {
-		source = (struct source){ .name = path, .text = "" };
-		diag_error(diags, (struct place){ .source = &source }, "limit", "the policy is larger than %zu MiB",
-			   POLICY_MAX_BYTES >> 20);
-		diag_fix(diags, "use ranges of GUIDs and host lists, and name long lists once under port_groups");
+	size_t length;
+	char *text = file_read(path, POLICY_MAX_BYTES - files->bytes, &length);
+	if (!text && errno != EFBIG) {
+		refuse(files, path, "unreadable", strerror(errno), "check the path, and that this user may read it");
+	} else if (!text || files->all.count == POLICY_MAX_FILES) {
+		refuse(files, path, "limit",
+		       label_format("it has more than %zu MiB or %zu files", POLICY_MAX_BYTES >> 20, POLICY_MAX_FILES)
+			       .text,
+		       "use ranges of GUIDs and host lists, and name long lists once under port_groups");
 	} else {
-		report_unreadable(diags, path, strerror(errno), "check the path, and that this user may read it");
+		vec_push(&files->all, (struct source){ arena_text(&files->arena, path),
+						       arena_copy(&files->arena, text, length, 1), length, "" });
+		files->bytes += length;
 	}
-	free(path);
-	return room;
+	free(text);
 }
 
-static void read_files(const char *path, sources *files, struct diags *diags)
+/* Backups have other endings. */
+static void read_entry(struct files *files, const char *directory, const char *name)
 {
-	struct dirent **entries;
-	int count = scandir(path, &entries, is_policy_file, by_bytes);
-	if (count < 0) {
-		read_file(text_format("%s", path), POLICY_MAX_BYTES, files, diags);
+	const char *ending = strrchr(name, '.') ?: "";
+	if (strcasecmp(ending, ".yaml") != 0 && strcasecmp(ending, ".yml") != 0)
 		return;
-	}
-	if (!count)
-		report_unreadable(diags, path, "the directory has no *.yaml or *.yml file", "put the policy there");
-	size_t room = POLICY_MAX_BYTES;
+	char *path = text_format("%s%s%s", directory, directory[strlen(directory) - 1] == '/' ? "" : "/", name);
+	struct stat status;
+	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+		refuse(files, path, "unreadable", "this is not a plain file", "rename it, or move it away");
+	else
+		read_file(files, path);
+	free(path);
+}
+
+static void read_files(struct files *files, const char *path)
+{
+	struct dirent **entries = nullptr;
+	int count = scandir(path, &entries, is_visible, by_bytes);
+	if (count < 0)
+		read_file(files, path);
 	for (int i = 0; i < count; i++) {
-		char *file = text_format("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", entries[i]->d_name);
-		struct stat status;
-		if (stat(file, &status) == 0 && !S_ISREG(status.st_mode)) {
-			report_unreadable(diags, file, "this is not a plain file", "rename it, or move it away");
-			free(file);
-		} else {
-			room = read_file(file, room, files, diags);
-		}
+		read_entry(files, path, entries[i]->d_name);
 		free(entries[i]);
 	}
 	free(entries);
-}
-
-static void free_files(sources *files)
-{
-	each (file, *files) {
-		free((char *)file->name);
-		free((char *)file->text);
-	}
-	vec_free(files);
+	if (!files->all.count && !files->diags.errors)
+		refuse(files, path, "unreadable", "the directory has no *.yaml or *.yml file",
+		       "put the policy there, under such a name");
 }
 
 /* Kubernetes updates a ConfigMap by pointing ..data at a new directory. */
@@ -97,30 +95,31 @@ static ino_t generation_of(const char *path)
 
 struct policy *policy_load(const char *path, struct diags *diags)
 {
-	sources files = {};
-	struct diags found = {};
-	ino_t generation;
-	do {
-		free_files(&files);
-		diags_free(&found);
-		generation = generation_of(path);
-		read_files(path, &files, &found);
-	} while (generation != generation_of(path));
-
-	struct policy *policy = found.errors ? nullptr : policy_parse(files.at, files.count, diags);
-	diags_append(diags, &found);
-	diags_free(&found);
-	free_files(&files);
+	struct policy *policy = nullptr;
+	for (bool steady = false; !steady;) {
+		struct files files = {};
+		ino_t generation = generation_of(path);
+		read_files(&files, path);
+		steady = generation == generation_of(path);
+		if (steady && files.diags.errors)
+			diags_append(diags, &files.diags);
+		else if (steady)
+			policy = policy_parse(files.all.at, files.all.count, diags);
+		vec_free(&files.all);
+		diags_free(&files.diags);
+		arena_free(&files.arena);
+	}
 	return policy;
 }
 
+/* A dangling link is a policy that is broken, and so is one under a name such as policy.yam. */
 bool policy_is_absent(const char *path)
 {
 	struct dirent **entries;
 	struct stat status;
-	int count = scandir(path, &entries, is_policy_file, nullptr);
+	int count = scandir(path, &entries, is_visible, nullptr);
 	if (count < 0)
-		return lstat(path, &status) < 0 && errno == ENOENT; /* a dangling link is a policy that is broken */
+		return lstat(path, &status) < 0 && errno == ENOENT;
 	for (int i = 0; i < count; i++)
 		free(entries[i]);
 	free(entries);

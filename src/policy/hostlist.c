@@ -81,6 +81,8 @@ const char *hostlist_expand(const char *text, size_t limit, struct arena *arena,
 {
 	struct expansion expansion = { .arena = arena, .names = names, .limit = limit, .end = text };
 	const char *problem = "it names no host";
+	if (strcasestr(text, " HCA-") || strcasestr(text, " mlx4_") || strcasestr(text, " mlx5_"))
+		return "it has an adapter's name, but a host list means all the ports of each host";
 	for (; *(text += strspn(text, SEPARATORS)); text = expansion.end)
 		if ((problem = expand(&expansion, text, 0)))
 			break;

@@ -28,6 +28,7 @@ struct loader {
 	struct arena scratch;
 	vec(struct reference) references;
 	size_t hosts, patterns; /* against their limits */
+	bool doubted; /* a warning has been given about the selector that is being read */
 	bool incomplete; /* a file could not be read, so what is missing may be in it */
 };
 
@@ -47,6 +48,8 @@ void check_tenants(struct loader *loader);
 
 /* Reports "KEY must be EXPECTED, not ITEM". */
 void report_value(struct loader *loader, const struct key *key, const struct item *item, const char *expected);
+/* Reports that `what`, which is at `at`, was given before. */
+void report_repeat(struct loader *loader, const char *what, struct place at, struct place before);
 /* Gives the latest diagnostic the fix "did you mean", if there is a guess. */
 bool suggest(struct loader *loader, const struct guess *guess);
 /* The values of a list, to be freed: inner lists are opened, text is split at commas, and a lone value is one. */

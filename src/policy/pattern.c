@@ -7,27 +7,27 @@
 struct pattern {
 	struct pattern *next;
 	const char *text;
-	pcre2_code *code, *open_ended; /* PCRE2 cannot match partially with the end anchored */
+	pcre2_code *code;
 	pcre2_match_context *limits;
 };
 
-static int run(const struct pattern *pattern, const pcre2_code *code, const char *text, size_t length, uint32_t options)
+static int run(const struct pattern *pattern, const char *text, size_t length, uint32_t options)
 {
 	pcre2_match_data *match = pcre2_match_data_create(1, nullptr);
-	int result = pcre2_match(code, (PCRE2_SPTR)text, length, 0, options, match, pattern->limits);
+	int result = pcre2_match(pattern->code, (PCRE2_SPTR)text, length, 0, options, match, pattern->limits);
 	pcre2_match_data_free(match);
 	return result;
 }
 
 enum pattern_result pattern_match(const struct pattern *pattern, const char *text)
 {
-	int result = run(pattern, pattern->code, text, PCRE2_ZERO_TERMINATED, 0);
+	int result = run(pattern, text, PCRE2_ZERO_TERMINATED, 0);
 	return result >= 0 ? PATTERN_YES : result == PCRE2_ERROR_NOMATCH ? PATTERN_NO : PATTERN_GAVE_UP;
 }
 
 bool pattern_may_start(const struct pattern *pattern, const char *text, size_t length)
 {
-	return !length || run(pattern, pattern->open_ended, text, length, PCRE2_PARTIAL_HARD) != PCRE2_ERROR_NOMATCH;
+	return !length || run(pattern, text, length, PCRE2_PARTIAL_HARD) != PCRE2_ERROR_NOMATCH;
 }
 
 const char *pattern_text(const struct pattern *pattern)
@@ -39,7 +39,6 @@ void patterns_free(struct pattern *patterns)
 {
 	for (; patterns; patterns = patterns->next) {
 		pcre2_code_free(patterns->code);
-		pcre2_code_free(patterns->open_ended);
 		pcre2_match_context_free(patterns->limits);
 	}
 }
@@ -62,6 +61,37 @@ static void warn_if_slow(struct loader *loader, const struct item *item, const s
 	}
 }
 
+/* "node*" is a sound expression, but not for what its writer thinks. */
+static void warn_if_glob(struct loader *loader, const struct item *item)
+{
+	if (!strchr(item->text, '*') || strpbrk(item->text, ".\\[(+|"))
+		return;
+	diag_warning(loader->diags, item->at, "glob-pattern",
+		     "'%.80s' is a regular expression, in which * only repeats the letter before it", item->text);
+	diag_fix(loader->diags, "write .* for any text");
+	loader->doubted = true;
+}
+
+static pcre2_code *compile(struct loader *loader, const struct item *item)
+{
+	int error;
+	size_t offset;
+	/* Unlike PCRE2_ENDANCHORED, this way to ask for a whole text allows partial matches. */
+	pcre2_compile_context *whole = pcre2_compile_context_create(nullptr);
+	pcre2_set_compile_extra_options(whole, PCRE2_EXTRA_MATCH_LINE);
+	pcre2_code *code = pcre2_compile((PCRE2_SPTR)item->text, PCRE2_ZERO_TERMINATED,
+					 PCRE2_ANCHORED | PCRE2_NEVER_UTF, &error, &offset, whole);
+	pcre2_compile_context_free(whole);
+	if (!code) {
+		PCRE2_UCHAR reason[128];
+		pcre2_get_error_message(error, reason, sizeof reason);
+		diag_error(loader->diags, item->at, "bad-pattern",
+			   "not a regular expression: %s, at offset %zu of '%.80s'", reason, offset, item->text);
+		diag_fix(loader->diags, "any text is .*, and a backslash makes the next sign plain");
+	}
+	return code;
+}
+
 void read_pattern(struct loader *loader, const struct key *key, const struct item *item, void *target)
 {
 	const char *end = item->text;
@@ -71,39 +101,22 @@ void read_pattern(struct loader *loader, const struct key *key, const struct ite
 		report_value(loader, key, item, "a regular expression in ASCII, within 'straight quotes'");
 		return;
 	}
-	if (++loader->patterns > POLICY_MAX_PATTERNS) {
-		if (loader->patterns == POLICY_MAX_PATTERNS + 1) {
-			diag_error(loader->diags, item->at, "limit", "the policy has more than %zu regular expressions",
-				   POLICY_MAX_PATTERNS);
-			diag_fix(loader->diags,
-				 "use host lists or GUIDs, or name each expression once under port_groups");
-		}
-		return;
+	if (loader->patterns++ == POLICY_MAX_PATTERNS) {
+		diag_error(loader->diags, item->at, "limit", "the policy has more than %zu regular expressions",
+			   POLICY_MAX_PATTERNS);
+		diag_fix(loader->diags, "use host lists or GUIDs, or name each expression once under port_groups");
 	}
-	int error;
-	size_t offset;
-	pcre2_code *code =
-		pcre2_compile((PCRE2_SPTR)item->text, PCRE2_ZERO_TERMINATED,
-			      PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_NEVER_UTF, &error, &offset, nullptr);
-	if (!code) {
-		PCRE2_UCHAR reason[128];
-		pcre2_get_error_message(error, reason, sizeof reason);
-		diag_error(loader->diags, item->at, "bad-pattern",
-			   "not a regular expression: %s, at offset %zu of '%.80s'", reason, offset, item->text);
-		diag_fix(loader->diags, "any text is .*, and a backslash makes the next sign plain");
+	pcre2_code *code = loader->patterns <= POLICY_MAX_PATTERNS ? compile(loader, item) : nullptr;
+	if (!code)
 		return;
-	}
 	struct pattern *pattern = arena_alloc(&loader->policy->arena, 1, sizeof *pattern);
-	pcre2_code *open_ended = pcre2_compile((PCRE2_SPTR)item->text, PCRE2_ZERO_TERMINATED,
-					       PCRE2_ANCHORED | PCRE2_NEVER_UTF, &error, &offset, nullptr);
 	*pattern = (struct pattern){ loader->policy->patterns, arena_text(&loader->policy->arena, item->text), code,
-				     open_ended, pcre2_match_context_create(nullptr) };
-	if (!pattern->limits || !open_ended)
-		abort();
+				     pcre2_match_context_create(nullptr) };
 	pcre2_set_match_limit(pattern->limits, POLICY_MAX_PATTERN_STEPS);
 	pcre2_set_heap_limit(pattern->limits, 4096 /* KiB */);
 	*(const struct pattern **)target = loader->policy->patterns = pattern;
 	warn_if_slow(loader, item, pattern);
+	warn_if_glob(loader, item);
 }
 
 void read_patterns(struct loader *loader, const struct key *key, const struct item *item, void *target)

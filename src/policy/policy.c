@@ -2,44 +2,20 @@
 
 #include "policy/loader.h"
 
-#include <nettle/base16.h>
-#include <nettle/sha2.h>
-
 static struct source copy_source(struct arena *arena, const struct source *source)
 {
 	char *text = arena_alloc(arena, source->length + 1, 1);
 	if (source->length)
 		memcpy(text, source->text, source->length);
 	struct source copy = { .name = arena_text(arena, source->name), .text = text, .length = source->length };
-	struct sha256_ctx context;
-	uint8_t digest[SHA256_DIGEST_SIZE];
-	sha256_init(&context);
-	sha256_update(&context, copy.length, (const uint8_t *)text);
-	sha256_digest(&context, sizeof digest, digest);
-	base16_encode_update(copy.digest, sizeof digest, digest);
+	memcpy(copy.digest, digest_label(text, copy.length).text, sizeof copy.digest);
 	return copy;
-}
-
-static bool within_limits(const struct source *sources, size_t count, struct diags *diags)
-{
-	size_t bytes = 0;
-	for (size_t i = 0; i < count; i++) {
-		if ((bytes += sources[i].length) <= POLICY_MAX_BYTES && i < POLICY_MAX_FILES)
-			continue;
-		diag_error(diags, (struct place){ .source = &sources[i] }, "limit",
-			   "the policy has more than %zu MiB or %zu files", POLICY_MAX_BYTES >> 20, POLICY_MAX_FILES);
-		diag_fix(diags, "use ranges of GUIDs and host lists, and name long lists once under port_groups");
-		return false;
-	}
-	if (!count)
-		diag_error(diags, (struct place){}, "empty", "the policy has no files");
-	return count;
 }
 
 /* A key that was written into the policy by mistake must not reach a log by way of its line. */
 static void hide_secrets(struct diags *diags)
 {
-	static const char *const signs[] = { "m_key:", "sa_key:", "secret:" };
+	static const char *const signs[] = { "m_key:", "m_key ", "sa_key:", "sa_key ", "secret:" };
 	for (size_t i = 0; i < countof(signs); i++)
 		diags_hide_lines(diags, signs[i]);
 	each (diag, diags->all)
@@ -49,8 +25,6 @@ static void hide_secrets(struct diags *diags)
 
 struct policy *policy_parse(const struct source *sources, size_t count, struct diags *diags)
 {
-	if (!within_limits(sources, count, diags))
-		return nullptr;
 	struct policy *policy = xcalloc(1, sizeof *policy);
 	policy->sources.at = arena_alloc(&policy->arena, count, sizeof *sources);
 	for (size_t i = 0; i < count; i++)
@@ -116,6 +90,12 @@ bool ranges_contain(struct ranges ranges, uint64_t value)
 		if (value >= range->first && value <= range->last)
 			return true;
 	return false;
+}
+
+int compare_places(struct place a, struct place b)
+{
+	return compare_numbers((uintptr_t)a.source, (uintptr_t)b.source)
+		       ?: compare_numbers((uint64_t)a.line << 32 | a.column, (uint64_t)b.line << 32 | b.column);
 }
 
 static int pkey_against(const void *pkey, const void *partition)

@@ -33,6 +33,9 @@ struct ranges {
 
 bool ranges_contain(struct ranges ranges, uint64_t value);
 
+/* Orders places in one policy as they are read. */
+int compare_places(struct place a, struct place b);
+
 /* A compiled regular expression. It matches whole texts, and says `PATTERN_GAVE_UP` past its limit on work. */
 struct pattern;
 enum pattern_result { PATTERN_NO, PATTERN_YES, PATTERN_GAVE_UP };
@@ -65,6 +68,7 @@ struct selector {
 	enum selector_kind kind;
 	struct place at;
 	const char *text; /* as the admin wrote it, for messages */
+	bool doubtful; /* a warning says that it may miss the ports that were meant */
 	union {
 		struct range guids;
 		list(const struct port_group *) groups;
@@ -169,7 +173,7 @@ struct fixed_name {
 
 struct policy {
 	list(struct source) sources;
-	bool built_in, isolates;
+	bool built_in, isolates, has_tenants;
 	struct setting version;
 
 	list(struct port_group) port_groups;
@@ -236,15 +240,15 @@ struct policy {
 };
 
 /*
- * Each returns null if it added an error to `diags`. What cannot be read has the code "unreadable". Sources are
- * copied, and their digests computed.
+ * Each returns null if it added an error to `diags`. What cannot be read has the code "unreadable". Sources, of
+ * which there is at least one, are copied, and their digests computed.
  */
 [[nodiscard]] struct policy *policy_load(const char *path, struct diags *diags);
 [[nodiscard]] struct policy *policy_parse(const struct source *sources, size_t count, struct diags *diags);
 [[nodiscard]] struct policy *policy_built_in();
 void policy_free(struct policy *policy);
 
-/* Whether `path` is missing, or a directory with no policy file in it. */
+/* Whether `path` is missing, or a directory with nothing but hidden files in it. */
 bool policy_is_absent(const char *path);
 
 /* Ignores the membership bit. Null if the policy has no such partition. */

@@ -12,7 +12,7 @@ struct names {
 static int by_name(const void *left, const void *right)
 {
 	const struct string *a = *(const struct string *const *)left, *b = *(const struct string *const *)right;
-	return strcasecmp(a->text, b->text) ?: (a > b) - (a < b);
+	return strcasecmp(a->text, b->text) ?: compare_places(a->at, b->at);
 }
 
 static void index_names(struct loader *loader, struct names *names, const void *array, size_t count, size_t size)
@@ -21,14 +21,10 @@ static void index_names(struct loader *loader, struct names *names, const void *
 	for (size_t i = 0; i < count; i++)
 		sorted[names->sorted.count++] = (const struct string *)((const char *)array + i * size);
 	qsort(sorted, count, sizeof *sorted, by_name);
-	for (size_t i = 1; i < count; i++) {
-		if (strcasecmp(sorted[i - 1]->text, sorted[i]->text) != 0)
-			continue;
-		bool later = sorted[i]->at.source > sorted[i - 1]->at.source;
-		diag_error(loader->diags, sorted[i - !later]->at, "repeated", "%s \"%s\" is already defined at %s",
-			   names->noun, sorted[i]->text, place_label(sorted[i - later]->at).text);
-		diag_fix(loader->diags, "rename one of them, or join them in one file");
-	}
+	for (size_t i = 1; i < count; i++)
+		if (strcasecmp(sorted[i - 1]->text, sorted[i]->text) == 0)
+			report_repeat(loader, label_format("%s \"%s\"", names->noun, sorted[i]->text).text,
+				      sorted[i]->at, sorted[i - 1]->at);
 }
 
 /* The index of the first name that is not before the first `length` letters of `name`. */
@@ -45,6 +41,21 @@ static size_t first_from(const struct names *names, const char *name, size_t len
 	return low;
 }
 
+/* What people write for a selector when they come from elsewhere. The first glob that matches gives the fix. */
+static const char *selector_hint(const char *word)
+{
+	static const char *const hints[][2] = {
+		{ "@([-^~]|except |not )*", "to leave ports out, write {except: [...]}" },
+		{ "@(ALL_*|SELF)", "the keywords are all, hosts, switches, routers, aggregation_nodes and sm" },
+		{ "*,*", "put a list in brackets, as in [a, b]" },
+		{ "* *", "put commas between selectors; a node description is {name: 'REGEX'}" },
+	};
+	for (size_t i = 0; i < countof(hints); i++)
+		if (fnmatch(hints[i][0], word, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+			return hints[i][1];
+	return nullptr;
+}
+
 static const void *look_up(struct loader *loader, const struct names *names, const struct reference *use)
 {
 	size_t index = first_from(names, use->name, SIZE_MAX / 2);
@@ -54,22 +65,19 @@ static const void *look_up(struct loader *loader, const struct names *names, con
 		return nullptr;
 	diag_error(loader->diags, use->at, "unknown-name", "there is no %s \"%.80s\"", names->noun, use->name);
 
+	bool is_selector = use->type == KEY_SELECTORS;
+	const char *hint = is_selector ? selector_hint(label_format("%s", use->name).text) : nullptr;
 	struct guess guess = { .typed = use->name };
 	if (loader->diags->errors * names->sorted.count < 200'000) /* guesses are slow, and many are no help */
 		each (name, names->sorted)
 			guess_consider(&guess, (*name)->text);
-	for (const struct choice *word = selector_words; word->name && use->type == KEY_SELECTORS; word++)
+	for (const struct choice *word = selector_words; word->name && is_selector; word++)
 		guess_consider(&guess, word->name);
-	if (suggest(loader, &guess))
-		return nullptr;
-	if (use->type != KEY_SELECTORS)
-		diag_fix(loader->diags, "define it under %s", names->section);
-	else if (strchr(use->name, ','))
-		diag_fix(loader->diags, "put a list in brackets: [%.80s]", use->name);
-	else
-		diag_fix(loader->diags,
-			 "define it under %s; a host is {hosts: \"%.80s\"}, and a GUID has 16 hex digits",
-			 names->section, use->name);
+	if (hint)
+		diag_fix(loader->diags, "%s", hint);
+	else if (!suggest(loader, &guess))
+		diag_fix(loader->diags, "define it under %s%s", names->section,
+			 is_selector ? label_format("; a host is {hosts: \"%.80s\"}", use->name).text : "");
 	return nullptr;
 }
 
@@ -117,9 +125,11 @@ static void resolve_groups(struct loader *loader, const struct names *groups)
 		else
 			match_glob(loader, groups, selector, &tests);
 		latest_glob = selector;
-		if (!selector->groups.count && !loader->incomplete) {
+		if ((selector->doubtful = !selector->groups.count && !loader->incomplete)) {
 			diag_warning(loader->diags, use->at, "empty-glob", "\"%s\" matches no port group", use->name);
-			diag_fix(loader->diags, "a glob picks port groups by name; for hosts use {name: REGEX}");
+			diag_fix(
+				loader->diags,
+				"correct it, or define a group that it matches, which may be empty; a glob picks port groups, and for hosts there is {name: REGEX}");
 		}
 	}
 }
@@ -138,10 +148,38 @@ static void resolve_pointers(struct loader *loader, const struct names *names, e
 struct survey {
 	enum : uint8_t { UNSEEN, OPEN, DONE } state;
 	unsigned kinds, height;
+	const struct selector *doubtful; /* the first such in it */
 };
 
 constexpr unsigned EVERY_KIND =
 	1 << SELECT_HOSTS | 1 << SELECT_SWITCHES | 1 << SELECT_ROUTERS | 1 << SELECT_AGGREGATION_NODES;
+
+static struct survey survey_list(struct loader *loader, struct survey *groups, struct selectors list, unsigned depth);
+
+static struct survey survey_group(struct loader *loader, struct survey *groups, const struct port_group *group,
+				  unsigned depth)
+{
+	struct survey *survey = &groups[group - loader->policy->port_groups.at];
+	if (survey->state == UNSEEN && depth < POLICY_MAX_DEPTH) {
+		survey->state = OPEN;
+		*survey = survey_list(loader, groups, group->members, depth + 1);
+	}
+	return *survey;
+}
+
+/* Elsewhere a selector that misses its ports keeps them out. Under `except` it would let them in. */
+static unsigned survey_exception(struct loader *loader, struct survey *groups, const struct selector *except,
+				 unsigned depth)
+{
+	struct survey inner = survey_list(loader, groups, except->except, depth);
+	if (inner.doubtful) {
+		diag_error(loader->diags, except->at, "doubtful-except",
+			   "this would let in the ports that %s (%s) may miss", inner.doubtful->text,
+			   place_label(inner.doubtful->at).text);
+		diag_fix(loader->diags, "mend what the warning about that selector says");
+	}
+	return inner.height;
+}
 
 /* A reference that closes a cycle or nests too deep is reported and cut, so later steps can recurse freely. */
 static struct survey survey_list(struct loader *loader, struct survey *groups, struct selectors list, unsigned depth)
@@ -150,24 +188,22 @@ static struct survey survey_list(struct loader *loader, struct survey *groups, s
 	bool has_exceptions = false;
 	each (selector, list) {
 		survey.kinds |= selector->kind == SELECT_ALL ? EVERY_KIND : 1 << selector->kind & EVERY_KIND;
+		survey.doubtful = survey.doubtful ?: selector->doubtful ? selector : nullptr;
 		if (selector->kind == SELECT_EXCEPT) {
 			has_exceptions = true;
-			unsigned height = survey_list(loader, groups, selector->except, depth).height;
+			unsigned height = survey_exception(loader, groups, selector, depth);
 			survey.height = MAX(survey.height, height);
 		}
 		for (size_t i = 0; selector->kind == SELECT_GROUPS && i < selector->groups.count; i++) {
 			const struct port_group *group = selector->groups.at[i];
-			struct survey *inner = &groups[group - loader->policy->port_groups.at];
-			if (inner->state == UNSEEN && depth < POLICY_MAX_DEPTH) {
-				inner->state = OPEN;
-				*inner = survey_list(loader, groups, group->members, depth + 1);
-			}
-			if (inner->state == DONE && depth + inner->height < POLICY_MAX_DEPTH) {
-				survey.kinds |= inner->kinds;
-				survey.height = MAX(survey.height, inner->height + 1);
+			struct survey inner = survey_group(loader, groups, group, depth);
+			if (inner.state == DONE && depth + inner.height < POLICY_MAX_DEPTH) {
+				survey.kinds |= inner.kinds;
+				survey.height = MAX(survey.height, inner.height + 1);
+				survey.doubtful = survey.doubtful ?: inner.doubtful;
 				continue;
 			}
-			if (inner->state == OPEN)
+			if (inner.state == OPEN)
 				diag_error(loader->diags, selector->at, "group-cycle",
 					   "port group \"%s\" contains itself, through \"%s\"", group->name.text,
 					   selector->text);
@@ -194,17 +230,14 @@ static void survey_groups(struct loader *loader)
 				   group->name.text);
 			diag_fix(loader->diags, "rename it, for instance to \"my_%s\"", group->name.text);
 		}
-		struct survey *survey = &groups[group - policy->port_groups.at];
-		if (survey->state == UNSEEN) {
-			survey->state = OPEN;
-			*survey = survey_list(loader, groups, group->members, 1);
-		}
+		survey_group(loader, groups, group, 0);
 	}
 	policy->isolates = true;
-	each (partition, policy->partitions)
-		if ((survey_list(loader, groups, partition->full, 0).kinds |
-		     survey_list(loader, groups, partition->both, 0).kinds) == EVERY_KIND)
-			policy->isolates = false;
+	each (partition, policy->partitions) {
+		survey_list(loader, groups, partition->limited, 0);
+		policy->isolates &= (survey_list(loader, groups, partition->full, 0).kinds |
+				     survey_list(loader, groups, partition->both, 0).kinds) != EVERY_KIND;
+	}
 }
 
 static struct selectors just(struct loader *loader, enum selector_kind kind)
@@ -216,9 +249,7 @@ static struct selectors just(struct loader *loader, enum selector_kind kind)
 static int by_pkey(const void *left, const void *right)
 {
 	const struct partition *a = left, *b = right;
-	return (int)(a->pkey.value - b->pkey.value)
-		       ?: a->name.at.source != b->name.at.source ? (int)(a->name.at.source - b->name.at.source)
-								 : (int)(a->name.at.line - b->name.at.line);
+	return compare_numbers(a->pkey.value, b->pkey.value) ?: compare_places(a->name.at, b->name.at);
 }
 
 static void order_partitions(struct loader *loader)

@@ -115,6 +115,7 @@ static bool read_list(struct loader *loader, const struct key *key, const struct
 		return true;
 	}
 	struct selector selector = {};
+	loader->doubted = false;
 	if (item->kind == ITEM_MAP ? !read_mapping(loader, item, &selector) : !read_word(loader, item, &selector))
 		return true;
 	if (selector.kind == SELECT_EXCEPT && depth > 1) {
@@ -123,6 +124,7 @@ static bool read_list(struct loader *loader, const struct key *key, const struct
 			 "name the inner list under port_groups, so that it is clear what except applies to");
 	}
 	selector.at = item->at;
+	selector.doubtful = loader->doubted && selector.kind != SELECT_EXCEPT;
 	vec_push(selectors, selector);
 	return selector.kind != SELECT_EXCEPT;
 }

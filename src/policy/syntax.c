@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <nettle/base16.h>
+#include <nettle/sha2.h>
 
 char *trim(char *text)
 {
@@ -28,6 +30,18 @@ size_t prompt_length(const char *text)
 		if (starts_with(text + sign + 2, commands[i]))
 			return length;
 	return 0;
+}
+
+struct label digest_label(const char *bytes, size_t length)
+{
+	struct sha256_ctx context;
+	uint8_t digest[SHA256_DIGEST_SIZE];
+	struct label hex = {};
+	sha256_init(&context);
+	sha256_update(&context, length, (const uint8_t *)bytes);
+	sha256_digest(&context, sizeof digest, digest);
+	base16_encode_update(hex.text, sizeof digest, digest);
+	return hex;
 }
 
 bool number_parse(const char *text, uint64_t *value)

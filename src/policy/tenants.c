@@ -46,15 +46,8 @@ static uint64_t hash(const char *text)
 static int by_start(const void *left, const void *right)
 {
 	const struct span *a = left, *b = right;
-	return (a->space > b->space) - (a->space < b->space)	?:
-	       (a->first > b->first) - (a->first < b->first) ?:
-							       (a->tenant > b->tenant) - (a->tenant < b->tenant);
-}
-
-static void sort(spans *all)
-{
-	if (all->count)
-		qsort(all->at, all->count, sizeof *all->at, by_start);
+	int order = compare_numbers(a->space, b->space) ?: compare_numbers(a->first, b->first);
+	return order ?: compare_numbers((uintptr_t)a->tenant, (uintptr_t)b->tenant);
 }
 
 /* The first of some ordered spans without overlaps that does not end before `span` starts. */
@@ -85,7 +78,8 @@ static bool names_every_host(const struct span *span)
 static void separate(struct analysis *analysis, spans *all,
 		     void (*overlapped)(struct analysis *, const struct span *, const struct span *))
 {
-	sort(all);
+	if (all->count)
+		qsort(all->at, all->count, sizeof *all->at, by_start);
 	size_t count = 0;
 	each (span, *all) {
 		const struct span *before = count ? &all->at[count - 1] : nullptr;
@@ -103,12 +97,17 @@ static void separate(struct analysis *analysis, spans *all,
 
 static bool collect(struct analysis *analysis, struct selectors list, spans *out);
 
+static void add_span(spans *out, const struct selector *selector, uint64_t space, uint64_t first, uint64_t last)
+{
+	vec_push(out, (struct span){ .space = space, .first = first, .last = last, .selector = selector });
+}
+
 /* These return whether `out` got all that the selectors name. */
 static bool collect_one(struct analysis *analysis, const struct selector *selector, spans *out)
 {
 	if (++analysis->work > WORK_LIMIT)
 		return false;
-	struct span span = { .selector = selector };
+	size_t before = out->count;
 	bool whole = true;
 	switch (selector->kind) {
 	case SELECT_GROUPS:
@@ -116,38 +115,34 @@ static bool collect_one(struct analysis *analysis, const struct selector *select
 			whole &= ++analysis->work <= WORK_LIMIT && collect(analysis, (*group)->members, out);
 		return whole;
 	case SELECT_HOST_LIST:
-		analysis->work += selector->hosts.count;
 		each (host, selector->hosts)
 			vec_push(out, (struct span){ SPACE_HOSTS, hash(*host), hash(*host), selector, *host, nullptr });
-		return true;
+		break;
 	case SELECT_CABLED:
-		span.space = selector->cabled.name ? hash(pattern_text(selector->cabled.name)) : ~selector->cabled.guid;
-		span.last = UINT8_MAX;
-		analysis->work += selector->cabled.ports.count;
+		uint64_t space =
+			selector->cabled.name ? hash(pattern_text(selector->cabled.name)) : ~selector->cabled.guid;
 		each (ports, selector->cabled.ports)
-			vec_push(out,
-				 (struct span){ span.space, ports->first, ports->last, selector, nullptr, nullptr });
-		if (selector->cabled.ports.count)
-			return true;
+			add_span(out, selector, space, ports->first, ports->last);
+		if (!selector->cabled.ports.count)
+			add_span(out, selector, space, 0, UINT8_MAX);
 		break;
 	case SELECT_NAME:
-		span.space = SPACE_PATTERNS;
-		span.first = span.last = hash(selector->name ? pattern_text(selector->name) : selector->text);
+		uint64_t name = hash(selector->name ? pattern_text(selector->name) : selector->text);
+		add_span(out, selector, SPACE_PATTERNS, name, name);
 		break;
 	case SELECT_GUIDS:
-		span = (struct span){ SPACE_GUIDS, selector->guids.first, selector->guids.last, selector, nullptr,
-				      nullptr };
+		add_span(out, selector, SPACE_GUIDS, selector->guids.first, selector->guids.last);
 		break;
-	case SELECT_SM:
-		span.space = SPACE_SM;
+	case SELECT_ALL:
+		add_span(out, selector, SPACE_KINDS, SELECT_HOSTS, SELECT_AGGREGATION_NODES);
 		break;
 	case SELECT_EXCEPT:
-		return true;
+		break;
 	default:
-		span.first = selector->kind == SELECT_ALL ? SELECT_HOSTS : selector->kind;
-		span.last = selector->kind == SELECT_ALL ? SELECT_AGGREGATION_NODES : selector->kind;
+		add_span(out, selector, selector->kind == SELECT_SM ? SPACE_SM : SPACE_KINDS, selector->kind,
+			 selector->kind);
 	}
-	vec_push(out, span);
+	analysis->work += out->count - before;
 	return true;
 }
 
@@ -331,7 +326,7 @@ void check_tenants(struct loader *loader)
 			check_tenant(loader, partition);
 		}
 	}
-	if (!first)
+	if (!(loader->policy->has_tenants = first))
 		return;
 	if (!policy->sm.secret_file.text) {
 		diag_error(

@@ -56,14 +56,31 @@ void read_path(struct loader *loader, const struct key *key, const struct item *
 
 bool looks_like_guid(const char *text)
 {
-	struct range range;
-	return starts_with(text, "0x") || range_parse(text, guid_parse, &range);
+	size_t length = strspn(text, "0123456789abcdefABCDEF:");
+	return starts_with(text, "0x") || (!text[length] && length >= 16) ||
+	       range_parse(text, guid_parse, &(struct range){});
+}
+
+/* A script that loads and saves YAML turns 0x0002c9... into decimal; and who writes leading zeros means 16 digits. */
+static void doubt_guid(struct loader *loader, const struct item *item)
+{
+	const char *text = item->text, *digits = starts_with(text, "0x") ? text + 2 : text;
+	size_t count = strspn(digits, "0123456789abcdefABCDEF");
+	uint64_t decimal;
+	if (text[0] != '0' && number_parse(text, &decimal)) {
+		diag_warning(loader->diags, item->at, "decimal-guid", "the GUID %s is read as hex", text);
+		diag_fix(loader->diags, "write 0x%s; or, if it is decimal, 0x%016" PRIx64, text, decimal);
+		loader->doubted = true;
+	} else if (digits[0] == '0' && count >= 12 && count < 16) {
+		diag_warning(loader->diags, item->at, "short-guid", "%s has leading zeros, yet only %zu digits", text,
+			     count);
+		diag_fix(loader->diags, "see whether a digit is missing, and write all 16");
+		loader->doubted = true;
+	}
 }
 
 bool read_guid_range(struct loader *loader, const struct item *item, struct range *range)
 {
-	uint64_t decimal;
-	bool is_decimal = item->text[0] != '0' && number_parse(item->text, &decimal);
 	if (!range_parse(item->text, guid_parse, range) || !range->last) {
 		diag_error(loader->diags, item->at, "bad-guid", "\"%.80s\" is not a GUID", item->text);
 		diag_fix(loader->diags,
@@ -72,11 +89,7 @@ bool read_guid_range(struct loader *loader, const struct item *item, struct rang
 		diag_error(loader->diags, item->at, "bad-guid", "the range %s runs backwards", item->text);
 		diag_fix(loader->diags, "write both GUIDs in full, the lower one first");
 	} else {
-		/* A script that loads and saves YAML turns 0x0002c9... into decimal. */
-		if (is_decimal) {
-			diag_warning(loader->diags, item->at, "decimal-guid", "the GUID %s is read as hex", item->text);
-			diag_fix(loader->diags, "write 0x%s; or, if it is decimal, 0x%016" PRIx64, item->text, decimal);
-		}
+		doubt_guid(loader, item);
 		return true;
 	}
 	return false;

@@ -1,6 +1,7 @@
 #include "state/keys.h"
 
 #include "base/file.h"
+#include "policy/syntax.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -29,16 +30,26 @@ static uint64_t derive(const uint8_t seed[SHA256_DIGEST_SIZE], const char *purpo
 	return MAX(be64toh(key), DEFAULT_KEY + 1);
 }
 
-/* The file without trailing white space, to be freed; or null. */
+/*
+ * The file, to be freed; or null. Two SM hosts must get one key from it whatever editor saved it, so a BOM, CRs and
+ * the white space around it are left out.
+ */
 static char *read_trimmed(struct string path, size_t *length, struct diags *diags)
 {
-	char *text = file_read(path.text, KEY_FILE_LIMIT, length);
+	size_t size;
+	char *text = file_read(path.text, KEY_FILE_LIMIT, &size);
 	if (!text) {
 		diag_error(diags, path.at, "key-unreadable", "cannot read %s: %s", path.text, strerror(errno));
 		diag_fix(diags, "the daemon needs this file, of at most %zu bytes, on each SM host", KEY_FILE_LIMIT);
+		return nullptr;
 	}
-	while (text && *length && isspace((unsigned char)text[*length - 1]))
-		text[--*length] = '\0';
+	*length = 0;
+	for (size_t i = starts_with(text, BOM) ? strlen(BOM) : 0; i < size; i++)
+		if (text[i] != '\r' && (*length || !isspace((unsigned char)text[i])))
+			text[(*length)++] = text[i];
+	while (*length && isspace((unsigned char)text[*length - 1]))
+		--*length;
+	explicit_bzero(text + *length, size - *length);
 	return text;
 }
 
@@ -63,19 +74,13 @@ static bool load_secret(struct string path, struct keys *keys, struct diags *dia
 	return true;
 }
 
-/* A leading 0 is refused: OpenSM would read it as octal, and a person as hex or decimal. */
 static bool load_number(struct string path, uint64_t *key, struct diags *diags)
 {
 	size_t length;
-	char *text = read_trimmed(path, &length, diags), *end;
+	char *text = read_trimmed(path, &length, diags);
 	if (!text)
 		return false;
-	const char *start = text + (strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
-	start += strspn(start, " \t\r\n");
-	errno = 0;
-	*key = strtoull(start, &end, 0);
-	bool good = isdigit((unsigned char)*start) && !errno && end == text + length &&
-		    !(*start == '0' && isdigit((unsigned char)start[1]));
+	bool good = strlen(text) == length && number_parse(text, key);
 	free(text);
 	if (!good) {
 		diag_error(diags, path.at, "bad-key", "%s does not hold one number of up to 64 bits", path.text);
@@ -103,10 +108,7 @@ bool keys_load(const struct policy *policy, struct keys *keys, struct diags *dia
 		memset(keys->seed, 0, sizeof keys->seed);
 	}
 
-	bool has_tenants = false;
-	each (partition, policy->partitions)
-		has_tenants |= partition->tenant.value;
-	if (good && has_tenants && !keys->m_key_per_port && !keys->m_key) {
+	if (good && policy->has_tenants && !keys->m_key_per_port && !keys->m_key) {
 		diag_error(diags, policy->sm.m_key_file.at, "bad-key",
 			   "an M_Key of 0 protects nothing, and tenants need one");
 		diag_fix(diags, "remove sm.m_key_file, so that M_Keys derive from the secret");

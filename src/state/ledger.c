@@ -47,13 +47,6 @@ void ledger_pin(struct ledger *ledger, uint64_t guid, const char *name)
 	text_clean(port->name, name, DESCRIPTION_SIZE);
 }
 
-void ledger_set_lid(struct ledger *ledger, uint64_t guid, uint16_t lid)
-{
-	struct ledger_port *port = ledger_entry(ledger, guid);
-	ledger->dirty |= port->lid != lid;
-	port->lid = lid;
-}
-
 static bool same_cable(const struct ledger_cable *a, const struct ledger_cable *b)
 {
 	return a->guid == b->guid && a->port == b->port && a->far_guid == b->far_guid && a->far_port == b->far_port &&

@@ -54,7 +54,6 @@ void ledger_free(struct ledger *ledger);
 /* The ledger may be null. */
 const struct ledger_port *ledger_find(const struct ledger *ledger, uint64_t guid);
 void ledger_pin(struct ledger *ledger, uint64_t guid, const char *name);
-void ledger_set_lid(struct ledger *ledger, uint64_t guid, uint16_t lid);
 void ledger_set_cut(struct ledger *ledger, const struct ledger_cable *cables, size_t count);
 /* The entry for a port, made if need be. Whoever changes it sets `dirty`. */
 [[gnu::returns_nonnull]] struct ledger_port *ledger_entry(struct ledger *ledger, uint64_t guid);

@@ -1,13 +1,11 @@
 #include "state/sealed.h"
 
 #include "base/file.h"
-#include "base/text.h"
+#include "policy/syntax.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <nettle/base16.h>
-#include <nettle/sha2.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,14 +25,7 @@ static struct path path_of(const char *directory, const char *name, const char *
 
 static struct label seal_of(const char *name, const char *body, size_t length)
 {
-	struct sha256_ctx context;
-	uint8_t digest[SHA256_DIGEST_SIZE];
-	char hex[2 * sizeof digest + 1] = {};
-	sha256_init(&context);
-	sha256_update(&context, length, (const uint8_t *)body);
-	sha256_digest(&context, sizeof digest, digest);
-	base16_encode_update(hex, sizeof digest, digest);
-	return label_format("policysm %s %u %s\n", name, FORMAT_VERSION, hex);
+	return label_format("policysm %s %u %s\n", name, FORMAT_VERSION, digest_label(body, length).text);
 }
 
 /* What is wrong with the file's first line, or null. */

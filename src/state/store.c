@@ -19,9 +19,7 @@ struct body {
 
 static FILE *body_open(struct body *body)
 {
-	if (!(body->out = open_memstream(&body->text, &body->length)))
-		abort();
-	return body->out;
+	return body->out = text_stream(&body->text, &body->length);
 }
 
 static int body_save(struct body *body, const char *directory, const char *name)

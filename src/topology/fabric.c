@@ -25,9 +25,8 @@ void fabric_free(struct fabric *fabric)
 	if (!fabric)
 		return;
 	HASH_CLEAR(by_guid, fabric->by_guid);
-	each (node, fabric->nodes)
-		if (*node)
-			node_free(*node);
+	each_node (node, fabric)
+		node_free(node);
 	vec_free(&fabric->nodes);
 	vec_free(&fabric->switches);
 	vec_free(&fabric->touched);

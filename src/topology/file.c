@@ -2,6 +2,7 @@
 #include "topology/file.h"
 
 #include "base/file.h"
+#include "policy/syntax.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -45,16 +46,14 @@ struct reader {
 
 static char *skip_space(char *text)
 {
-	while (isspace((unsigned char)*text))
-		text++;
-	return text;
+	return text + strspn(text, " \t");
 }
 
 /* Both skip white space, and step past what they take. */
 static bool take(char **text, const char *word)
 {
 	char *start = skip_space(*text);
-	if (strncasecmp(start, word, strlen(word)))
+	if (!starts_with(start, word))
 		return false;
 	*text = start + strlen(word);
 	return true;
@@ -244,7 +243,7 @@ static bool read_cable(struct reader *reader, char *text)
 	enum link_width width;
 	enum link_speed speed;
 	text = skip_space(text);
-	text[strcspn(text, " \t\r")] = '\0';
+	text[strcspn(text, " \t")] = '\0';
 	if (link_parse(text, &width, &speed))
 		assume_link(record, info, width, speed);
 	else if (strchr(text, '?') || strcasestr(text, "undefined"))
@@ -305,9 +304,7 @@ static bool read_line(struct reader *reader, char *line)
 static int compare_ends(const void *left, const void *right)
 {
 	const struct cable_end *a = left, *b = right;
-	if (a->node_guid != b->node_guid)
-		return a->node_guid < b->node_guid ? -1 : 1;
-	return (int)a->number - (int)b->number;
+	return compare_numbers(a->node_guid, b->node_guid) ?: compare_numbers(a->number, b->number);
 }
 
 /* Each cable must be listed from both its ends, which is how a file that was cut short shows. */
@@ -334,13 +331,14 @@ static bool read_lines(struct reader *reader, const char *text, const char *end)
 {
 	if (memchr(text, '\0', end - text))
 		return refuse(reader, "this is not UTF-8 or ASCII text; it may be UTF-16, or compressed");
-	for (const char *next; text < end; text = next, reader->at.line++) {
-		next = memchr(text, '\n', end - text);
-		next = next ? next + 1 : end;
+	for (; text < end; reader->at.line++) {
 		char line[LINE_LIMIT], *start = line;
-		*(char *)mempcpy(line, text, MIN((size_t)(next - text) - (next[-1] == '\n'), LINE_LIMIT - 1)) = '\0';
-		take(&start, "\xEF\xBB\xBF");
-		if (!read_line(reader, start))
+		for (; text < end && *text != '\n' && *text != '\r'; text++)
+			if (start < line + LINE_LIMIT - 1)
+				*start++ = *text;
+		*start = '\0';
+		text += text + 1 < end && text[0] == '\r' && text[1] == '\n' ? 2 : text < end;
+		if (!read_line(reader, line + (starts_with(line, BOM) ? strlen(BOM) : 0)))
 			return false;
 	}
 	reader->at.line = 1;

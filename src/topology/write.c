@@ -85,19 +85,14 @@ static void write_cable(const struct port *port, FILE *out)
 static int compare_nodes(const void *left, const void *right)
 {
 	const struct node *a = *(struct node *const *)left, *b = *(struct node *const *)right;
-	if (a->type != b->type)
-		return a->type - b->type;
-	if (a->node_guid != b->node_guid)
-		return a->node_guid < b->node_guid ? -1 : 1;
-	return a->ports->number - b->ports->number;
+	return a->type - b->type ?: compare_numbers(a->node_guid, b->node_guid) ?: a->ports->number - b->ports->number;
 }
 
 void topology_write(const struct fabric *fabric, FILE *out)
 {
 	vec(const struct node *) nodes = {};
-	each (node, fabric->nodes)
-		if (*node)
-			vec_push(&nodes, *node);
+	each_node (node, fabric)
+		vec_push(&nodes, node);
 	if (nodes.count)
 		qsort(nodes.at, nodes.count, sizeof *nodes.at, compare_nodes);
 

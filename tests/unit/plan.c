@@ -382,6 +382,11 @@ static void a_takeover_gives_no_revoked_key_back(void **)
 	assert_keys(1, "7fff 8001 0002");
 }
 
+static void remember_lid(uint64_t guid, uint16_t lid)
+{
+	ledger_entry(site.ledger, guid)->lid = lid;
+}
+
 static void hold_lid(unsigned number, uint16_t lid, enum link_state state)
 {
 	field_set(host(number)->ports->info, IB_PORT_LID_F, lid);
@@ -394,20 +399,21 @@ static void lids_stay_and_clashes_settle(void **)
 	hold_lid(2, 100, LINK_ACTIVE);
 	hold_lid(3, 104, LINK_INIT);
 	hold_lid(4, 104, LINK_INIT);
-	ledger_set_lid(site.ledger, host(4)->guid, 104);
+	remember_lid(host(4)->guid, 104);
 	hold_lid(5, 108, LINK_INIT);
 	hold_lid(6, 108, LINK_INIT);
 	hold_lid(7, 113, LINK_ACTIVE);
 	hold_lid(8, 0xC000, LINK_ACTIVE);
-	ledger_set_lid(site.ledger, host(9)->guid, 300);
-	ledger_set_lid(site.ledger, host(10)->guid, 304);
-	ledger_set_lid(site.ledger, 0xAB5E27, 4);
+	remember_lid(host(9)->guid, 300);
+	remember_lid(host(10)->guid, 304);
+	remember_lid(0xAB5E27, 4);
 	planned_apply(&site,
 		      "subnet: {lmc: 1, lids: {0x0002c90300100025: 200, 0x0002c90300100009: 204}}\npartitions: {}");
 	static const uint16_t expected[] = { 2, 6, 100, 8, 104, 108, 10, 12, 14, 200, 304, 16 };
 	for (unsigned i = 0; i < countof(expected); i++)
 		assert_int_equal(host(i)->assigned.lid, expected[i]);
 	assert_int_equal(shape_named(site.fabric, "leaf000")->assigned.lid, 1);
+	assert_null(fabric_by_lid(site.fabric, 5)); /* the absent port will need both its LIDs */
 
 	planned_write(&site);
 	hold_lid(0, 100, LINK_ACTIVE);
@@ -420,7 +426,7 @@ static void lids_stay_and_clashes_settle(void **)
 
 static void scarce_lids_go_to_present_ports(void **)
 {
-	ledger_set_lid(site.ledger, 0xAB5E27, 4);
+	remember_lid(0xAB5E27, 4);
 	field_set(site.fabric->switches.at[3]->switch_info, IB_SW_LINEAR_FDB_CAP_F, site.fabric->node_count);
 	planned_apply(&site, "partitions: {}");
 	assert_non_null(fabric_by_lid(site.fabric, 4));

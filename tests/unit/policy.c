@@ -236,6 +236,8 @@ static void assert_refused(const char *path, const char *code, const char *file)
 static void a_directory_merges_in_name_order(void **)
 {
 	assert_true(policy_is_absent("d") && policy_is_absent("nowhere"));
+	save("d/policy.yam", MINIMAL);
+	assert_false(policy_is_absent("d")); /* or the built-in policy would open the fabric */
 	assert_refused("d", "unreadable", "d");
 	save("d/b.yml",
 	     "version: 1\npartitions: {b: {pkey: 2, full: [g]}}\nsm: {secret_file: s}\nmulticast: {rules: [{sl: 2}]}\n");

@@ -33,6 +33,7 @@ static const struct mistake errors[] = {
 	{ "syntax", FULL("{hosts: node§[1-4]}"), "quote" },
 	{ "syntax", FULL("{name: \"n§\\d\"}"), "single quotes" },
 	{ "syntax", FULL("all, §!storage x"), "except" },
+	{ "syntax", "§```yaml\n" OPEN "```\n", "Markdown" },
 	{ "encoding", OPEN "# caf\xE9§ \n", "UTF-8" },
 	{ "encoding", FULL("§\"all\\0 but\""), "NUL" },
 	{ "unknown-anchor", FULL("§*_gpu"), "quote it" },
@@ -54,6 +55,9 @@ static const struct mistake errors[] = {
 	{ "unknown-key", PARTITION("§mtu: 4096"), "multicast.mtu" },
 	{ "unknown-key", PARTITION("§members: [all]"), "full, limited" },
 	{ "unknown-key", PARTITION("§ipoib:true"), "space after the colon" },
+	{ "unknown-key", PARTITION("§tenant true"), "KEY: VALUE" },
+	{ "unknown-key", PARTITION("full: [all], §except: [sm]"), "in the list" },
+	{ "unknown-key", OPEN "sm: {§secret: x}\n", "did you mean \"secret_file\"" },
 	{ "unknown-key", PARTITION("§lmc: 1"), "subnet.lmc" },
 	{ "unknown-key", OPEN "§templates: {a: &a {ipoib: true}}\n", "x-templates" },
 	{ "unknown-key", FULL("{switch: s, ports: 1-4,§7}"), "quote" },
@@ -80,13 +84,17 @@ static const struct mistake errors[] = {
 	{ "bad-value", OPEN "sm: {peers: [{ports: §[]}]}\n", "empty" },
 	{ "bad-guid", OPEN "sm: {peers: [{ports: [§node01]}]}\n", "not a GUID" },
 	{ "repeated", OPEN "sm: {peers: [{ports: 0x1}, §{ports: 0x1-0x4}]}\n", "already" },
-	{ "lid-reused", OPEN "subnet: {lids: {0x1: 4, 0x2: §4}}\n", "LID 4" },
-	{ "repeated", OPEN "names: {nodes: {0x1: a, 0x01: §b}}\n", "also listed" },
+	{ "repeated", OPEN "subnet: {lids: {0x1: 4, 0x2: §4}}\n", "LID 4" },
+	{ "repeated", OPEN "names: {nodes: {0x1: a, 0x01: §b}}\n", "already given" },
 
 	{ "bad-guid", FULL("§0x0002c903001000011"), "16 hex digits" },
 	{ "bad-guid", FULL("§0x0002c90300100005-09"), "not a GUID" },
 	{ "bad-guid", FULL("§0x5-0x1"), "backwards" },
 	{ "bad-guid", FULL("§0x0"), "not a GUID" },
+	{ "bad-guid", FULL("§0002:c903:0010:001"), "16 hex digits" },
+	{ "unknown-name", FULL("all, §-g") "port_groups: {g: []}\n", "{except:" },
+	{ "unknown-name", FULL("§ALL_CAS"), "hosts, switches" },
+	{ "bad-hosts", FULL("{hosts: §'n[1-4] HCA-1'}"), "all the ports" },
 	{ "unknown-name", FULL("§swiches"), "did you mean \"switches\"" },
 	{ "unknown-name", FULL("§node01"), "{hosts: \"node01\"}" },
 	{ "unknown-name", FULL("§compte") "port_groups: {compute: []}\n", "did you mean \"compute\"" },
@@ -155,6 +163,8 @@ static const struct mistake warnings[] = {
 	{ "key-case", PARTITION("§IPoIB: true"), "\"ipoib\"" },
 	{ "empty-glob", FULL("§'guest_*'"), "no port group" },
 	{ "decimal-guid", FULL("§783964676489217"), "0x0002c90300" },
+	{ "short-guid", FULL("§0x0002c9030010001"), "15 digits" },
+	{ "glob-pattern", FULL("{name: §'node*'}"), ".*" },
 	{ "slow-pattern", FULL("{name: §'(\\w+\\s?)+x?'}"), "repeat" },
 	{ "no-share", OPEN "qos: {classes: {a: {sl: 0, share: 100}, §b: {sl: 1}}}\n", "trickle" },
 	{ "ipoib-mismatch", OPEN "multicast: {rules: [{match: {mgid: 'ff12:401b::/32'}, sl: §1}]}\n", "broadcast" },
@@ -228,6 +238,22 @@ static void only_certain_breaches_of_tenants_are_errors(void **)
 	}
 }
 
+static void a_slip_under_except_lets_no_one_in(void **)
+{
+	static const char *const texts[] = {
+		FULL("all, {except: ['guets_*']}") "port_groups: {guest_a: [0x1]}\n",
+		FULL("all, {except: [0x0002c9030010001]}"),
+		PARTITION("limited: [all, {except: [g]}]") "port_groups: {g: [h], h: [{name: 'guest*'}]}\n",
+	};
+	for (size_t i = 0; i < countof(texts); i++) {
+		struct diags diags = {};
+		assert_false(loads(texts[i], &diags));
+		assert_true(diags.errors == 1 && diags.warnings == 1);
+		assert_string_equal(diags.all.at->code, "doubtful-except");
+		diags_free(&diags);
+	}
+}
+
 static void all_mistakes_come_in_one_run_and_in_order(void **)
 {
 	struct diags diags = {};
@@ -294,6 +320,7 @@ int main()
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_mistake_is_named_once),
 		cmocka_unit_test(only_certain_breaches_of_tenants_are_errors),
+		cmocka_unit_test(a_slip_under_except_lets_no_one_in),
 		cmocka_unit_test(all_mistakes_come_in_one_run_and_in_order),
 		cmocka_unit_test(a_key_in_the_policy_is_never_shown),
 		cmocka_unit_test(limits_refuse_what_would_blow_up),

@@ -106,7 +106,7 @@ static void first_format_is_read_and_written(void **)
 	assert_int_equal(keys_m_key(&ring.at[1], 0x0002c90300100001), 0x1234);
 
 	struct keys keys;
-	put("secret", "not a real secret \r\n");
+	put("secret", "\xEF\xBB\xBF\r\n not a real secret \r\n");
 	assert_true(load_keys("secret_file: secret", &keys));
 	assert_false(keyring_promote(&ring, &keys));
 

@@ -66,6 +66,7 @@ static void saving_habits_change_nothing(void **)
 {
 	static const char *const habits[][2] = {
 		{ "\n", "\r\n" },
+		{ "\n", "\r" },
 		{ "\n", "\n\n" },
 		{ "\n", "  \n    " },
 		{ "\t", "    " },
