@@ -267,6 +267,13 @@ def test_a_file_that_opensm_would_reject_gives_no_policy(run, option, text, line
     assert ("opensm-syntax", line) in result["codes"]
 
 
+@pytest.mark.parametrize("config", ["lmc 1\n", "partition_config_file /nonexistent/partitions.conf\n"])
+def test_partitions_beside_the_config_are_not_missed(run, tmp_path, config):
+    assert "# No partitions were found" in run(config=config)[1]["policy"]
+    (tmp_path / "partitions.conf").write_text("a=1 : ALL;\n")
+    assert run(config=config)[1]["tree"]["partitions"]["a"] == {"pkey": 1, "limited": ["all"]}
+
+
 def test_a_missing_file_is_trouble():
     assert policysm("import", "--partitions", "/nonexistent").returncode == 2
     assert policysm("import").returncode == 2

@@ -12,17 +12,42 @@ struct run {
 	struct import import;
 	const struct import_request *request;
 	const struct source *sources[IMPORT_FILES];
-	bool opens_files;
+	bool opens_files, has_partitions;
 };
+
+/*
+ * The file that the config names. Where it names none, OpenSM has a default, which lies beside the config; and so may
+ * a copy of one that is not here. To miss that would be to import an open fabric.
+ */
+static const char *find_file(struct run *run, enum import_file file)
+{
+	static const char *const usual[IMPORT_FILES] = { [IMPORT_PARTITIONS] = "partitions.conf",
+							 [IMPORT_QOS_POLICY] = "qos-policy.conf" };
+	struct import *import = &run->import;
+	struct token named = import->named[file];
+	if (named.text && (access(named.text, F_OK) == 0 || errno != ENOENT))
+		return named.text;
+	const char *config = run->request->paths[IMPORT_CONFIG],
+		   *name = named.text ? basename(named.text) : usual[file];
+	if (!config || !name)
+		return nullptr;
+	char *beside = text_format("%.*s%s", (int)(basename(config) - config), config, name);
+	const char *path = access(beside, F_OK) == 0 ? arena_text(&import->arena, beside) : nullptr;
+	free(beside);
+	if (path) {
+		diag_warning(import->diags, named.at, "found-beside", "%s lies beside the config, and is read too",
+			     path);
+		diag_fix(import->diags, "if OpenSM uses another, give that with %s", options[file]);
+	}
+	return path;
+}
 
 static lines open_file(struct run *run, enum import_file file)
 {
 	struct import *import = &run->import;
-	const char *path = run->request->paths[file];
+	const char *path = run->request->paths[file] ?: run->opens_files ? find_file(run, file) : nullptr;
 	struct token named = import->named[file];
 	run->sources[file] = run->request->sources[file];
-	if (!path && named.text && run->opens_files && (access(named.text, F_OK) == 0 || errno != ENOENT))
-		path = named.text;
 	if (path) {
 		struct source *source = arena_alloc(&import->arena, 1, sizeof *source);
 		char *text = file_read(source->name = path, POLICY_MAX_BYTES, &source->length);
@@ -59,10 +84,13 @@ static void translate(struct run *run)
 	import_options(import, open_file(run, IMPORT_CONFIG), has_qos_policy);
 
 	lines partitions = open_file(run, IMPORT_PARTITIONS);
+	run->has_partitions = partitions.count;
 	if (!partitions.count && !is_broken(import->diags)) {
-		diag_warning(import->diags, import->named[IMPORT_PARTITIONS].at, "open-fabric",
-			     "there are no partitions to import, so as under OpenSM every port may reach every other");
-		diag_fix(import->diags, "if the site has a partitions.conf, give it with --partitions");
+		const struct source *given = run->sources[IMPORT_PARTITIONS];
+		diag_warning(import->diags, given ? (struct place){ given, 1, 1 } : import->named[IMPORT_PARTITIONS].at,
+			     "open-fabric", "%s, so as under OpenSM every port may reach every other",
+			     given ? "this file has no rule" : "no partitions.conf was found");
+		diag_fix(import->diags, "if the site has partitions, give their file with --partitions");
 	}
 	read_partitions(import, partitions);
 
@@ -84,10 +112,13 @@ static char *print_policy(const struct run *run, size_t *losses)
 	char *text;
 	size_t length, index;
 	json_t *verdict;
-	FILE *out = open_memstream(&text, &length);
-	if (!out)
-		abort();
+	FILE *out = text_stream(&text, &length);
 	fputs("# Imported from OpenSM. policysm.yaml(5) describes each key.\n", out);
+	if (!run->has_partitions)
+		fputs("# No partitions were found, so every port may reach every other.\n", out);
+	else if (!get(run->import.policy, "sm.peers"))
+		fputs("# With several SM hosts, list them under sm.peers: a fabric that keeps ports apart is handed to no other.\n",
+		      out);
 	json_array_foreach(run->import.verdicts, index, verdict)
 	{
 		if (json_is_true(get(verdict, "loss"))) {

@@ -13,7 +13,7 @@ unsigned partition_sl(const struct old_partition *partition)
 static int by_guid_then_latest(const void *left, const void *right)
 {
 	const struct mention *a = left, *b = right;
-	return (a->guid > b->guid) - (a->guid < b->guid) ?: (a->order < b->order) - (a->order > b->order);
+	return compare_numbers(a->guid, b->guid) ?: compare_numbers(b->order, a->order);
 }
 
 /* A file does not say what a GUID is. Where that decides whether ALL_CAS overrides it, it is taken for an adapter. */

@@ -218,7 +218,7 @@ static void read_level(struct reader *reader, block fields)
 		else if (is(field, "packet-life") && read_number(import, field->value, "packet-life", 0, 63, &code))
 			put(class, "packet_life", duration_text(MIN(code, 31)));
 		else if (is(field, "pkey"))
-			judge(import, field->name.at, "pkey", LOST,
+			judge(import, field->name.at, label_format("pkey of level %s", name).text, LOST,
 			      "a class does not confine its paths to some P_Keys; ports get paths in any partition that they share");
 		else if (is(field, "path-bits"))
 			judge(import, field->name.at, "path-bits", NOT_NEEDED, "OpenSM ignores it too");

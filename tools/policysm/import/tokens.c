@@ -23,7 +23,7 @@ lines read_lines(struct import *import, const struct source *source)
 		return kept;
 	}
 	char *text = memcpy(arena_alloc(&import->arena, source->length + 1, 1), source->text, source->length);
-	text += starts_with(text, "\xEF\xBB\xBF") ? 3 : 0;
+	text += starts_with(text, BOM) ? strlen(BOM) : 0;
 	text += prompt_length(text);
 	vec(struct line) all = {};
 	for (uint32_t number = 1; *text; number++) {
