@@ -10,42 +10,55 @@ constexpr size_t MOST_OF_A_KIND = 20;
 
 /* In a message, {ports} stands for the ports, {key} and {other} for partitions, and {size} for a number. */
 static const struct {
-	const char *code, *message, *fix;
-	bool withholds; /* the ports lack something that the policy asks */
-	bool fails_check;
+	const char *code;
+	enum { HARMLESS, WITHHOLDS /* something that the policy asks */, FAILS_CHECK /* as well */ } weight;
+	const char *message, *fix;
 } kinds[] = {
-	[NOTE_TENANT_OVERLAP] = { "tenant-overlap",
+	[NOTE_TENANT_OVERLAP] = { "tenant-overlap", FAILS_CHECK,
 				  "tenants {key} and {other} both select {ports}, so neither gets them",
-				  "take these ports out of one tenant, with `except` if need be", true, true },
-	[NOTE_TENANTS_JOINED] = { "tenants-joined",
+				  "take these ports out of one tenant, with `except` if need be" },
+	[NOTE_TENANTS_JOINED] = { "tenants-joined", FAILS_CHECK,
 				  "partition {key} would let {ports} reach another tenant, so they are limited members only",
-				  "list tenants' ports under `limited` in a partition that they share", true, true },
-	[NOTE_SM_IN_TENANT] = { "sm-in-tenant",
+				  "list tenants' ports under `limited` in a partition that they share" },
+	[NOTE_SM_IN_TENANT] = { "sm-in-tenant", FAILS_CHECK,
 				"the SM on {ports} reaches every tenant, so it does not get the key of tenant {key}",
-				"take it out of the tenant with {except: [sm]}", true, true },
-	[NOTE_TABLE_FULL] = { "pkey-table-full",
+				"take it out of the tenant with {except: [sm]}" },
+	[NOTE_TABLE_FULL] = { "pkey-table-full", WITHHOLDS,
 			      "{ports}: more keys than the {size} that the port or its switch can hold; partition {key} is the first left out",
-			      "put these ports in fewer partitions", true },
-	[NOTE_NO_LID] = { "no-lid", "no LID is left for {ports}: the switches route LIDs up to {size}",
-			  "lower subnet.lmc, or split the subnet", true, true },
-	[NOTE_NAME_HELD] = { "name-held", "the new name of {ports} is held, since it would gain partition {key}",
-			     "if the name is right, run: policysm accept-names PORT", true },
-	[NOTE_PLACEHOLDER] = { "placeholder-name",
+			      "put these ports in fewer partitions" },
+	[NOTE_NO_LID] = { "no-lid", FAILS_CHECK, "no LID is left for {ports}: the switches route LIDs up to {size}",
+			  "lower subnet.lmc, or split the subnet" },
+	[NOTE_NAME_HELD] = { "name-held", WITHHOLDS,
+			     "the new name of {ports} is held, since it would gain partition {key}",
+			     "if the name is right, run: policysm accept-names PORT" },
+	[NOTE_PLACEHOLDER] = { "placeholder-name", WITHHOLDS,
 			       "tenant {key} selects {ports} by a placeholder name, which earns no tenant's key",
-			       "give the host its own name, or select it by GUID or by switch port", true },
-	[NOTE_INDEX0_CONTESTED] = { "index0-contested",
+			       "give the host its own name, or select it by GUID or by switch port" },
+	[NOTE_INDEX0_CONTESTED] = { "index0-contested", HARMLESS,
 				    "partitions {other} and {key} both ask for index 0 on {ports}; {other} has it",
 				    "leave `index0` on only one of them" },
-	[NOTE_FOUND_LESS] = { "keys-as-found",
+	[NOTE_FOUND_LESS] = { "keys-as-found", WITHHOLDS,
 			      "this policy gives {ports} more of partition {key} than the last master did; left as found",
-			      "reload once this host's policy is the current one", true },
-	[NOTE_FOUND_MORE] = { "keys-as-found",
+			      "reload once this host's policy is the current one" },
+	[NOTE_FOUND_MORE] = { "keys-as-found", HARMLESS,
 			      "this policy gives {ports} less of partition {key} than the last master did; left as found",
 			      "reload once this host's policy is the current one" },
-	[NOTE_FOUND_INDEX0] = { "keys-as-found",
+	[NOTE_FOUND_INDEX0] = { "keys-as-found", HARMLESS,
 				"this policy puts partition {key} at index 0 of {ports}, and the last master did not; left as found",
 				"reload once this host's policy is the current one" },
 };
+
+static size_t most_listed(const struct draft *draft)
+{
+	return draft->checking ? DIAG_LIMIT : MOST_OF_A_KIND;
+}
+
+static void count_rest(struct draft *draft, const char *code, size_t count, const char *what)
+{
+	if (count > most_listed(draft))
+		diag_warning(&draft->plan->findings, (struct place){}, code, "%zu more %s", count - most_listed(draft),
+			     what);
+}
 
 char *draft_fold(const struct draft *draft, const struct node *const *nodes, size_t count)
 {
@@ -100,7 +113,7 @@ static void report_notes(struct draft *draft, const struct note *notes, size_t c
 		rest += plain + (rest[plain] ? strcspn(rest + plain, "}") + 1 : 0);
 	}
 	const struct partition *partition = policy_partition(draft->policy, notes->pkey);
-	(draft->checking && kinds[notes->kind].fails_check ? diag_error : diag_warning)(
+	(draft->checking && kinds[notes->kind].weight == FAILS_CHECK ? diag_error : diag_warning)(
 		&draft->plan->findings, partition ? partition->name.at : (struct place){}, kinds[notes->kind].code,
 		"%s", message);
 	diag_fix(&draft->plan->findings, "%s", kinds[notes->kind].fix);
@@ -109,21 +122,18 @@ static void report_notes(struct draft *draft, const struct note *notes, size_t c
 
 static void report_all_notes(struct draft *draft)
 {
-	size_t limit = draft->checking ? DIAG_LIMIT : MOST_OF_A_KIND, reported[countof(kinds)] = {};
+	size_t reported[countof(kinds)] = {};
 	bool *lacking = arena_alloc(&draft->arena, draft->fabric->nodes.count, sizeof *lacking);
 	auto notes = draft->notes;
-	if (notes.count)
-		qsort(notes.at, notes.count, sizeof *notes.at, compare_notes);
+	put_in_order(notes, compare_notes);
 	for (size_t first = 0, end = 0; first < notes.count; first = end) {
 		for (; end < notes.count && !compare_notes(&notes.at[first], &notes.at[end]); end++)
-			lacking[notes.at[end].node] |= kinds[notes.at[end].kind].withholds;
-		if (reported[notes.at[first].kind]++ < limit)
+			lacking[notes.at[end].node] |= kinds[notes.at[end].kind].weight != HARMLESS;
+		if (reported[notes.at[first].kind]++ < most_listed(draft))
 			report_notes(draft, &notes.at[first], end - first);
 	}
 	for (size_t kind = 0; kind < countof(kinds); kind++)
-		if (reported[kind] > limit)
-			diag_warning(&draft->plan->findings, (struct place){}, kinds[kind].code,
-				     "and %zu more findings of this kind", reported[kind] - limit);
+		count_rest(draft, kinds[kind].code, reported[kind], "findings of this kind");
 	each_node (node, draft->fabric)
 		if (lacking[node->id])
 			vec_push(&draft->plan->short_changed, node->id);
@@ -187,10 +197,8 @@ static void report_selectors(struct draft *draft)
 
 	each (selector, *selection_unmatched(draft->selection))
 		vec_push(&draft->unmatched, *selector);
-	if (!draft->unmatched.count)
-		return;
-	qsort(draft->unmatched.at, draft->unmatched.count, sizeof *draft->unmatched.at, by_place);
-	size_t limit = draft->checking ? DIAG_LIMIT : MOST_OF_A_KIND, reported[2] = {}, kept = 0;
+	put_in_order(draft->unmatched, by_place);
+	size_t reported[2] = {}, kept = 0;
 	each (entry, draft->unmatched) {
 		const struct selector *selector = *entry;
 		if (entry > draft->unmatched.at && !by_place(entry - 1, entry))
@@ -198,18 +206,13 @@ static void report_selectors(struct draft *draft)
 		bool is_guid = selector->kind == SELECT_GUIDS && selector->guids.first == selector->guids.last;
 		if (is_guid)
 			vec_push(&plan->absent, selector->guids.first);
-		if (reported[is_guid]++ < limit)
+		if (reported[is_guid]++ < most_listed(draft))
 			(is_guid ? report_absent : report_unmatched)(draft, selector);
 	}
-	if (reported[false] > limit)
-		diag_warning(&plan->findings, (struct place){}, "matches-nothing", "%zu more selectors match nothing",
-			     reported[false] - limit);
-	if (reported[true] > limit)
-		diag_warning(&plan->findings, (struct place){}, "guid-absent", "%zu more GUIDs are not on the fabric",
-			     reported[true] - limit);
+	count_rest(draft, "matches-nothing", reported[false], "selectors match nothing");
+	count_rest(draft, "guid-absent", reported[true], "GUIDs are not on the fabric");
 
-	if (plan->absent.count)
-		qsort(plan->absent.at, plan->absent.count, sizeof *plan->absent.at, compare_guids);
+	put_in_order(plan->absent, compare_guids);
 	each (guid, plan->absent)
 		if (!kept || *guid != plan->absent.at[kept - 1])
 			plan->absent.at[kept++] = *guid;

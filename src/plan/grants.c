@@ -2,15 +2,10 @@
 #include "plan/draft.h"
 #include "plan/pkeys.h"
 
-static int pkey_against(const void *pkey, const void *grant)
-{
-	return *(const uint16_t *)pkey - ((const struct grant *)grant)->pkey;
-}
-
 enum membership grants_find(struct grants grants, uint16_t pkey)
 {
-	const struct grant *grant = bsearch(&pkey, grants.at, grants.count, sizeof *grant, pkey_against);
-	return grant ? grant->membership : MEMBER_NOT;
+	size_t index = first_where(grant, grants, grant->pkey >= pkey);
+	return index < grants.count && grants.at[index].pkey == pkey ? grants.at[index].membership : MEMBER_NOT;
 }
 
 /* Partitions come in ascending order, so a subject's grant in the current one, if any, is its last. */

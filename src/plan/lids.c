@@ -121,8 +121,7 @@ void lids_assign(struct draft *draft)
 		if (!in_force || !take(&space, node, lid, true))
 			vec_push(&waiting, apply(draft, node));
 	}
-	if (waiting.count)
-		qsort(waiting.at, waiting.count, sizeof *waiting.at, by_guid);
+	put_in_order(waiting, by_guid);
 	for (int claim = 0; claim < CLAIMS; claim++) {
 		size_t left = 0;
 		each (applicant, waiting)

@@ -139,8 +139,7 @@ static const struct index *index_by(struct selection *selection, enum key key)
 		for (uint32_t number = 0; number < selection->count; number++)
 			if (selection->subjects[number].kind != SELECT_GUIDS)
 				index_subject(selection, key, number);
-		if (index->count)
-			qsort(index->at, index->count, sizeof *index->at, compare_entries);
+		put_in_order(*index, compare_entries);
 		index->built = true;
 	}
 	return index;
@@ -157,16 +156,9 @@ static void find_between(struct selection *selection, const struct selector *sel
 			 struct entry last)
 {
 	const struct index *index = index_by(selection, key);
-	size_t low = 0, high = index->count;
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-		if (compare_entries(&index->at[middle], &first) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (; low < index->count && compare_entries(&index->at[low], &last) <= 0; low++)
-		add_match(selection, selector, index->at[low].subject);
+	size_t next = first_where(entry, *index, compare_entries(entry, &first) >= 0);
+	for (; next < index->count && compare_entries(&index->at[next], &last) <= 0; next++)
+		add_match(selection, selector, index->at[next].subject);
 }
 
 static void find_numbers(struct selection *selection, const struct selector *selector, enum key key, uint64_t first,

@@ -34,7 +34,7 @@ static void check_peers(struct loader *loader)
 		each (range, peer->ports) {
 			const struct peer *first = policy_peer(loader->policy, range->first);
 			first = first != peer ? first : policy_peer(loader->policy, range->last);
-			if (first != peer)
+			if (first != peer && range->last) /* 0 is one that could not be read */
 				report_repeat(loader, "a port of this peer", peer->at, first->at);
 		}
 	}
@@ -43,7 +43,7 @@ static void check_peers(struct loader *loader)
 static void check_fixed_names(struct loader *loader)
 {
 	auto names = loader->policy->names.nodes;
-	qsort(names.at, names.count, sizeof *names.at, compare_guids);
+	put_in_order(names, compare_guids);
 	each (name, names)
 		if (name > names.at && name[-1].guid == name->guid)
 			report_repeat(loader, "this node's name", name->name.at, name[-1].name.at);
@@ -53,7 +53,7 @@ static void check_fixed_names(struct loader *loader)
 static void check_fixed_lids(struct loader *loader)
 {
 	auto lids = loader->policy->subnet.lids;
-	qsort(lids.at, lids.count, sizeof *lids.at, compare_guids);
+	put_in_order(lids, compare_guids);
 	const struct fixed_lid **owners = arena_alloc(&loader->scratch, lids.count ? LID_MAX + 1 : 0, sizeof *owners);
 	each (fixed, lids) {
 		const struct fixed_lid *owner = owners[fixed->lid.value];
@@ -180,7 +180,7 @@ static void check_groups(struct loader *loader)
 	each (group, groups)
 		check_group(loader, group);
 	groups.at = arena_copy(&loader->scratch, groups.at, groups.count, sizeof *groups.at);
-	qsort(groups.at, groups.count, sizeof *groups.at, by_mgid);
+	put_in_order(groups, by_mgid);
 	each (group, groups)
 		if (group > groups.at && group->mgid.bytes[0] &&
 		    !memcmp(&group->mgid, &group[-1].mgid, sizeof group->mgid))

@@ -3,30 +3,6 @@
 
 #include <ctype.h>
 
-/* Any list(T). */
-struct collection {
-	char *at;
-	size_t count;
-};
-
-static value_reader *const readers[KEY_TYPES] = {
-	[KEY_NUMBER... KEY_MASK] = read_setting,
-	[KEY_TEXT] = read_text,
-	[KEY_PATH] = read_path,
-	[KEY_NUMBERS... KEY_GUIDS] = read_ranges,
-	[KEY_MGID] = read_mgid,
-	[KEY_MGID_PREFIX] = read_mgid_prefix,
-	[KEY_SL2VL] = read_sl2vl,
-	[KEY_VLARB] = read_vlarb,
-	[KEY_CLASS... KEY_PARTITION] = read_reference,
-	[KEY_PARTITIONS] = read_references,
-	[KEY_SELECTORS] = read_selectors,
-	[KEY_PATTERN] = read_pattern,
-	[KEY_PATTERNS] = read_patterns,
-	[KEY_HOSTS] = read_hosts,
-	[KEY_SWITCH] = read_switch,
-};
-
 struct label place_label(struct place at)
 {
 	return at.source ? label_format("%s:%u", at.source->name, at.line) : label_format("the default");
@@ -34,12 +10,10 @@ struct label place_label(struct place at)
 
 void report_value(struct loader *loader, const struct key *key, const struct item *item, const char *expected)
 {
-	struct label found = label_format("\"%.80s\"", item->text);
-	if (item->kind != ITEM_TEXT)
-		found = label_format("%s", item->kind == ITEM_BLANK ? "blank"
-					   : item->kind == ITEM_MAP ? "a mapping"
-					   : item->items.count	    ? "a list"
-								    : "empty");
+	static const char *const kinds[] = { [ITEM_BLANK] = "blank", [ITEM_LIST] = "empty", [ITEM_MAP] = "a mapping" };
+	struct label found = item->items.count ? label_format("a list of %zu", item->items.count)
+					       : label_format(kinds[item->kind] ? "%s" : "\"%.80s\"",
+							      kinds[item->kind] ?: item->text);
 	diag_error(loader->diags, item->at, "bad-value", "%s must be %s, not %s", key->name, expected, found.text);
 	if (key->fallback)
 		diag_fix(loader->diags, "correct it, or leave it out to get %s", key->fallback);
@@ -161,7 +135,7 @@ static void decode_value(struct loader *loader, const struct key *key, const str
 	if (key->type == KEY_SECTION)
 		decode_section(loader, key, &item, 1, base + key->offset);
 	else
-		readers[key->type](loader, key, item, base + key->offset);
+		read_value(loader, key, item, base + key->offset);
 }
 
 static void decode_entries(struct loader *loader, const struct key *key, items lists, struct collection *target)
@@ -235,7 +209,7 @@ static void decode_fallback(struct loader *loader, const struct key *key, char *
 		item = document_read(&(struct documents){ &loader->scratch, &loader->scratch, loader->diags, 0 },
 				     &source);
 	decode_value(loader, key, item, base);
-	if (readers[key->type] == read_setting) {
+	if (key->type <= KEY_MASK) {
 		struct setting *setting = (struct setting *)(base + key->offset);
 		*setting = (struct setting){ .value = setting->value };
 	}
@@ -255,7 +229,7 @@ static void decode_key(struct loader *loader, const struct key *key, items value
 	} else if (key->type == KEY_NAMED || key->type == KEY_BY_GUID) {
 		decode_mapping(loader, key, values, (struct collection *)(base + key->offset));
 	} else {
-		if (key->fallback && (!values.count || readers[key->type] == read_setting))
+		if (key->fallback && (!values.count || key->type <= KEY_MASK))
 			decode_fallback(loader, key, base);
 		each (value, values) {
 			if (value == values.at || key->repeatable)

@@ -186,8 +186,7 @@ static void make_map(struct reader *reader, struct item *map, const struct item 
 	for (size_t i = 0; i + 1 < count; i += 2)
 		if (strcmp(children[i]->text, "<<") == 0)
 			add_merged(reader, children[i], children[i + 1], &all);
-	if (all.count)
-		qsort(all.at, all.count, sizeof *all.at, by_key);
+	put_in_order(all, by_key);
 
 	struct pair *pairs = map->pairs.at = arena_alloc(reader->documents->tree, all.count, sizeof *pairs);
 	const struct item *kept = nullptr;

@@ -237,7 +237,7 @@ static const struct key qos_rule_keys[] = {
 
 static const struct key table_keys[] = {
 	{ "sl2vl", KEY_SL2VL, IN(qos_tables, sl2vl), "The VL of each SL; VL 15 discards." },
-	{ "vlarb_high", KEY_VLARB, IN(qos_tables, vlarb_high), "The high-priority arbitration table." },
+	{ "vlarb_high", KEY_VLARB, IN(qos_tables, vlarb_high), "The high-priority arbitration table. Weights count 64 bytes." },
 	{ "vlarb_low", KEY_VLARB, IN(qos_tables, vlarb_low), "The low-priority arbitration table." },
 	{ "high_limit", KEY_NUMBER, IN(qos_tables, high_limit),
 	  "High-priority data between low-priority packets, in units of 4 KiB; 0 is one packet, and 255 no limit.",

@@ -72,6 +72,9 @@ extern const struct key policy_root;
 /* In any letter case; null if there is none. */
 const struct key *key_named(const struct key *keys, const char *name);
 
+/* What its value must be, such as "a number from 0 to 15"; empty for a collection. */
+struct label key_expected(const struct key *key);
+
 /* A selector that is a mapping fills this, and one that is a word may be among `selector_words`. */
 struct selector_parts {
 	struct selector name, hosts, cabled, except;

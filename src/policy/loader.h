@@ -2,7 +2,7 @@
  * loader.h - the steps of loading a policy; private to this folder.
  *
  *   document.c   YAML to trees
- *   decode.c     trees to structs, as keys.c directs; settings.c, values.c and selectors.c read the leaves
+ *   decode.c     trees to structs, as keys.c directs; values.c reads the leaves, with settings.c and selectors.c
  *   resolve.c    names to pointers, and what the policy implies
  *   checks.c     rules that span keys; tenants.c has those of tenants
  *
@@ -34,10 +34,17 @@ struct loader {
 
 typedef vec(const struct item *) items;
 
-/* Fills `target` from one value. */
-typedef void value_reader(struct loader *loader, const struct key *key, const struct item *item, void *target);
-value_reader read_setting, read_text, read_path, read_ranges, read_mgid, read_mgid_prefix, read_sl2vl, read_vlarb,
-	read_reference, read_references, read_selectors, read_pattern, read_patterns, read_hosts, read_switch;
+/* Any list(T). */
+struct collection {
+	char *at;
+	size_t count;
+};
+
+/* Fills `target` from the value of a key that is no collection, and reports what is wrong. */
+void read_value(struct loader *loader, const struct key *key, const struct item *item, void *target);
+/* The same for one type. False leaves it to the caller to report that the value is not what key_expected says. */
+typedef bool value_reader(struct loader *loader, const struct key *key, const struct item *item, void *target);
+value_reader read_setting, read_selectors, read_pattern, read_hosts, read_switch;
 
 /* Fills a section from what each file says of it. */
 void decode_section(struct loader *loader, const struct key *section, const struct item *const *maps, size_t count,
@@ -52,8 +59,8 @@ void report_value(struct loader *loader, const struct key *key, const struct ite
 void report_repeat(struct loader *loader, const char *what, struct place at, struct place before);
 /* Gives the latest diagnostic the fix "did you mean", if there is a guess. */
 bool suggest(struct loader *loader, const struct guess *guess);
-/* The values of a list, to be freed: inner lists are opened, text is split at commas, and a lone value is one. */
-[[nodiscard]] items split_list(struct loader *loader, const struct item *item);
+/* The values of a list, to be freed: inner lists are opened, and a lone value is one. */
+[[nodiscard]] items split_list(struct loader *loader, const struct item *item, bool at_commas);
 /* Reads a GUID or a range of them, and reports what is wrong. */
 bool read_guid_range(struct loader *loader, const struct item *item, struct range *range);
 /* Whether a word is, or is a poor try at, a GUID or a range of them. */

@@ -92,15 +92,13 @@ static pcre2_code *compile(struct loader *loader, const struct item *item)
 	return code;
 }
 
-void read_pattern(struct loader *loader, const struct key *key, const struct item *item, void *target)
+bool read_pattern(struct loader *loader, const struct key *, const struct item *item, void *target)
 {
 	const char *end = item->text;
 	while (*end && isascii(*end))
 		end++;
-	if (item->kind != ITEM_TEXT || *end) {
-		report_value(loader, key, item, "a regular expression in ASCII, within 'straight quotes'");
-		return;
-	}
+	if (item->kind != ITEM_TEXT || *end)
+		return false;
 	if (loader->patterns++ == POLICY_MAX_PATTERNS) {
 		diag_error(loader->diags, item->at, "limit", "the policy has more than %zu regular expressions",
 			   POLICY_MAX_PATTERNS);
@@ -108,7 +106,7 @@ void read_pattern(struct loader *loader, const struct key *key, const struct ite
 	}
 	pcre2_code *code = loader->patterns <= POLICY_MAX_PATTERNS ? compile(loader, item) : nullptr;
 	if (!code)
-		return;
+		return true;
 	struct pattern *pattern = arena_alloc(&loader->policy->arena, 1, sizeof *pattern);
 	*pattern = (struct pattern){ loader->policy->patterns, arena_text(&loader->policy->arena, item->text), code,
 				     pcre2_match_context_create(nullptr) };
@@ -117,14 +115,5 @@ void read_pattern(struct loader *loader, const struct key *key, const struct ite
 	*(const struct pattern **)target = loader->policy->patterns = pattern;
 	warn_if_slow(loader, item, pattern);
 	warn_if_glob(loader, item);
-}
-
-void read_patterns(struct loader *loader, const struct key *key, const struct item *item, void *target)
-{
-	typeof(loader->policy->names.placeholders) *patterns = target;
-	bool lone = item->kind != ITEM_LIST;
-	patterns->count = lone ? 1 : item->items.count;
-	patterns->at = arena_alloc(&loader->policy->arena, patterns->count, sizeof *patterns->at);
-	for (size_t i = 0; i < patterns->count; i++)
-		read_pattern(loader, key, lone ? item : item->items.at[i], &patterns->at[i]);
+	return true;
 }

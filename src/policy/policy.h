@@ -7,6 +7,7 @@
  */
 #pragma once
 #include "base/diag.h"
+#include "policy/ordered.h"
 #include "wire/ib.h"
 
 /* A number or a flag. One that the file does not give holds its default, or 0 where it has none. */

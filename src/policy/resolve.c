@@ -27,20 +27,6 @@ static void index_names(struct loader *loader, struct names *names, const void *
 				      sorted[i]->at, sorted[i - 1]->at);
 }
 
-/* The index of the first name that is not before the first `length` letters of `name`. */
-static size_t first_from(const struct names *names, const char *name, size_t length)
-{
-	size_t low = 0, high = names->sorted.count;
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-		if (strncasecmp(names->sorted.at[middle]->text, name, length) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 /* What people write for a selector when they come from elsewhere. The first glob that matches gives the fix. */
 static const char *selector_hint(const char *word)
 {
@@ -58,7 +44,7 @@ static const char *selector_hint(const char *word)
 
 static const void *look_up(struct loader *loader, const struct names *names, const struct reference *use)
 {
-	size_t index = first_from(names, use->name, SIZE_MAX / 2);
+	size_t index = first_where(name, names->sorted, strcasecmp((*name)->text, use->name) >= 0);
 	if (index < names->sorted.count && strcasecmp(names->sorted.at[index]->text, use->name) == 0)
 		return names->sorted.at[index];
 	if (loader->incomplete)
@@ -86,7 +72,8 @@ static void match_glob(struct loader *loader, const struct names *groups, struct
 	const char *glob = selector->text;
 	size_t prefix = strcspn(glob, "*?[\\");
 	vec(const struct port_group *) found = {};
-	for (size_t i = first_from(groups, glob, prefix); i < groups->sorted.count; i++) {
+	size_t first = first_where(name, groups->sorted, strncasecmp((*name)->text, glob, prefix) >= 0);
+	for (size_t i = first; i < groups->sorted.count; i++) {
 		if (strncasecmp(groups->sorted.at[i]->text, glob, prefix) != 0 || ++*tests > POLICY_MAX_GLOB_TESTS)
 			break;
 		if (fnmatch(glob, groups->sorted.at[i]->text, FNM_CASEFOLD) == 0)
@@ -255,7 +242,7 @@ static int by_pkey(const void *left, const void *right)
 static void order_partitions(struct loader *loader)
 {
 	auto partitions = &loader->policy->partitions;
-	qsort(partitions->at, partitions->count, sizeof *partitions->at, by_pkey);
+	put_in_order(*partitions, by_pkey);
 	if (partitions->count && partitions->at[partitions->count - 1].pkey.value == PKEY_DEFAULT)
 		return;
 	const char *name = "default";
@@ -295,8 +282,7 @@ void resolve_names(struct loader *loader)
 	struct names groups = { .noun = "port group", .section = "port_groups" };
 	struct names classes = { .noun = "class", .section = "qos.classes" };
 	struct names partitions = { .noun = "partition", .section = "partitions" };
-	if (loader->references.count)
-		qsort(loader->references.at, loader->references.count, sizeof(struct reference), by_use);
+	put_in_order(loader->references, by_use);
 
 	index_names(loader, &groups, policy->port_groups.at, policy->port_groups.count, sizeof(struct port_group));
 	resolve_groups(loader, &groups);

@@ -3,43 +3,43 @@
 
 typedef vec(struct selector) selector_vec;
 
-void read_hosts(struct loader *loader, const struct key *key, const struct item *item, void *target)
+bool read_hosts(struct loader *loader, const struct key *, const struct item *item, void *target)
 {
 	host_names names = {};
-	bool lone = item->kind != ITEM_LIST || !item->items.count;
-	for (size_t i = 0; i < (lone ? 1 : item->items.count); i++) {
-		const struct item *list = lone ? item : item->items.at[i];
-		size_t room = POLICY_MAX_HOSTS - loader->hosts;
-		const char *problem = hostlist_expand(list->text, room, &loader->policy->arena, &names);
-		if (list->kind != ITEM_TEXT) {
-			report_value(loader, key, list, "a host list in quotes, such as \"node[01-16]\"");
+	items lists = split_list(loader, item, false);
+	size_t room = POLICY_MAX_HOSTS - loader->hosts;
+	bool is_text = lists.count;
+	each (list, lists) {
+		const char *problem = hostlist_expand((*list)->text, room, &loader->policy->arena, &names);
+		if ((*list)->kind != ITEM_TEXT) {
+			is_text = false;
 		} else if (problem && names.count < room) {
-			diag_error(loader->diags, list->at, "bad-hosts", "\"%.80s\" is not a host list: %s", list->text,
-				   problem);
+			diag_error(loader->diags, (*list)->at, "bad-hosts", "\"%.80s\" is not a host list: %s",
+				   (*list)->text, problem);
 			diag_fix(loader->diags,
 				 "write it as Slurm does, \"node[01-16],login1\"; for a pattern use {name: ...}");
 		} else if (problem) {
-			diag_error(loader->diags, list->at, "limit", "host lists expand to more than %zu names",
+			diag_error(loader->diags, (*list)->at, "limit", "host lists expand to more than %zu names",
 				   POLICY_MAX_HOSTS);
 			diag_fix(loader->diags, "narrow the ranges, or use {name: REGEX}");
 		}
 	}
 	loader->hosts += names.count;
 	keep(loader, &((struct selector *)target)->hosts, &names);
+	vec_free(&lists);
+	return is_text;
 }
 
-void read_switch(struct loader *loader, const struct key *key, const struct item *item, void *target)
+bool read_switch(struct loader *loader, const struct key *key, const struct item *item, void *target)
 {
 	struct selector *selector = target;
 	struct range guids;
 	if (!looks_like_guid(item->text))
-		read_pattern(loader, key, item, &selector->cabled.name);
-	else if (!read_guid_range(loader, item, &guids))
-		return;
-	else if (guids.first == guids.last)
-		selector->cabled.guid = guids.first;
-	else
-		report_value(loader, key, item, "one GUID, or a regular expression");
+		return read_pattern(loader, key, item, &selector->cabled.name);
+	if (!read_guid_range(loader, item, &guids))
+		return true;
+	selector->cabled.guid = guids.first;
+	return guids.first == guids.last;
 }
 
 /* In flow style, cut short if it is long. */
@@ -129,7 +129,7 @@ static bool read_list(struct loader *loader, const struct key *key, const struct
 	return selector.kind != SELECT_EXCEPT;
 }
 
-void read_selectors(struct loader *loader, const struct key *key, const struct item *item, void *target)
+bool read_selectors(struct loader *loader, const struct key *key, const struct item *item, void *target)
 {
 	struct selectors *kept = target;
 	selector_vec selectors = {};
@@ -142,4 +142,5 @@ void read_selectors(struct loader *loader, const struct key *key, const struct i
 		if (selector->kind == SELECT_GROUPS)
 			vec_push(&loader->references,
 				 (struct reference){ KEY_SELECTORS, selector->text, selector->at, selector });
+	return true;
 }

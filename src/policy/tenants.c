@@ -53,15 +53,8 @@ static int by_start(const void *left, const void *right)
 /* The first of some ordered spans without overlaps that does not end before `span` starts. */
 static size_t first_reaching(const spans *ordered, const struct span *span)
 {
-	size_t low = 0, high = ordered->count;
-	while (low < high) {
-		const struct span *middle = &ordered->at[(low + high) / 2];
-		if (middle->space < span->space || (middle->space == span->space && middle->last < span->first))
-			low = middle - ordered->at + 1;
-		else
-			high = middle - ordered->at;
-	}
-	return low;
+	return first_where(other, *ordered,
+			   other->space == span->space ? other->last >= span->first : other->space > span->space);
 }
 
 static bool overlap(const struct span *a, const struct span *b)
@@ -78,8 +71,7 @@ static bool names_every_host(const struct span *span)
 static void separate(struct analysis *analysis, spans *all,
 		     void (*overlapped)(struct analysis *, const struct span *, const struct span *))
 {
-	if (all->count)
-		qsort(all->at, all->count, sizeof *all->at, by_start);
+	put_in_order(*all, by_start);
 	size_t count = 0;
 	each (span, *all) {
 		const struct span *before = count ? &all->at[count - 1] : nullptr;

@@ -1,5 +1,7 @@
 #include "state/ledger.h"
 
+#include "policy/ordered.h"
+
 struct ledger *ledger_new()
 {
 	return xcalloc(1, sizeof(struct ledger));
@@ -68,8 +70,7 @@ void ledger_set_cut(struct ledger *ledger, const struct ledger_cable *cables, si
 
 struct absentee {
 	struct ledger_port *port;
-	uint32_t age; /* its place among the absent, oldest first */
-	uint32_t rank; /* the same, among those of its seat */
+	size_t age; /* its place among the absent, oldest first */
 };
 
 static int compare_seats(const struct ledger_port *a, const struct ledger_port *b)
@@ -80,13 +81,7 @@ static int compare_seats(const struct ledger_port *a, const struct ledger_port *
 static int by_seat(const void *left, const void *right)
 {
 	const struct absentee *a = left, *b = right;
-	return compare_seats(a->port, b->port) ?: (int)(a->age - b->age);
-}
-
-static int by_rank(const void *left, const void *right)
-{
-	const struct absentee *a = left, *b = right;
-	return (int)(a->rank - b->rank) ?: (int)(a->age - b->age);
+	return compare_seats(a->port, b->port) ?: compare_numbers(a->age, b->age);
 }
 
 /* Run when ports have been added. An absent port also loses a LID that another has taken. */
@@ -98,22 +93,16 @@ static void forget_absent(struct ledger *ledger, const struct fabric *fabric)
 			continue;
 		if (fabric_by_lid(fabric, port->lid))
 			port->lid = 0;
-		struct absentee absentee = { port, absent.count, 0 };
-		vec_push(&absent, absentee);
+		vec_push(&absent, (struct absentee){ port, absent.count });
 	}
-	if (!absent.count)
-		return;
-	qsort(absent.at, absent.count, sizeof *absent.at, by_seat);
-	for (size_t i = 1; i < absent.count; i++)
-		if (absent.at[i].port->seat_port && !compare_seats(absent.at[i - 1].port, absent.at[i].port))
-			absent.at[i].rank = absent.at[i - 1].rank + 1;
-	size_t room = LEDGER_PORTS - fabric->node_count;
-	if (absent.count > room)
-		qsort(absent.at, absent.count, sizeof *absent.at, by_rank);
-	for (size_t i = 0; i < absent.count && ledger->ports; i++) {
-		if (i >= room || absent.at[i].rank >= LEDGER_PORTS_PER_SEAT) {
-			HASH_DEL(ledger->ports, absent.at[i].port);
-			free(absent.at[i].port);
+	put_in_order(absent, by_seat);
+	for (size_t i = absent.count; i-- > 0 && ledger->ports;) {
+		struct ledger_port *port = absent.at[i].port;
+		bool crowds = port->seat_port && i >= LEDGER_PORTS_PER_SEAT &&
+			      !compare_seats(port, absent.at[i - LEDGER_PORTS_PER_SEAT].port);
+		if (crowds || absent.at[i].age >= LEDGER_PORTS - fabric->node_count) {
+			HASH_DEL(ledger->ports, port);
+			free(port);
 		}
 	}
 	vec_free(&absent);

@@ -311,8 +311,7 @@ static int compare_ends(const void *left, const void *right)
 static bool connect_cables(struct reader *reader)
 {
 	auto cables = reader->cables;
-	if (cables.count)
-		qsort(cables.at, cables.count, sizeof *cables.at, compare_ends);
+	put_in_order(cables, compare_ends);
 	each (cable, cables) {
 		const struct cable *back = bsearch(&cable->far, cables.at, cables.count, sizeof *cable, compare_ends);
 		reader->at.line = cable->line;

@@ -1,4 +1,5 @@
 /* Facts about one node or port. */
+#include "policy/ordered.h"
 #include "topology/fabric.h"
 
 #include <inttypes.h>
@@ -106,15 +107,8 @@ struct label node_label(const struct node *node)
 const uint16_t *assignment_key(const struct assignment *assignment, uint16_t pkey)
 {
 	const uint16_t *keys = assignment->keys.at;
-	size_t low = 0, high = assignment->keys.count;
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-		if ((keys[middle] & PKEY_BASE) <= (pkey & PKEY_BASE))
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && !((keys[low - 1] ^ pkey) & PKEY_BASE) ? &keys[low - 1] : nullptr;
+	size_t after = first_where(key, assignment->keys, (*key & PKEY_BASE) > (pkey & PKEY_BASE));
+	return after && !((keys[after - 1] ^ pkey) & PKEY_BASE) ? &keys[after - 1] : nullptr;
 }
 
 uint16_t node_key(const struct node *node, uint16_t pkey)

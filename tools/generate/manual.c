@@ -1,63 +1,13 @@
 #include "generate/generate.h"
 #include "policy/bounds.h"
-#include "wire/units.h"
-
-#include <inttypes.h>
 
 static struct label describe_type(const struct key *key)
 {
-	static const char *const plain[KEY_TYPES] = {
-		[KEY_ENTRIES] = "a list of entries",
-		[KEY_PKEY] = "0x0001 to 0x7fff",
-		[KEY_FLAG] = "true or false",
-		[KEY_RATE] = "Gb/s, or a link such as 4xEDR",
-		[KEY_SUBNET_PREFIX] = "64 bits, in hex or as \"fe80::\"",
-		[KEY_TEXT] = "text",
-		[KEY_PATH] = "a path",
-		[KEY_PKEYS] = "P_Keys and ranges",
-		[KEY_GUIDS] = "GUIDs and ranges",
-		[KEY_MGID] = "an MGID",
-		[KEY_MGID_PREFIX] = "an MGID, or a prefix such as \"ff12:401b::/32\"",
-		[KEY_SL2VL] = "a list of 16 VLs",
-		[KEY_VLARB] = "up to 64 entries \"VL:WEIGHT\", with weights in units of 64 bytes",
-		[KEY_CLASS] = "the name of a class",
-		[KEY_PARTITION] = "the name of a partition",
-		[KEY_PARTITIONS] = "names of partitions",
-		[KEY_SELECTORS] = "selectors",
-		[KEY_PATTERN] = "a regular expression",
-		[KEY_PATTERNS] = "regular expressions",
-		[KEY_HOSTS] = "a Slurm host list, such as \"gpu[01-04,07],login1\"",
-		[KEY_SWITCH] = "a GUID or a regular expression",
-	};
-	switch (key->type) {
-	case KEY_NAMED:
-	case KEY_BY_GUID:
-		return key->value->keys ? (struct label){}
-					: label_format("%s: %s", key->type == KEY_NAMED ? "NAME" : "GUID",
-						       describe_type(key->value).text);
-	case KEY_NUMBER:
-		return key->min == key->max ? label_format("%" PRIu64, key->min)
-					    : label_format("%" PRIu64 " to %" PRIu64, key->min, key->max);
-	case KEY_NUMBERS:
-		return key->max == UINT64_MAX
-			       ? label_format("numbers and ranges")
-			       : label_format("numbers and ranges, from %" PRIu64 " to %" PRIu64, key->min, key->max);
-	case KEY_HEX:
-		return label_format("0 to %#" PRIx64, key->max);
-	case KEY_CHOICE:
-		return label_format("one of %s", choices_label(key->choices, UINT64_MAX).text);
-	case KEY_MASK:
-		return key->max ? label_format("components, or a mask")
-				: label_format("some of %s", choices_label(key->choices, UINT64_MAX).text);
-	case KEY_TIME_CODE:
-		return label_format("a duration up to %s%s", duration_label(time_of_code(key->max)).text,
-				    key->choices ? ", or unlimited" : "");
-	case KEY_DURATION:
-		return label_format("%s to %s", duration_label(key->min * key->unit).text,
-				    duration_label(key->max * key->unit).text);
-	default:
-		return label_format("%s", plain[key->type] ?: "");
-	}
+	if (key->type == KEY_ENTRIES)
+		return label_format("a list of entries");
+	if (key->value && !key->value->keys)
+		return label_format("%s: %s", key->type == KEY_NAMED ? "NAME" : "GUID", key_expected(key->value).text);
+	return key_expected(key);
 }
 
 static void print_escaped(const char *text)

@@ -31,8 +31,7 @@ static mentions final_mentions(const struct old_partition *partition)
 	each (port, partition->ports)
 		if (port->order > MIN(partition->kinds[ADAPTERS].order, partition->kinds[SWITCHES].order))
 			vec_push(&ports, *port);
-	if (ports.count)
-		qsort(ports.at, ports.count, sizeof *ports.at, by_guid_then_latest);
+	put_in_order(ports, by_guid_then_latest);
 	size_t count = 0;
 	uint64_t previous = 0;
 	each (port, ports) {
