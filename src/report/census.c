@@ -1,27 +1,34 @@
 #include "report/census.h"
 
 #include "mcast/groups.h"
-
-#include <nettle/base16.h>
-#include <nettle/sha2.h>
+#include "topology/names.h"
 
 const char *const role_names[NODE_ROLES] = { "host", "switch", "router", "aggregation_node" };
 const char *const sm_state_names[SM_MASTER + 1] = { "not_active", "discovering", "standby", "master" };
+const char *const membership_names[MEMBER_BOTH + 1] = { "none", "limited", "full", "both" };
 
-int nodes_compare(const void *left, const void *right)
+int nodes_compare(const struct node *a, const struct node *b)
 {
-	const struct node *a = *(const struct node *const *)left, *b = *(const struct node *const *)right;
-	return strverscmp(node_name(a), node_name(b)) ?: (a->guid > b->guid) - (a->guid < b->guid);
+	return strverscmp(node_name(a), node_name(b)) ?: compare_numbers(a->guid, b->guid);
+}
+
+static int by_name(const void *left, const void *right)
+{
+	return nodes_compare(*(const struct node *const *)left, *(const struct node *const *)right);
+}
+
+void nodes_sort(struct node_list nodes)
+{
+	if (nodes.count)
+		qsort(nodes.at, nodes.count, sizeof *nodes.at, by_name);
 }
 
 struct node_list nodes_in_order(const struct fabric *fabric)
 {
 	struct node_list nodes = {};
-	each (node, fabric->nodes)
-		if (*node)
-			vec_push(&nodes, *node);
-	if (nodes.count)
-		qsort(nodes.at, nodes.count, sizeof *nodes.at, nodes_compare);
+	each_node (node, fabric)
+		vec_push(&nodes, node);
+	nodes_sort(nodes);
 	return nodes;
 }
 
@@ -32,52 +39,46 @@ enum node_role node_role(const struct node *node)
 	return node_is_aggregation(node) ? ROLE_AGGREGATION_NODE : ROLE_HOST;
 }
 
-bool node_runs_sm(const struct site *site, const struct node *node)
-{
-	return node == site->fabric->local || node_capabilities(node) & CAP_IS_SM;
-}
-
 bool port_names_cable(const struct port *port)
 {
-	const struct port *far = port->peer;
-	if (!far || node_is_switch(port->node) != node_is_switch(far->node))
-		return far && node_is_switch(port->node);
-	return port->node == far->node ? port->number < far->number : port->node->guid < far->node->guid;
+	const struct node *near = port->node, *far = port->neighbour;
+	if (!far || node_is_switch(near) != node_is_switch(far))
+		return far && node_is_switch(near);
+	return near == far ? port->number < port->peer->number : near->guid < far->guid;
 }
 
-struct census census_take(const struct site *site)
+bool cable_is_drained(const struct port *port)
 {
-	struct census census = {};
-	each (node, site->fabric->nodes) {
-		if (!*node)
-			continue;
-		census.nodes[node_role(*node)]++;
-		each_port (port, *node)
-			census.cables += port_names_cable(port);
-	}
-	for (size_t slot = 0; site->mcast && slot < mcast_slots(site->mcast); slot++) {
-		const struct group *group = mcast_at(site->mcast, slot);
-		census.groups += group != nullptr;
-		census.memberships += group ? group->members.count : 0;
-	}
-	return census;
+	return port->peer && (port->drained || port->peer->drained) && !port->node->drained &&
+	       !port->neighbour->drained;
+}
+
+struct label port_brief(const struct port *port)
+{
+	return label_format("%s port %u", node_brief(port->node, &port->node->assigned).text, port->number);
+}
+
+enum membership membership_in(const struct assignment *assignment, uint16_t pkey)
+{
+	const uint16_t *key = assignment_key(assignment, pkey);
+	if (!key || !(*key & PKEY_FULL))
+		return key ? MEMBER_LIMITED : MEMBER_NONE;
+	return key > assignment->keys.at && key[-1] == (*key & PKEY_BASE) ? MEMBER_BOTH : MEMBER_FULL;
 }
 
 struct members *members_gather(const struct site *site)
 {
 	struct members *all = xcalloc(site->policy->partitions.count, sizeof *all);
-	struct node_list nodes = nodes_in_order(site->fabric);
-	each (node, nodes) {
-		each (key, (*node)->assigned.keys) {
+	each_node (node, site->fabric) {
+		each (key, node->assigned.keys) {
 			const struct partition *partition = policy_partition(site->policy, *key);
-			if (!partition || *key != node_key(*node, *key))
+			if (!partition || *key != node_key(node, *key))
 				continue;
 			struct members *members = &all[partition - site->policy->partitions.at];
 			struct node_list *list = *key & PKEY_FULL ? &members->full : &members->limited;
-			vec_push(list, *node);
+			vec_push(list, node);
 		}
 	}
-	free(nodes.at);
 	return all;
 }
 
@@ -90,18 +91,51 @@ void members_free(const struct site *site, struct members *members)
 	free(members);
 }
 
-struct label policy_digest(const struct policy *policy)
+json_t *nodes_json(const struct plan *plan, struct node_list nodes, size_t width)
 {
-	if (policy->sources.count == 1)
-		return label_format("%s", policy->sources.at->digest);
-	struct sha256_ctx hash;
-	sha256_init(&hash);
-	each (source, policy->sources)
-		sha256_update(&hash, 2 * SHA256_DIGEST_SIZE + 1,
-			      (const uint8_t *)label_format("%64s\n", source->digest).text);
-	uint8_t digest[SHA256_DIGEST_SIZE];
-	sha256_digest(&hash, sizeof digest, digest);
-	struct label hex = {};
-	base16_encode_update(hex.text, sizeof digest, digest);
-	return hex;
+	struct node_list hosts = {};
+	each (node, nodes)
+		if (!node_is_in_switch(*node))
+			vec_push(&hosts, *node);
+	struct node_list named = hosts.count ? hosts : nodes;
+	char *names = nodes_fold_as(plan ? plan->ports.at : nullptr, named.at, named.count, width);
+	struct label rest = label_format(", and %zu in switches", nodes.count - named.count);
+	json_t *text = taken_json(text_format("%s%s", names, named.count < nodes.count ? rest.text : ""));
+	free(names);
+	free(hosts.at);
+	return object_of("count", nodes.count, "names", text);
+}
+
+static int by_mgid(const void *left, const void *right)
+{
+	return memcmp(left, right, sizeof(struct gid));
+}
+
+struct group_copies groups_copy(const struct mcast *mcast)
+{
+	struct group_copies groups = {};
+	for (size_t slot = 0; mcast && slot < mcast_slots(mcast); slot++) {
+		const struct group *group = mcast_at(mcast, slot);
+		if (!group)
+			continue;
+		struct node_list members = {};
+		each (member, group->members)
+			vec_push(&members, member->node);
+		vec_push(&groups, (struct group_copy){ group->record, group->configured, members });
+	}
+	if (groups.count)
+		qsort(groups.at, groups.count, sizeof *groups.at, by_mgid);
+	return groups;
+}
+
+const struct group_copy *group_copies_find(struct group_copies groups, const struct group_copy *like)
+{
+	return groups.count ? bsearch(like, groups.at, groups.count, sizeof *like, by_mgid) : nullptr;
+}
+
+void group_copies_free(struct group_copies groups)
+{
+	each (group, groups)
+		free(group->members.at);
+	free(groups.at);
 }

@@ -1,5 +1,6 @@
-/* census.h - listing and counting what a site has. */
+/* census.h - listing, counting and naming what a site has. */
 #pragma once
+#include "report/json.h"
 #include "report/site.h"
 
 struct node_list {
@@ -7,8 +8,9 @@ struct node_list {
 	size_t count, room;
 };
 
-/* For qsort over pointers to nodes: by name, with "node9" before "node10", and then by GUID. */
-int nodes_compare(const void *left, const void *right);
+/* By name, with "node9" before "node10", and then by GUID. */
+int nodes_compare(const struct node *a, const struct node *b);
+void nodes_sort(struct node_list nodes);
 [[nodiscard]] struct node_list nodes_in_order(const struct fabric *fabric);
 
 enum node_role { ROLE_HOST, ROLE_SWITCH, ROLE_ROUTER, ROLE_AGGREGATION_NODE, NODE_ROLES };
@@ -16,18 +18,31 @@ extern const char *const role_names[NODE_ROLES];
 extern const char *const sm_state_names[SM_MASTER + 1];
 
 enum node_role node_role(const struct node *node);
+
+/* Whether it is a switch's port 0, or an aggregation node. */
+static inline bool node_is_in_switch(const struct node *node)
+{
+	return node_is_switch(node) || node_is_aggregation(node);
+}
+
 /* Whether it is this SM's port, or one with IsSM. */
-bool node_runs_sm(const struct site *site, const struct node *node);
+static inline bool node_runs_sm(const struct site *site, const struct node *node)
+{
+	return node == site->fabric->local || node_capabilities(node) & CAP_IS_SM;
+}
+
 /* True for one end of each cable: a switch's for choice. */
 bool port_names_cable(const struct port *port);
+/* Whether the policy drains the port's cable by itself, and not along with a whole switch. */
+bool cable_is_drained(const struct port *port);
+/* "leaf1 port 7" */
+struct label port_brief(const struct port *port);
 
-struct census {
-	size_t nodes[NODE_ROLES], cables, groups, memberships;
-};
+enum membership { MEMBER_NONE, MEMBER_LIMITED, MEMBER_FULL, MEMBER_BOTH };
+extern const char *const membership_names[MEMBER_BOTH + 1];
+enum membership membership_in(const struct assignment *assignment, uint16_t pkey);
 
-struct census census_take(const struct site *site);
-
-/* The ports that hold a partition's key, in nodes_in_order. One that holds both keys is a full member. */
+/* The ports that hold a partition's key. One that holds both keys is a full member. */
 struct members {
 	struct node_list full, limited;
 };
@@ -36,5 +51,23 @@ struct members {
 [[nodiscard]] struct members *members_gather(const struct site *site);
 void members_free(const struct site *site, struct members *members);
 
-/* SHA-256 of the policy's file or, if it has several, of their digests in order, one to a line. */
-struct label policy_digest(const struct policy *policy);
+/*
+ * {count, names}, with the names folded into about `width` characters. Beside hosts, what is in switches is only
+ * counted. The names are those in force, unless there is a `plan` to take them from.
+ */
+json_t *nodes_json(const struct plan *plan, struct node_list nodes, size_t width);
+
+/* Multicast groups as they stand now, by MGID; a copy, which a reload leaves alone. */
+struct group_copies {
+	struct group_copy {
+		struct umad_sa_mcmember_record record; /* starts with the MGID */
+		bool configured;
+		struct node_list members;
+	} *at;
+	size_t count, room;
+};
+
+/* `mcast` may be null. */
+[[nodiscard]] struct group_copies groups_copy(const struct mcast *mcast);
+const struct group_copy *group_copies_find(struct group_copies groups, const struct group_copy *like);
+void group_copies_free(struct group_copies groups);

@@ -2,6 +2,7 @@
 #include "mcast/groups.h"
 #include "mcast/values.h"
 #include "plan/select.h"
+#include "report/census.h"
 #include "report/report.h"
 #include "sa/path.h"
 
@@ -10,247 +11,196 @@ constexpr uint64_t BROADCAST_MASK = 0x10083;
 constexpr uint64_t IPOIB_MASK = 0x173F7;
 constexpr uint64_t RDMA_CM_MASK = 0x130C7;
 
-/* Adds a line of the policy to an object's "decided_by", unless it is nowhere. `why` may be null. */
-static void cite(json_t *object, struct place at, const char *why)
+static struct label line_at(struct place at)
 {
-	if (!json_object_get(object, "decided_by"))
-		json_object_set_new(object, "decided_by", json_array());
-	if (!at.source)
-		return;
-	json_t *line = place_json(at);
-	json_object_set_new(line, "why", text_json(why));
-	json_array_append_new(json_object_get(object, "decided_by"), line);
+	const char *line = at.source->text, *end = line + at.source->length, *next;
+	for (uint32_t number = 1; (next = memchr(line, '\n', end - line)) && number < at.line; number++)
+		line = next + 1;
+	return label_format("%.*s", (int)((next ?: end) - line), line);
 }
 
-static const char *membership_of(const struct node *node, uint16_t pkey)
+/* Adds a line of the policy to an object's "decided_by", unless it is nowhere. Takes over `why`, which may be null. */
+static void cite(json_t *object, struct place at, char *why)
 {
-	uint16_t key = node_key(node, pkey);
-	each (other, node->assigned.keys)
-		if (key & PKEY_FULL && *other == (pkey & PKEY_BASE))
-			return "both";
-	return key & PKEY_FULL ? "full" : key ? "limited" : "none";
+	json_t *lines = array_at(object, "decided_by");
+	if (at.source)
+		array_add(lines, object_of("file", at.source->name, "line", at.line, "column", at.column, "text",
+					   line_at(at), "why", why));
+	free(why);
+}
+
+/* Why a port lacks what a partition's selectors give it: a second tenant, a full table, a held name. */
+static void cite_withholding(json_t *object, const struct site *site, const struct partition *partition,
+			     const struct node *node)
+{
+	struct place at = partition->name.at;
+	cite(object, at,
+	     text_format("but %s is kept from that%s", node_name(node),
+			 node->assigned.name_held ? " while its new name is held" : ""));
+	each (finding, site->plan->findings.all)
+		if (at.source && finding->file && strcmp(finding->file, at.source->name) == 0 &&
+		    finding->line == at.line && finding->column == at.column)
+			cite(object, at, text_format("%s", finding->message));
 }
 
 /* Cites the selectors that put a port in a partition, or take it out again. Returns whether there are any. */
 static bool cite_selectors(json_t *object, const struct site *site, const struct partition *partition,
 			   const struct node *node)
 {
-	const struct {
-		const char *name;
-		struct selectors selectors;
-	} lists[] = { { "full", partition->full }, { "limited", partition->limited }, { "both", partition->both } };
+	const struct selectors lists[] = { {}, partition->limited, partition->full, partition->both };
 	struct subject subject = subject_of(site->policy, site->fabric, node);
+	enum membership asked = MEMBER_NONE;
 	bool is_named = false;
-	for (size_t i = 0; i < countof(lists); i++) {
-		struct reason reason = selectors_explain(site->policy, lists[i].selectors, &subject);
+	for (enum membership kind = MEMBER_LIMITED; kind <= MEMBER_BOTH; kind++) {
+		struct reason reason = selectors_explain(site->policy, lists[kind], &subject);
 		if (!reason.listed)
 			continue;
 		is_named = true;
 		cite(object, reason.listed->at,
-		     label_format("%s is under %s in %s, by %s", subject.name, lists[i].name, partition->name.text,
-				  reason.listed->text)
-			     .text);
+		     text_format("%s.%s has %s, through %s", partition->name.text, membership_names[kind], subject.name,
+				 reason.listed->text));
 		if (reason.matched && reason.matched != reason.listed)
-			cite(object, reason.matched->at, label_format("it matches %s", reason.matched->text).text);
+			cite(object, reason.matched->at, text_format("where it matches %s", reason.matched->text));
 		if (reason.excepted)
-			cite(object, reason.excepted->at, "`except` takes it out again");
+			cite(object, reason.excepted->at, text_format("but `except` takes it out again"));
+		else
+			asked = kind;
 	}
+	if (membership_in(&node->assigned, partition->pkey.value) < asked)
+		cite_withholding(object, site, partition, node);
 	return is_named;
-}
-
-static void add_partition(json_t *object, const struct policy *policy, uint16_t pkey)
-{
-	const struct partition *partition = policy_partition(policy, pkey);
-	json_object_set_new(object, "partition", text_json(partition ? partition->name.text : nullptr));
-	json_object_set_new(object, "pkey", pkey_json(pkey));
-}
-
-static void add_link_values(json_t *object, uint8_t mtu, uint8_t rate)
-{
-	json_object_update_new(object, json_pack("{si sf}", "mtu", mtu_bytes(mtu), "rate", rate_gbps(rate)));
-}
-
-static json_t *port_json(const struct port *port)
-{
-	json_t *object = node_json(port->node);
-	json_object_set_new(object, "port", json_integer(port->number));
-	return object;
 }
 
 static json_t *cable_json(const struct port *port)
 {
-	json_t *cable = json_pack("{so so ss}", "from", port_json(port), "to", port_json(port->peer), "link",
-				  link_label(port->width, port->speed).text);
-	add_link_values(cable, port->mtu, port->rate);
-	return cable;
+	return object_of("from", object_put(node_json(port->node), "port", port->number), "to",
+			 object_put(node_json(port->neighbour), "port", port->peer->number), "link",
+			 link_label(port->width, port->speed), "mtu", mtu_bytes(port->mtu), "rate",
+			 rate_gbps(port->rate));
 }
 
-static bool find_number(const json_t *request, const char *key, uint64_t *value)
-{
-	*value = number_at(request, key);
-	return json_object_get(request, key);
-}
-
-/* A P_Key, or the name of a partition. Leaves `pkey` alone if the request has neither. */
-static bool find_pkey(const struct site *site, const json_t *request, uint16_t *pkey, struct diags *diags)
+/* The request's P_Key, or that of the partition that it names; 0 if it has neither. */
+static uint16_t pkey_asked(const struct site *site, const json_t *request, struct diags *diags)
 {
 	const char *name = text_at(request, "partition");
-	uint64_t number;
-	if (find_number(request, "pkey", &number))
-		*pkey = number;
-	each (partition, site->policy->partitions) {
-		if (strcmp(partition->name.text, name) == 0) {
-			*pkey = partition->pkey.value;
-			return true;
-		}
-	}
-	if (*name)
-		diag_error(diags, (struct place){}, "unknown-partition", "the policy has no partition \"%s\"", name);
-	return !*name;
+	const struct partition *partition = *name ? site_find_partition(site, name, diags) : nullptr;
+	return partition ? partition->pkey.value : (uint16_t)number_at(request, "pkey");
 }
 
-/* The partition that a path uses or was asked for; failing that, each that either end is in. */
+/* The partition that a path uses or was asked for; failing that, each that names either end. */
 static void cite_partitions(json_t *result, const struct site *site, const struct path_request *request, uint16_t pkey)
 {
 	each (partition, site->policy->partitions) {
-		uint16_t key = partition->pkey.value;
-		if (pkey ? key != (pkey & PKEY_BASE)
-			 : !node_key(request->source, key) && !node_key(request->destination, key))
+		if (pkey && partition->pkey.value != (pkey & PKEY_BASE))
 			continue;
 		if (pkey)
-			cite(result, partition->name.at, label_format("partition %s", partition->name.text).text);
+			cite(result, partition->name.at, text_format("partition %s", partition->name.text));
 		cite_selectors(result, site, partition, request->source);
 		if (request->destination != request->source)
 			cite_selectors(result, site, partition, request->destination);
 	}
 }
 
+static void cite_limit(json_t *result, struct setting limit, uint8_t value, const char *what)
+{
+	if (limit.given && limit.value == value)
+		cite(result, limit.at, text_format("this limits %s", what));
+}
+
 static void add_path_values(json_t *result, const struct policy *policy, const struct path *path)
 {
 	const struct qos_class *class = path->qos.class;
-	add_link_values(result, path->mtu, path->rate);
-	json_object_update_new(result,
-			       json_pack("{si so sI sb}", "sl", path->sl, "class",
-					 text_json(class ? class->name.text : nullptr), "packet_life_us",
-					 (json_int_t)time_of_code(path->packet_life), "reversible", path->reversible));
+	object_put(result, "mtu", mtu_bytes(path->mtu), "rate", rate_gbps(path->rate), "sl", path->sl, "class",
+		   class ? class->name.text : nullptr, "packet_life_us", time_of_code(path->packet_life), "reversible",
+		   path->reversible);
 	cite(result, path->qos.at,
-	     label_format("gives it %s%s", class ? "class " : "its SL", class ? class->name.text : "").text);
-	if (class)
-		cite(result, class->sl.at, label_format("class %s has SL %u", class->name.text, path->qos.sl).text);
-	const struct {
-		const struct setting *limit;
-		uint8_t value;
-		const char *why;
-	} limits[] = {
-		{ class ? &class->mtu : nullptr, path->mtu, "the class limits its MTU" },
-		{ class ? &class->rate : nullptr, path->rate, "the class limits its rate" },
-		{ &policy->links.max_mtu, path->mtu, "limits the MTU of its links" },
-	};
-	for (size_t i = 0; i < countof(limits); i++)
-		if (limits[i].limit && limits[i].limit->given && limits[i].limit->value == limits[i].value)
-			cite(result, limits[i].limit->at, limits[i].why);
+	     text_format("this gives the path %s%s", class ? "class " : "its SL", class ? class->name.text : ""));
+	if (class) {
+		cite(result, class->sl.at, text_format("class %s has SL %u", class->name.text, path->qos.sl));
+		cite_limit(result, class->mtu, path->mtu, "the class's MTU");
+		cite_limit(result, class->rate, path->rate, "the class's rate");
+	}
+	cite_limit(result, policy->links.max_mtu, path->mtu, "the MTU of every link");
 }
 
-static enum exit_status explain_path(struct site *site, const json_t *request, json_t *result, struct diags *diags)
+enum exit_status report_path(struct site *site, const json_t *request, json_t *result, struct diags *diags)
 {
-	uint64_t qos_class;
-	struct path_request asked = {
-		.source = site_find_port(site, text_at(request, "source"), diags),
-		.destination = site_find_port(site, text_at(request, "destination"), diags),
-		.has_qos_class = find_number(request, "qos_class", &qos_class),
-	};
-	asked.qos_class = qos_class;
-	asked.has_service_id = find_number(request, "service_id", &asked.service_id);
-	if (!find_pkey(site, request, &asked.pkey, diags) || !asked.source || !asked.destination)
-		return EXIT_TROUBLE;
+	struct path_request asked = { .source = site_find_port(site, text_at(request, "source"), diags),
+				      .has_qos_class = json_object_get(request, "qos_class"),
+				      .qos_class = number_at(request, "qos_class"),
+				      .has_service_id = json_object_get(request, "service_id"),
+				      .service_id = number_at(request, "service_id") };
+	asked.destination = site_find_port(site, text_at(request, "destination"), diags);
+	asked.pkey = pkey_asked(site, request, diags);
 	asked.has_pkey = asked.pkey;
+	if (diags->errors || !asked.source || !asked.destination)
+		return EXIT_TROUBLE;
 
 	const struct port *hops[PATH_HOPS];
 	struct path path = path_decide(site->policy, &asked, hops);
-	char *reason = path.refusal ? path_reason(site->policy, &asked, &path) : nullptr;
-	json_t *cables = json_array();
+	bool granted = !path.refusal;
+	object_put(result, "granted", granted, "reason",
+		   taken_json(granted ? nullptr : path_reason(site->policy, &asked, &path)), "source", asked.source,
+		   "destination", asked.destination, "hops", path.hop_count, "route", json_array(), "decided_by",
+		   json_array());
 	for (size_t hop = 0; hop < path.hop_count; hop++)
-		json_array_append_new(cables, cable_json(hops[hop]));
-	json_object_update_new(result, json_pack("{sb so so so si so s[]}", "granted", !path.refusal, "reason",
-						 text_json(reason), "source", node_json(asked.source), "destination",
-						 node_json(asked.destination), "hops", path.hop_count, "route", cables,
-						 "decided_by"));
-	free(reason);
-	cite_partitions(result, site, &asked, path.pkey ? path.pkey : asked.pkey);
+		array_add(array_at(result, "route"), cable_json(hops[hop]));
+	cite_partitions(result, site, &asked, path.pkey ?: asked.pkey);
 	if (path.pkey)
-		add_partition(result, site->policy, path.pkey);
-	if (!path.refusal)
+		object_put(result, "partition", partition_json(site->policy, path.pkey), "pkey", pkey_json(path.pkey));
+	if (granted)
 		add_path_values(result, site->policy, &path);
-	return path.refusal ? EXIT_NO : EXIT_FINE;
-}
-
-static void add_group_values(json_t *object, const struct policy *policy, const struct umad_sa_mcmember_record *record)
-{
-	struct gid mgid;
-	memcpy(&mgid, record->mgid, sizeof mgid);
-	json_object_update_new(object,
-			       json_pack("{ss ss ss sI}", "mgid", gid_label(mgid).text, "mlid",
-					 label_format("0x%04x", be16toh(record->mlid)).text, "qkey",
-					 group_value_label(GROUP_QKEY, group_field_get(record, GROUP_QKEY)).text,
-					 "packet_life_us",
-					 (json_int_t)time_of_code(group_field_get(record, GROUP_PACKET_LIFE))));
-	for (enum group_field field = GROUP_SL; field < GROUP_FIELDS; field++)
-		json_object_set_new(object, group_field_name(field), json_integer(group_field_get(record, field)));
-	add_partition(object, policy, be16toh(record->pkey));
-	add_link_values(object, group_field_get(record, GROUP_MTU), group_field_get(record, GROUP_RATE));
+	return granted ? EXIT_FINE : EXIT_NO;
 }
 
 /* The join that a host would send, knowing the group's values. As in the policy, an IPoIB MGID may lack its P_Key. */
 static struct join_request draft_join(const struct site *site, const json_t *request, struct node *port,
-				      struct gid mgid, uint16_t pkey)
+				      struct gid *mgid, uint16_t pkey)
 {
-	const struct group *group = mcast_find(site->mcast, mgid);
-	pkey = pkey ? pkey : group ? be16toh(group->record.pkey) : mgid_pkey(mgid);
-	pkey = pkey ? pkey : port->assigned.first_key;
-	if (!group && mgid_is_ipoib(mgid) && !mgid_pkey(mgid))
-		memcpy(&mgid.bytes[4], &(uint16_t){ htobe16(pkey | PKEY_FULL) }, sizeof pkey);
+	const struct group *group = mcast_find(site->mcast, *mgid);
+	pkey = pkey ?: (group ? be16toh(group->record.pkey) : mgid_pkey(*mgid)) ?: port->assigned.first_key;
+	if (!group && mgid_is_ipoib(*mgid) && !mgid_pkey(*mgid))
+		memcpy(&mgid->bytes[4], &(uint16_t){ htobe16(pkey | PKEY_FULL) }, sizeof pkey);
 
-	struct join_request join = { port, port, .record = mcast_record_for(site->mcast, mgid, pkey) };
-	if (!find_number(request, "mask", &join.mask))
-		join.mask = mgid_is_broadcast(mgid) ? BROADCAST_MASK : mgid_is_ipoib(mgid) ? IPOIB_MASK : RDMA_CM_MASK;
-	uint64_t state;
-	umad_sa_mcm_set_join_state(
-		&join.record, find_number(request, "join_state", &state) ? state : UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER);
+	struct join_request join = { port, port, number_at(request, "mask"),
+				     mcast_record_for(site->mcast, *mgid, pkey) };
+	if (!json_object_get(request, "mask"))
+		join.mask = mgid_is_broadcast(*mgid) ? BROADCAST_MASK
+			    : mgid_is_ipoib(*mgid)   ? IPOIB_MASK
+						     : RDMA_CM_MASK;
+	umad_sa_mcm_set_join_state(&join.record,
+				   number_at(request, "join_state") ?: UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER);
 	memcpy(join.record.portgid, gid_make(site->policy->subnet.prefix.value, port->guid).bytes,
 	       sizeof join.record.portgid);
 	return join;
 }
 
-static enum exit_status explain_join(struct site *site, const json_t *request, json_t *result, struct diags *diags)
+enum exit_status report_join(struct site *site, const json_t *request, json_t *result, struct diags *diags)
 {
-	struct gid mgid;
-	uint16_t pkey = 0;
 	struct node *port = site_find_port(site, text_at(request, "port"), diags);
+	uint16_t pkey = pkey_asked(site, request, diags);
+	struct gid mgid;
 	if (!gid_parse(text_at(request, "mgid"), &mgid)) {
-		diag_error(diags, (struct place){}, "bad-mgid", "\"%s\" is not an MGID", text_at(request, "mgid"));
+		diag_error(diags, NO_PLACE, "bad-mgid", "\"%s\" is not an MGID", text_at(request, "mgid"));
 		diag_fix(diags, "write it as an IPv6 address, such as ff12:401b:ffff::ffff:ffff");
-		return EXIT_TROUBLE;
 	}
-	if (!find_pkey(site, request, &pkey, diags) || !port)
+	if (diags->errors || !port)
 		return EXIT_TROUBLE;
 
-	struct join_request join = draft_join(site, request, port, mgid, pkey);
+	struct join_request join = draft_join(site, request, port, &mgid, pkey);
 	struct join_verdict verdict = mcast_judge(site->mcast, &join);
-	memcpy(&mgid, join.record.mgid, sizeof mgid);
-	json_object_update_new(result, json_pack("{sb so ss so ss ss sb s[]}", "granted", !verdict.status, "reason",
-						 text_json(verdict.status ? verdict.reason : nullptr), "status",
-						 label_format("0x%04x", verdict.status << 8).text, "port",
-						 node_json(port), "mgid", gid_label(mgid).text, "mask",
-						 label_format("0x%llx", (unsigned long long)join.mask).text, "creates",
-						 verdict.creates, "decided_by"));
-	if (!verdict.status)
-		add_group_values(result, site->policy, &verdict.reply);
+	bool granted = !verdict.status;
+	object_put(result, "granted", granted, "reason", granted ? nullptr : verdict.reason, "status",
+		   label_format("0x%04x", verdict.status << 8), "port", port, "mgid", gid_label(mgid), "mask",
+		   label_format("0x%jx", (uintmax_t)join.mask), "creates", verdict.creates);
+	if (granted)
+		json_object_update_new(result, group_json(site->policy, &verdict.reply));
 	for (size_t i = 0; i < countof(verdict.decided_by); i++)
 		cite(result, verdict.decided_by[i], nullptr);
 	const struct partition *partition = policy_partition(site->policy, be16toh(join.record.pkey));
 	if (partition)
 		cite_selectors(result, site, partition, port);
-	return verdict.status ? EXIT_NO : EXIT_FINE;
+	return granted ? EXIT_FINE : EXIT_NO;
 }
 
 static json_t *key_index_json(const struct node *node, uint16_t pkey)
@@ -263,71 +213,43 @@ static json_t *key_index_json(const struct node *node, uint16_t pkey)
 }
 
 /* Those that it is in, and those that name it and yet do not have it. */
-static json_t *partitions_json(const struct site *site, const struct node *node)
+static void add_partitions(json_t *list, const struct site *site, const struct node *node)
 {
-	json_t *all = json_array();
 	each (partition, site->policy->partitions) {
 		uint16_t pkey = partition->pkey.value;
-		json_t *entry = json_pack("{s[]}", "decided_by");
-		if (cite_selectors(entry, site, partition, node) || node_key(node, pkey)) {
-			add_partition(entry, site->policy, pkey);
-			json_object_update_new(entry,
-					       json_pack("{ss so si sb}", "membership", membership_of(node, pkey),
-							 "index", key_index_json(node, node_key(node, pkey)), "sl",
-							 qos_of_partition(site->policy, partition).sl, "tenant",
-							 (int)partition->tenant.value));
-			json_array_append(all, entry);
-		}
+		json_t *entry = object_of("decided_by", json_array());
+		if (cite_selectors(entry, site, partition, node) || node_key(node, pkey))
+			json_array_append(list, object_put(entry, "partition", partition->name.text, "pkey",
+							   pkey_json(pkey), "membership",
+							   membership_names[membership_in(&node->assigned, pkey)],
+							   "index", key_index_json(node, node_key(node, pkey)), "sl",
+							   qos_of_partition(site->policy, partition).sl, "tenant",
+							   (bool)partition->tenant.value));
 		json_decref(entry);
 	}
-	return all;
 }
 
-static json_t *groups_json(const struct site *site, const struct node *node)
+static void add_groups(json_t *list, const struct site *site, const struct node *node)
 {
-	json_t *all = json_array();
-	for (size_t slot = 0; slot < mcast_slots(site->mcast); slot++) {
+	for (size_t slot = 0; site->mcast && slot < mcast_slots(site->mcast); slot++) {
 		const struct group *group = mcast_at(site->mcast, slot);
-		for (size_t i = 0; group && i < group->members.count; i++) {
-			if (group->members.at[i].node != node)
-				continue;
-			json_t *entry = json_pack("{si}", "join_state", group->members.at[i].join_state);
-			add_group_values(entry, site->policy, &group->record);
-			json_array_append_new(all, entry);
-		}
+		for (size_t i = 0; group && i < group->members.count; i++)
+			if (group->members.at[i].node == node)
+				array_add(list, object_put(group_json(site->policy, &group->record), "join_state",
+							   group->members.at[i].join_state));
 	}
-	return all;
 }
 
-/* What the plan found wrong with this port: a held name, two tenants, a full table. */
-static json_t *findings_json(const struct site *site, const struct node *node)
-{
-	json_t *all = json_array(), *guid = guid_json(node->guid);
-	each (finding, site->plan->findings.all)
-		if (strstr(finding->message, json_string_value(guid)))
-			json_array_append_new(all, text_json(finding->message));
-	json_decref(guid);
-	return all;
-}
-
-static enum exit_status explain_port(struct site *site, const json_t *request, json_t *result, struct diags *diags)
+enum exit_status report_port(struct site *site, const json_t *request, json_t *result, struct diags *diags)
 {
 	const struct node *node = site_find_port(site, text_at(request, "port"), diags);
 	if (!node)
 		return EXIT_TROUBLE;
-	const struct port *port = node->ports;
-	json_object_update_new(result,
-			       json_pack("{so so sb sb sb so so so so}", "port", node_json(node), "description",
-					 text_json(node->description), "name_held", node->assigned.name_held, "drained",
-					 node->drained || port->drained || (port->peer && port->peer->drained),
-					 "disabled", port->disabled || (port->peer && port->peer->disabled), "cable",
-					 port->peer ? cable_json(port) : json_null(), "partitions",
-					 partitions_json(site, node), "groups",
-					 site->mcast ? groups_json(site, node) : json_array(), "findings",
-					 findings_json(site, node)));
+	const struct port *port = node->ports, *far = port->peer ?: port;
+	object_put(result, "port", node, "description", node->description, "name_held", node->assigned.name_held,
+		   "drained", (bool)(node->drained || port->drained || far->drained), "disabled",
+		   (bool)(port->disabled || far->disabled), "cable", port->peer ? cable_json(port) : json_null());
+	add_partitions(array_at(result, "partitions"), site, node);
+	add_groups(array_at(result, "groups"), site, node);
 	return EXIT_FINE;
 }
-
-const struct report explain_path_report = { .name = "explain path", .build = explain_path, .needs_routes = true };
-const struct report explain_join_report = { .name = "explain join", .build = explain_join };
-const struct report explain_port_report = { .name = "explain port", .build = explain_port, .on_standby = true };

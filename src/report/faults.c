@@ -102,7 +102,7 @@ bool node_runs_foreign_sm(const struct site *site, const struct node *node)
 static int by_kind_and_place(const void *left, const void *right)
 {
 	const struct fault *a = left, *b = right;
-	return (int)a->kind - (int)b->kind ?: nodes_compare(&a->node, &b->node) ?: a->port ? a->port->number - b->port->number : 0;
+	return (int)a->kind - (int)b->kind ?: nodes_compare(a->node, b->node) ?: a->port ? a->port->number - b->port->number : 0;
 }
 
 struct faults faults_find(const struct site *site)
@@ -111,10 +111,7 @@ struct faults faults_find(const struct site *site)
 	struct modes in_use = modes_in_use(site->fabric);
 	/* While a round is under way, a port that is not up yet is no fault. */
 	bool at_rest = site->live && site->live->subnet_up && site->live->settled;
-	each (slot, site->fabric->nodes) {
-		const struct node *node = *slot;
-		if (!node)
-			continue;
+	each_node (node, site->fabric) {
 		note(&faults, node_runs_foreign_sm(site, node), FAULT_FOREIGN_SM, node, nullptr);
 		note(&faults, node->silent, FAULT_SILENT_NODE, node, nullptr);
 		note(&faults, node->refusing, FAULT_REFUSING_SWITCH, node, nullptr);
@@ -128,7 +125,7 @@ struct faults faults_find(const struct site *site)
 				continue;
 			note(&faults, port->silent, FAULT_SILENT_LINK, node, port);
 			note(&faults, port->flapping || far->flapping, FAULT_FLAPPING_LINK, node, port);
-			note(&faults, port->number && (port->drained || far->drained), FAULT_DRAINED_LINK, node, port);
+			note(&faults, cable_is_drained(port), FAULT_DRAINED_LINK, node, port);
 			note(&faults, port->disabled || far->disabled, FAULT_DISABLED_PORT, node, port);
 			if (!port->peer)
 				continue;

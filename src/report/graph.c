@@ -30,14 +30,15 @@ struct picture {
 	size_t *box_of; /* by node id */
 	list(struct box) boxes; /* with room for one to each node */
 	json_t *lines; /* by a key that names the two boxes */
-	size_t leaves, level_trunks, trunks; /* cables between switches of one level, and between any */
+	size_t hosts, leaves;
+	size_t level_trunks, trunks; /* cables between switches of one level, and between any */
 };
 
 static size_t hosts_on(const struct node *node)
 {
 	size_t hosts = 0;
 	each_port (port, node)
-		hosts += port->peer && node_role(port->peer->node) == ROLE_HOST;
+		hosts += port->peer && node_role(port->neighbour) == ROLE_HOST;
 	return hosts;
 }
 
@@ -46,8 +47,11 @@ static void find_levels(struct picture *picture)
 {
 	const struct fabric *fabric = picture->site->fabric;
 	size_t most = 0;
-	each (node, fabric->switches)
-		most = MAX(most, hosts_on(*node));
+	each (node, fabric->switches) {
+		size_t hosts = hosts_on(*node);
+		most = MAX(most, hosts);
+		picture->hosts += hosts;
+	}
 	memset(picture->level, -1, fabric->nodes.count * sizeof *picture->level);
 	struct node_list queue = {};
 	each (node, picture->nodes) {
@@ -62,10 +66,10 @@ static void find_levels(struct picture *picture)
 		each_port (port, node) {
 			if (!port_is_trunk(port))
 				continue;
-			int *far = &picture->level[port->peer->node->id];
+			int *far = &picture->level[port->neighbour->id];
 			if (*far < 0) {
 				*far = picture->level[node->id] + 1;
-				vec_push(&queue, port->peer->node);
+				vec_push(&queue, port->neighbour);
 			}
 			picture->trunks += port_names_cable(port);
 			picture->level_trunks += port_names_cable(port) && *far == picture->level[node->id];
@@ -92,8 +96,8 @@ static void join_pods(struct picture *picture, int top)
 	each (node, picture->site->fabric->switches)
 		each_port (port, *node)
 			if (port_is_trunk(port) &&
-			    MAX(picture->level[(*node)->id], picture->level[port->peer->node->id]) <= top)
-				picture->pod[pod_of(picture, (*node)->id)] = pod_of(picture, port->peer->node->id);
+			    MAX(picture->level[(*node)->id], picture->level[port->neighbour->id]) <= top)
+				picture->pod[pod_of(picture, (*node)->id)] = pod_of(picture, port->neighbour->id);
 }
 
 static size_t add_box(struct picture *picture, int level)
@@ -165,7 +169,12 @@ static int by_chief_key(const void *left, const void *right)
 	return chief_key(*(const struct node *const *)left) - chief_key(*(const struct node *const *)right);
 }
 
-/* A row for each partition. `colour` numbers the partitions, and is -1 for the default one. */
+static json_t *names_json(const struct node **nodes, size_t count)
+{
+	return taken_json(nodes_fold(nodes, count, NAMES_WIDTH));
+}
+
+/* A row for each partition. "colour" numbers the partitions, and is -1 for the default one. */
 static json_t *host_rows(const struct policy *policy, struct node_list hosts)
 {
 	json_t *rows = json_array();
@@ -175,13 +184,10 @@ static json_t *host_rows(const struct policy *policy, struct node_list hosts)
 		uint16_t key = chief_key(hosts.at[first]);
 		while (end < hosts.count && chief_key(hosts.at[end]) == key)
 			end++;
-		const struct partition *partition = policy_partition(policy, key);
-		json_array_append_new(
-			rows,
-			json_pack("{so si si so}", "partition", partition_json(policy, key), "colour",
-				  partition && key != PKEY_DEFAULT ? (int)(partition - policy->partitions.at) : -1,
-				  "ports", (int)(end - first), "hosts",
-				  hosts_json(hosts.at + first, end - first, NAMES_WIDTH)));
+		const struct partition *partition = key == PKEY_DEFAULT ? nullptr : policy_partition(policy, key);
+		array_add(rows, object_of("partition", partition_json(policy, key), "colour",
+					  partition ? partition - policy->partitions.at : -1, "ports", end - first,
+					  "hosts", names_json(hosts.at + first, end - first)));
 	}
 	return rows;
 }
@@ -189,57 +195,55 @@ static json_t *host_rows(const struct policy *policy, struct node_list hosts)
 static json_t *box_json(const struct picture *picture, const struct box *box)
 {
 	const struct node *first = box->nodes.at[0];
-	bool is_host = !node_is_switch(first);
-	json_t *name = is_host && !first->assigned.name_is_placeholder
-			       ? text_json(node_name(first))
-			       : hosts_json(box->nodes.at, box->nodes.count, NAMES_WIDTH);
-	return json_pack("{so si si so s[]}", "name", name, "level", box->level, "switches",
-			 is_host ? 0 : (int)box->nodes.count, "rows",
-			 host_rows(picture->site->policy, is_host ? box->nodes : box->hosts), "marks");
+	bool is_host = !node_is_switch(first), has_name = is_host && !first->assigned.name_is_placeholder;
+	struct node_list hosts = is_host ? box->nodes : box->hosts;
+	return object_of("name", has_name ? text_json(node_name(first)) : names_json(box->nodes.at, box->nodes.count),
+			 "level", box->level, "switches", is_host ? 0 : box->nodes.count, "ports", hosts.count, "hosts",
+			 names_json(hosts.at, hosts.count), "rows", host_rows(picture->site->policy, hosts), "marks",
+			 json_array());
 }
 
 /* The line that stands for this cable, made if need be; null for one between a box and what is listed in it. */
 static json_t *line_of(struct picture *picture, const struct port *port)
 {
-	size_t near = picture->box_of[port->node->id], far = picture->box_of[port->peer->node->id];
+	size_t near = picture->box_of[port->node->id], far = picture->box_of[port->neighbour->id];
 	if (near == far && !port_is_trunk(port))
 		return nullptr;
 	bool near_first = (picture->boxes.at[near].level - picture->boxes.at[far].level ?: (int)(far - near)) > 0;
 	int from = near_first ? near : far, to = near_first ? far : near;
 	struct label key = label_format("%d %d", from, to);
 	if (!json_object_get(picture->lines, key.text))
-		json_object_set_new(picture->lines, key.text,
-				    json_pack("{si si si s[]}", "from", from, "to", to, "cables", 0, "marks"));
+		object_put(picture->lines, key.text,
+			   object_of("from", from, "to", to, "cables", 0, "marks", json_array()));
 	return json_object_get(picture->lines, key.text);
 }
 
-static void mark(json_t *thing, const struct node *node, const struct port *port, const char *what, const char *kind)
+/* On the port's cable if that is drawn, and else on the node's box. */
+static void mark(struct picture *picture, const struct node *node, const struct port *port, const char *what,
+		 const char *kind)
 {
-	struct label name = node_brief(node, &node->assigned);
-	json_array_append_new(json_object_get(thing, "marks"),
-			      json_pack("{ss ss ss}", "where",
-					port ? label_format("%s port %u", name.text, port->number).text : name.text,
-					"what", what, "kind", kind));
+	json_t *line = port && port->peer ? line_of(picture, port) : nullptr;
+	array_add(array_at(line ?: picture->boxes.at[picture->box_of[node->id]].json, "marks"),
+		  object_of("where", port ? port_brief(port) : node_brief(node, &node->assigned), "what", what, "kind",
+			    kind));
 }
 
 static void mark_faults(struct picture *picture)
 {
-	struct faults faults = faults_find(picture->site);
+	const struct site *site = picture->site;
+	struct faults faults = faults_find(site);
 	each (fault, faults) {
 		const struct fault_description *description = &fault_descriptions[fault->kind];
 		const struct port *port = fault->port;
-		json_t *line = port && port->peer ? line_of(picture, port) : nullptr;
-		struct label what = label_format("%s", description->word);
-		if (port && fault->kind == FAULT_DEGRADED_LINK)
-			what = label_format("only %s", link_label(port->width, port->speed).text);
-		mark(line ?: picture->boxes.at[picture->box_of[fault->node->id]].json, fault->node, port, what.text,
-		     description->intended ? "intended" : "fault");
+		struct label what = port && fault->kind == FAULT_DEGRADED_LINK
+					    ? label_format("only %s", link_label(port->width, port->speed).text)
+					    : label_format("%s", description->word);
+		mark(picture, fault->node, port, what.text, description->intended ? "intended" : "fault");
 	}
 	free(faults.at);
 	each (node, picture->nodes)
-		if (picture->site->live && node_runs_sm(picture->site, *node) &&
-		    !node_runs_foreign_sm(picture->site, *node))
-			mark(picture->boxes.at[picture->box_of[(*node)->id]].json, *node, nullptr, "SM", "note");
+		if (site->live && node_runs_sm(site, *node) && !node_runs_foreign_sm(site, *node))
+			mark(picture, *node, nullptr, "SM", "note");
 }
 
 static enum detail choose_detail(const struct picture *picture, const char *wanted)
@@ -247,11 +251,14 @@ static enum detail choose_detail(const struct picture *picture, const char *want
 	for (enum detail detail = 0; detail < DETAILS; detail++)
 		if (strcmp(wanted, detail_names[detail]) == 0)
 			return detail;
-	if (*wanted)
-		return DETAILS;
 	if (picture->trunks > MOST_TRUNKS_DRAWN)
 		return !is_tree(picture) ? BY_SWITCH : picture->leaves > MOST_LEAVES_DRAWN ? BY_POD : BY_LEAF;
-	return census_take(picture->site).nodes[ROLE_HOST] > MOST_HOSTS_DRAWN ? BY_SWITCH : BY_HOST;
+	return picture->hosts > MOST_HOSTS_DRAWN ? BY_SWITCH : BY_HOST;
+}
+
+static void add_one(json_t *object, const char *key)
+{
+	object_put(object, key, number_at(object, key) + 1);
 }
 
 static void draw(struct picture *picture, json_t *result)
@@ -260,19 +267,27 @@ static void draw(struct picture *picture, json_t *result)
 	box_hosts(picture);
 	json_t *boxes = json_array(), *lines = json_array(), *line;
 	each (box, picture->boxes)
-		json_array_append_new(boxes, box->json = box_json(picture, box));
-	each (node, picture->nodes)
-		each_port (port, *node)
-			if (port_names_cable(port) && (line = line_of(picture, port)))
-				json_integer_set(json_object_get(line, "cables"), number_at(line, "cables") + 1);
+		array_add(boxes, box->json = box_json(picture, box));
+	each (node, picture->nodes) {
+		each_port (port, *node) {
+			if (!port_names_cable(port) || !(line = line_of(picture, port)))
+				continue;
+			add_one(line, "cables");
+			const struct box *upper = &picture->boxes.at[number_at(line, "from")],
+					 *lower = &picture->boxes.at[number_at(line, "to")];
+			if (is_tree(picture) && port_is_trunk(port) && upper->level > lower->level)
+				add_one(lower->json, "cables_up");
+		}
+	}
 	mark_faults(picture);
 	const char *key;
-	json_object_foreach(picture->lines, key, line) json_array_append(lines, line);
-	json_object_update_new(result, json_pack("{ss sb so so}", "detail", detail_names[picture->detail], "tree",
-						 is_tree(picture), "boxes", boxes, "lines", lines));
+	json_object_foreach (picture->lines, key, line)
+		json_array_append(lines, line);
+	object_put(result, "detail", detail_names[picture->detail], "tree", is_tree(picture), "boxes", boxes, "lines",
+		   lines);
 }
 
-static enum exit_status build_graph(struct site *site, const json_t *request, json_t *result, struct diags *diags)
+enum exit_status report_graph(struct site *site, const json_t *request, json_t *result, struct diags *)
 {
 	struct arena arena = {};
 	size_t ids = site->fabric->nodes.count;
@@ -285,10 +300,7 @@ static enum exit_status build_graph(struct site *site, const json_t *request, js
 				   .lines = json_object() };
 	find_levels(&picture);
 	picture.detail = choose_detail(&picture, text_at(request, "detail"));
-	if (picture.detail == DETAILS)
-		diag_error(diags, (struct place){}, "usage", "--detail takes hosts, switches, leaves or pods");
-	else
-		draw(&picture, result);
+	draw(&picture, result);
 	each (box, picture.boxes) {
 		free(box->nodes.at);
 		free(box->hosts.at);
@@ -296,7 +308,5 @@ static enum exit_status build_graph(struct site *site, const json_t *request, js
 	json_decref(picture.lines);
 	free(picture.nodes.at);
 	arena_free(&arena);
-	return picture.detail == DETAILS ? EXIT_TROUBLE : EXIT_FINE;
+	return EXIT_FINE;
 }
-
-const struct report graph_report = { "graph", build_graph, .on_standby = true };

@@ -1,6 +1,7 @@
 #include "report/outcome.h"
 
 #include "base/bits.h"
+#include "topology/names.h"
 
 constexpr size_t HOSTS_WIDTH = 200;
 
@@ -18,40 +19,27 @@ enum exit_status outcome_status(const struct outcome *outcome)
 	return results[outcome->result].status;
 }
 
-static json_t *failures(const struct outcome *outcome)
-{
-	uint64_t short_changed[BIT_WORDS(MAX_NODES)] = {};
-	if (outcome->plan)
-		each (id, outcome->plan->short_changed)
-			bit_set(short_changed, *id);
-	json_t *failed = json_array();
-	each (node, outcome->failed) {
-		const char *reason = (*node)->silent ? "does not answer"
-				     : bit_test(short_changed, (*node)->id)
-					     ? "lacks a key or a LID that the policy asks for"
-					     : "did not take its settings";
-		json_t *entry = node_json(*node);
-		json_object_set_new(entry, "reason", json_string(reason));
-		json_array_append_new(failed, entry);
-	}
-	return failed;
-}
-
 enum exit_status outcome_report(const struct outcome *outcome, json_t *result, struct diags *diags)
 {
-	json_t *changed = json_array(), *absent = json_array();
+	const struct plan *plan = outcome->plan ?: &(struct plan){};
+	json_t *changed = json_array(), *absent = json_array(), *failed = json_array();
 	each (node, outcome->changed)
-		json_array_append_new(changed, node_json(*node));
-	if (outcome->plan)
-		each (guid, outcome->plan->absent)
-			json_array_append_new(absent, guid_json(*guid));
-	json_object_update_new(result,
-			       json_pack("{ss so so so so so so}", "result", results[outcome->result].name, "summary",
-					 text_json(outcome->summary), "files", files_json(outcome->policy), "changed",
-					 changed, "absent", absent, "failed", failures(outcome), "findings",
-					 outcome->plan ? diags_to_json(&outcome->plan->findings) : json_array()));
-	json_object_set_new(result, "changed_hosts",
-			    hosts_json(outcome->changed.at, outcome->changed.count, HOSTS_WIDTH));
+		array_add(changed, *node);
+	each (guid, plan->absent)
+		array_add(absent, guid_json(*guid));
+	uint64_t short_changed[BIT_WORDS(MAX_NODES)] = {};
+	each (id, plan->short_changed)
+		bit_set(short_changed, *id);
+	each (node, outcome->failed) {
+		const char *reason = bit_test(short_changed, (*node)->id)
+					     ? "lacks a key or a LID that the policy asks for"
+					     : "did not take its settings";
+		array_add(failed, object_put(node_json(*node), "reason", (*node)->silent ? "does not answer" : reason));
+	}
+	object_put(result, "result", results[outcome->result].name, "summary", outcome->summary, "files",
+		   files_json(outcome->policy), "changed", changed, "changed_hosts",
+		   taken_json(nodes_fold(outcome->changed.at, outcome->changed.count, HOSTS_WIDTH)), "absent", absent,
+		   "failed", failed, "findings", diags_to_json(&plan->findings));
 	if (outcome->diags)
 		*diags = *outcome->diags; /* a report's copy of memory is its own */
 	return outcome_status(outcome);

@@ -1,313 +1,243 @@
 /* What a reload would change. The new policy really is put in force, on the site's private copy of the fabric. */
 #include "report/preview.h"
 
-#include "mcast/groups.h"
 #include "mcast/values.h"
 #include "plan/links.h"
 #include "plan/qos.h"
 #include "report/report.h"
 #include "state/keys.h"
-#include "topology/names.h"
 
-constexpr size_t NAMES_WIDTH = 72;
+#include <nettle/base64.h>
 
-json_t *preview_ports(const struct preview *preview, struct node_list nodes, json_t *object)
+/* How many cables are named for each kind of change, unless all are asked for. */
+constexpr size_t CABLES_SHOWN = 4;
+
+/* A program gets their GUIDs too. */
+static json_t *ports_json(const struct preview *preview, struct node_list nodes)
 {
-	/* Beside hosts, a person wants switches and what is built into them only counted. */
-	struct node_list hosts = {};
-	json_t *guids = json_array();
-	each (node, nodes) {
-		if (!node_is_switch(*node) && !node_is_aggregation(*node))
-			vec_push(&hosts, *node);
-		if (preview->in_full)
-			json_array_append_new(guids, guid_json((*node)->guid));
-	}
-	struct node_list named = hosts.count && !preview->in_full ? hosts : nodes;
-	char *names = nodes_fold_as(preview->plan->ports.at, named.at, named.count,
-				    preview->in_full ? SIZE_MAX : NAMES_WIDTH);
-	struct label rest = label_format(", and %zu in switches", nodes.count - named.count);
-	json_object_set_new(object, "count", json_integer(nodes.count));
-	json_object_set_new(object, "names", json_sprintf("%s%s", names, named.count < nodes.count ? rest.text : ""));
-	if (preview->in_full)
-		json_object_set(object, "guids", guids);
-	json_decref(guids);
-	free(names);
-	vec_free(&hosts);
-	return object;
+	json_t *entry = preview_names(preview, nodes), *guids = preview->in_full ? array_at(entry, "guids") : nullptr;
+	for (size_t i = 0; guids && i < nodes.count; i++)
+		array_add(guids, guid_json(nodes.at[i]->guid));
+	return entry;
 }
 
-/* One port going from one thing to another, in one partition or at index 0. */
+/* Under its new name or, if it goes, its old one. */
+static json_t *put_partition(const struct preview *preview, json_t *entry, uint16_t pkey)
+{
+	const struct policy *next = preview->plan->policy;
+	return object_put(entry, "partition",
+			  partition_json(policy_partition(next, pkey) ? next : preview->site->policy, pkey), "pkey",
+			  pkey_json(pkey));
+}
+
+/* One port going from one membership of a partition to another; or, with no P_Key, between two keys at index 0. */
 struct change {
 	uint16_t pkey, from, to;
 	const struct node *node;
 };
 
-typedef vec(struct change) changes;
-
 static int compare_changes(const void *left, const void *right)
 {
 	const struct change *a = left, *b = right;
-	return a->pkey != b->pkey ? a->pkey - b->pkey : a->from - b->from ?: a->to - b->to;
+	return a->pkey - b->pkey ?: a->from - b->from ?: a->to - b->to;
 }
 
-/* An entry for each change that ports share. Frees the list. */
-static json_t *gather(const struct preview *preview, changes *all,
-		      json_t *(*describe)(const struct preview *, const struct change *))
+static void add_change(const struct preview *preview, struct change change, struct node_list nodes, json_t *result)
 {
-	json_t *entries = json_array();
-	struct node_list nodes = {};
-	if (all->count)
-		qsort(all->at, all->count, sizeof *all->at, compare_changes);
-	each (change, *all) {
-		vec_push(&nodes, change->node);
-		if (change + 1 < all->at + all->count && !compare_changes(change, change + 1))
-			continue;
-		qsort(nodes.at, nodes.count, sizeof *nodes.at, nodes_compare);
-		json_array_append_new(entries, preview_ports(preview, nodes, describe(preview, change)));
-		nodes.count = 0;
-	}
-	vec_free(&nodes);
-	vec_free(all);
-	return entries;
-}
-
-static const char *partition_name(const struct preview *preview, uint16_t pkey)
-{
-	const struct partition *partition =
-		policy_partition(preview->plan->policy, pkey) ?: policy_partition(preview->site->policy, pkey);
-	return partition ? partition->name.text : "";
-}
-
-static json_t *partition_entry(const struct preview *preview, uint16_t pkey)
-{
-	return json_pack("{so so}", "partition", text_json(partition_name(preview, pkey)), "pkey", pkey_json(pkey));
-}
-
-static const char *const memberships[] = { "none", "limited", "full", "both" };
-
-static uint16_t membership_in(const struct assignment *assignment, uint16_t pkey)
-{
-	const uint16_t *key = assignment_key(assignment, pkey);
-	return !key ? 0 : !(*key & PKEY_FULL) ? 1 : key > assignment->keys.at && key[-1] == (*key & PKEY_BASE) ? 3 : 2;
-}
-
-static json_t *describe_membership(const struct preview *preview, const struct change *change)
-{
-	json_t *entry = partition_entry(preview, change->pkey);
-	json_object_update_new(entry,
-			       json_pack("{ss ss}", "from", memberships[change->from], "to", memberships[change->to]));
-	return entry;
-}
-
-static json_t *describe_index0(const struct preview *preview, const struct change *change)
-{
-	return json_pack("{so so}", "from", partition_entry(preview, change->from), "to",
-			 partition_entry(preview, change->to));
+	nodes_sort(nodes);
+	json_t *entry = ports_json(preview, nodes);
+	if (change.pkey)
+		object_put(put_partition(preview, entry, change.pkey), "from", membership_names[change.from], "to",
+			   membership_names[change.to]);
+	else
+		object_put(entry, "from", put_partition(preview, json_object(), change.from), "to",
+			   put_partition(preview, json_object(), change.to));
+	array_add(array_at(result, change.pkey ? "memberships" : "index0"), entry);
 }
 
 static void add_key_changes(const struct preview *preview, json_t *result)
 {
-	changes members = {}, firsts = {};
-	size_t ports = 0;
+	vec(struct change) changes = {};
+	struct node_list nodes = {};
 	each_node (node, preview->site->fabric) {
 		const struct assignment *before = &node->assigned, *after = &preview->plan->ports.at[node->id];
 		if (assignments_share_keys(before, after))
 			continue;
-		ports++;
-		for (int side = 0; side < 2; side++) {
-			const struct assignment *own = side ? after : before;
-			each (key, own->keys) {
-				struct change change = { *key & PKEY_BASE, membership_in(before, *key),
-							 membership_in(after, *key), node };
-				if (key == assignment_key(own, *key) && change.from != change.to &&
-				    !(side && change.from))
-					vec_push(&members, change);
-			}
-		}
+		vec_push(&nodes, node);
+		each (key, before->keys)
+			if (key == assignment_key(before, *key) && !assignment_key(after, *key))
+				vec_push(&changes, (struct change){ *key & PKEY_BASE, membership_in(before, *key),
+								    MEMBER_NONE, node });
+		each (key, after->keys)
+			if (key == assignment_key(after, *key) &&
+			    membership_in(before, *key) != membership_in(after, *key))
+				vec_push(&changes, (struct change){ *key & PKEY_BASE, membership_in(before, *key),
+								    membership_in(after, *key), node });
 		if (before->first_key && (before->first_key ^ after->first_key) & PKEY_BASE)
-			vec_push(&firsts, (struct change){ 0, before->first_key & PKEY_BASE,
-							   after->first_key & PKEY_BASE, node });
+			vec_push(&changes, (struct change){ 0, before->first_key & PKEY_BASE,
+							    after->first_key & PKEY_BASE, node });
 	}
-	json_object_set_new(result, "ports_changed", json_integer(ports));
-	json_object_set_new(result, "memberships", gather(preview, &members, describe_membership));
-	json_object_set_new(result, "index0", gather(preview, &firsts, describe_index0));
+	object_put(result, "changed", preview_names(preview, nodes), "memberships", json_array(), "index0",
+		   json_array());
+
+	if (changes.count)
+		qsort(changes.at, changes.count, sizeof *changes.at, compare_changes);
+	nodes.count = 0;
+	each (change, changes) {
+		vec_push(&nodes, change->node);
+		if (change + 1 == changes.at + changes.count || compare_changes(change, change + 1)) {
+			add_change(preview, *change, nodes, result);
+			nodes.count = 0;
+		}
+	}
+	free(nodes.at);
+	free(changes.at);
 }
 
-static json_t *service_levels(const struct preview *preview)
+static void add_service_levels(const struct preview *preview, json_t *list)
 {
-	json_t *entries = json_array();
 	each (partition, preview->plan->policy->partitions) {
 		const struct partition *was = policy_partition(preview->site->policy, partition->pkey.value);
-		int to = qos_of_partition(preview->plan->policy, partition).sl;
-		int from = was ? qos_of_partition(preview->site->policy, was).sl : to;
-		if (from == to)
-			continue;
-		json_t *entry = partition_entry(preview, partition->pkey.value);
-		json_object_update_new(entry, json_pack("{si si}", "from", from, "to", to));
-		json_array_append_new(entries, entry);
+		uint8_t to = qos_of_partition(preview->plan->policy, partition).sl;
+		uint8_t from = was ? qos_of_partition(preview->site->policy, was).sl : to;
+		if (from != to)
+			array_add(list,
+				  put_partition(preview, object_of("from", from, "to", to), partition->pkey.value));
 	}
-	return entries;
 }
 
 enum link_change { BOUNCED, DRAINED, UNDRAINED, DISABLED, ENABLED, LINK_CHANGES };
-static const char *const link_changes[] = { "bounced", "drained", "undrained", "disabled", "enabled" };
 
-/* Only the drained and disabled flags need the plan to have been installed; `was` is the port as it stood before. */
-static bool undergoes(const struct preview *preview, const struct policy *running, const struct port *port,
-		      struct plan_link was, enum link_change change)
-{
-	const struct policy *next = preview->plan->policy;
-	if (change == BOUNCED)
-		return port->peer && !port->disabled &&
-		       (link_terms(next, port, link_limits_differ(running, next)).bounce ||
-			(link_is_allowed(running, port) && !link_is_allowed(next, port)));
-	if (change <= UNDRAINED && !port->peer)
-		return false;
-	bool before = change <= UNDRAINED ? was.drained : was.disabled,
-	     after = change <= UNDRAINED ? port->drained : port->disabled;
-	return before != after && after == (change == DRAINED || change == DISABLED);
-}
-
-static int by_port(const void *left, const void *right)
-{
-	const struct plan_link *a = left, *b = right;
-	return compare_numbers(a->node, b->node) ?: a->port - b->port;
-}
-
-/* `earlier` is the plan that was in force, whose links are in the order of nodes and ports. */
-static json_t *describe_links(const struct preview *preview, const struct plan *earlier, enum link_change change)
-{
-	json_t *cables = json_array();
-	struct node_list hosts = {};
-	size_t count = 0;
-	each_node (node, preview->site->fabric) {
-		each_port (port, node) {
-			struct plan_link link = { .node = node->id, .port = port->number };
-			const struct plan_link *was =
-				!earlier->links.count
-					? nullptr
-					: bsearch(&link, earlier->links.at, earlier->links.count, sizeof link, by_port);
-			if (!port->number || (port->peer && !port_names_cable(port)) ||
-			    !undergoes(preview, earlier->policy, port, was ? *was : link, change))
-				continue;
-			count++;
-			const struct node *far = port->peer ? port->peer->node : nullptr;
-			if (far && !node_is_switch(far))
-				vec_push(&hosts, far);
-			if (!preview->in_full && json_array_size(cables) == PREVIEW_CABLES)
-				continue;
-			struct label near =
-				label_format("%s port %u", node_brief(node, &node->assigned).text, port->number);
-			struct label both = far ? label_format("%.90s to %s port %u", near.text,
-							       node_brief(far, &far->assigned).text, port->peer->number)
-						: near;
-			json_array_append_new(cables, text_json(both.text));
-		}
-	}
-	json_t *entry = !count ? nullptr
-			       : json_pack("{ss sI so so}", "change", link_changes[change], "count", (json_int_t)count,
-					   "cables", json_incref(cables), "hosts",
-					   preview_ports(preview, hosts, json_object()));
-	json_decref(cables);
-	vec_free(&hosts);
-	return entry;
-}
-
-/* A group as it was before the reload. */
-struct group_before {
-	struct umad_sa_mcmember_record record;
-	struct node_list members;
+/* A cable, named by one end; a port with none; or, for port 0, a whole switch. */
+struct link {
+	const struct port *port;
+	bool drained, disabled;
 };
 
-static struct gid mgid_in(const struct umad_sa_mcmember_record *record)
+static struct link link_at(const struct port *port)
 {
-	struct gid mgid;
-	memcpy(&mgid, record->mgid, sizeof mgid);
-	return mgid;
+	return (struct link){ port, port->number ? cable_is_drained(port) : port->node->drained,
+			      port->disabled || (port->peer && port->peer->disabled) };
 }
 
-static json_t *differences(const struct umad_sa_mcmember_record *a, const struct umad_sa_mcmember_record *b)
+/* The new plan is installed by now. */
+static bool undergoes(const struct preview *preview, struct link was, enum link_change change)
 {
-	json_t *all = json_array();
-	for (enum group_field field = 0; field < GROUP_FIELDS; field++) {
-		uint32_t from = group_field_get(a, field), to = group_field_get(b, field);
-		if (from != to)
-			json_array_append_new(all, json_pack("{ss ss ss}", "field", group_field_name(field), "from",
-							     group_value_label(field, from).text, "to",
-							     group_value_label(field, to).text));
+	const struct policy *running = preview->site->policy, *next = preview->plan->policy;
+	struct link is = link_at(was.port);
+	if (change == DRAINED || change == UNDRAINED)
+		return is.drained != was.drained && is.drained == (change == DRAINED);
+	if (change == DISABLED || change == ENABLED)
+		return is.disabled != was.disabled && is.disabled == (change == DISABLED);
+	return is.port->peer && !is.disabled &&
+	       (link_terms(next, is.port, link_limits_differ(running, next)).bounce ||
+		(link_is_allowed(running, is.port) && !link_is_allowed(next, is.port)));
+}
+
+static json_t *cable_json(const struct port *port)
+{
+	if (!port->number)
+		return label_json(label_format("all of %s", node_name(port->node)));
+	return taken_json(text_format("%s%s%s", port_brief(port).text, port->peer ? " to " : "",
+				      port->peer ? port_brief(port->peer).text : ""));
+}
+
+/* Puts the new plan in force on the fabric. */
+static void change_links(const struct preview *preview, json_t *list)
+{
+	static const char *const names[LINK_CHANGES] = { "bounced", "drained", "undrained", "disabled", "enabled" };
+	vec(struct link) links = {};
+	struct node_list nodes = nodes_in_order(preview->site->fabric);
+	each (node, nodes)
+		each_port (port, *node)
+			if (!port->peer || port_names_cable(port))
+				vec_push(&links, link_at(port));
+	free(nodes.at);
+	plan_install(preview->plan, preview->site->fabric, preview->site->ledger);
+
+	for (enum link_change change = 0; change < LINK_CHANGES; change++) {
+		json_t *cables = json_array();
+		struct node_list hosts = {};
+		size_t count = 0;
+		each (link, links) {
+			if (!undergoes(preview, *link, change))
+				continue;
+			if (link->port->peer && !node_is_switch(link->port->neighbour))
+				vec_push(&hosts, link->port->neighbour);
+			if (count++ < CABLES_SHOWN || preview->in_full)
+				array_add(cables, cable_json(link->port));
+		}
+		if (count)
+			array_add(list, object_of("change", names[change], "count", count, "cables",
+						  json_incref(cables), "hosts", ports_json(preview, hosts)));
+		json_decref(cables);
+		free(hosts.at);
 	}
-	return all;
+	free(links.at);
 }
 
-static json_t *group_json(const struct preview *preview, const char *change, const struct group_before *group,
-			  json_t *values)
+/* Either may be null. Nothing is added for a group that stays as it is. */
+static void add_group(const struct preview *preview, const struct group_copy *before, const struct group_copy *after,
+		      json_t *list)
 {
-	json_t *entry = partition_entry(preview, be16toh(group->record.pkey));
-	json_object_update_new(entry, json_pack("{ss ss so so}", "mgid", gid_label(mgid_in(&group->record)).text,
-						"change", change, "values", values, "members",
-						preview_ports(preview, group->members, json_object())));
-	return entry;
+	json_t *values = json_array();
+	for (enum group_field field = 0; before && after && field < GROUP_FIELDS; field++) {
+		uint32_t from = group_field_get(&before->record, field), to = group_field_get(&after->record, field);
+		if (from != to)
+			array_add(values,
+				  object_of("field", group_field_name(field), "from", group_value_label(field, from),
+					    "to", group_value_label(field, to)));
+	}
+	const struct group_copy *group = before ?: after;
+	if (!before || !after || json_array_size(values) || before->record.pkey != after->record.pkey) {
+		struct gid mgid;
+		memcpy(&mgid, group->record.mgid, sizeof mgid);
+		json_t *entry =
+			object_of("mgid", gid_label(mgid), "change",
+				  !before ? "created"
+				  : after ? "rebuilt"
+					  : "removed",
+				  "values", json_incref(values), "members", ports_json(preview, group->members));
+		array_add(list, put_partition(preview, entry, be16toh(group->record.pkey)));
+	}
+	json_decref(values);
 }
 
-static int by_mgid(const void *left, const void *right)
-{
-	return memcmp(left, right, sizeof(struct gid));
-}
-
-/* Puts the new policy in force on the groups. */
-static json_t *change_groups(const struct preview *preview)
+/* Puts the new policy in force on the groups, of which a standby has none. */
+static void change_groups(const struct preview *preview, json_t *list)
 {
 	struct mcast *mcast = preview->site->mcast;
-	vec(struct group_before) before = {};
-	for (size_t slot = 0; slot < mcast_slots(mcast); slot++) {
-		const struct group *group = mcast_at(mcast, slot);
-		if (!group)
-			continue;
-		vec_push(&before, (struct group_before){ .record = group->record });
-		each (member, group->members)
-			vec_push(&before.at[before.count - 1].members, member->node);
-	}
-	if (before.count)
-		qsort(before.at, before.count, sizeof *before.at, by_mgid);
-	mcast_install(mcast, preview->plan->policy);
-
-	json_t *entries = json_array();
-	each (group, before) {
-		const struct group *after = mcast_find(mcast, mgid_in(&group->record));
-		json_t *values = after ? differences(&group->record, &after->record) : json_array();
-		if (!after || json_array_size(values) || after->record.pkey != group->record.pkey)
-			json_array_append_new(entries, group_json(preview, after ? "rebuilt" : "removed", group,
-								  json_incref(values)));
-		json_decref(values);
-		free(group->members.at);
-	}
-	for (size_t slot = 0; slot < mcast_slots(mcast); slot++) {
-		const struct group *group = mcast_at(mcast, slot);
-		if (group &&
-		    !(before.count && bsearch(group->record.mgid, before.at, before.count, sizeof *before.at, by_mgid)))
-			json_array_append_new(entries, group_json(preview, "created",
-								  &(struct group_before){ .record = group->record },
-								  json_array()));
-	}
-	vec_free(&before);
-	return entries;
+	struct group_copies before = groups_copy(mcast);
+	if (mcast)
+		mcast_install(mcast, preview->plan->policy);
+	struct group_copies after = groups_copy(mcast);
+	each (group, before)
+		add_group(preview, group, group_copies_find(after, group), list);
+	each (group, after)
+		if (!group_copies_find(before, group))
+			add_group(preview, nullptr, group, list);
+	group_copies_free(before);
+	group_copies_free(after);
 }
 
-static void describe(struct preview *preview, json_t *result)
+/* A request carries each file's bytes in base64, since JSON holds only text. */
+static struct policy *policy_in(const json_t *request, struct diags *diags)
 {
-	struct site *site = preview->site;
-	add_key_changes(preview, result);
-	json_object_set_new(
-		result, "reach",
-		json_pack("{so so}", "gained", preview_reach(preview, true), "lost", preview_reach(preview, false)));
-	json_object_set_new(result, "service_levels", service_levels(preview));
-
-	plan_install(preview->plan, site->fabric, site->ledger);
-	json_t *links = json_array();
-	for (enum link_change change = 0; change < LINK_CHANGES; change++)
-		json_array_append_new(links, describe_links(preview, site->plan, change)); /* ignores a null */
-	json_object_set_new(result, "links", links);
-	json_object_set_new(result, "groups", change_groups(preview));
+	struct arena arena = {};
+	struct source *sources = arena_alloc(&arena, count_at(request, "files"), sizeof *sources);
+	each_json (file, request, "files") {
+		const char *encoded = text_at(file, "base64");
+		uint8_t *text = arena_alloc(&arena, strlen(encoded) + 1, 1);
+		struct source *source = &sources[file_index];
+		*source = (struct source){ .name = text_at(file, "name"), .text = (char *)text };
+		struct base64_decode_ctx decoder;
+		base64_decode_init(&decoder);
+		if (!base64_decode_update(&decoder, &source->length, text, strlen(encoded), encoded))
+			source->length = 0;
+	}
+	struct policy *policy = policy_parse(sources, count_at(request, "files"), diags);
+	arena_free(&arena);
+	return policy;
 }
 
 /* A relative path is one from the caller's directory, which the daemon does not know. */
@@ -321,28 +251,32 @@ static void try_keys(const struct policy *policy, struct diags *diags)
 	(void)keys_load(policy, &(struct keys){}, diags);
 }
 
-static enum exit_status build(struct site *site, const json_t *request, json_t *result, struct diags *diags)
+enum exit_status report_preview(struct site *site, const json_t *request, json_t *result, struct diags *diags)
 {
-	struct policy *policy = policy_from_json(json_object_get(request, "policy"), diags);
+	struct policy *policy = policy_in(request, diags);
 	if (!policy)
 		return EXIT_NO;
 	struct plan *plan =
 		plan_build(&(struct plan_inputs){ .fabric = site->fabric, .policy = policy, .ledger = site->ledger });
 	policy_check_reload(site->policy, policy, diags);
-	mcast_check_reload(site->mcast, plan, diags);
+	if (site->mcast)
+		mcast_check_reload(site->mcast, plan, diags);
 	diags_append(diags, &plan->findings);
 	if (site->live)
 		try_keys(policy, diags);
 	bool accepted = !diags->errors;
 
-	json_object_update_new(result, json_pack("{sb so sb}", "accepted", accepted, "files", files_json(policy),
-						 "limits_assumed", site->fabric->limits_assumed));
-	describe(&(struct preview){ site, plan, flag_at(request, "in_full") }, result);
+	struct preview preview = { site, plan, flag_at(request, "in_full") };
+	object_put(result, "accepted", accepted, "files", files_json(policy), "limits_assumed",
+		   site->fabric->limits_assumed);
+	add_key_changes(&preview, result);
+	object_put(result, "reach", preview_reach(&preview));
+	add_service_levels(&preview, array_at(result, "service_levels"));
+	change_links(&preview, array_at(result, "links"));
+	change_groups(&preview, array_at(result, "groups"));
 	plan_free((struct plan *)site->plan);
 	policy_free((struct policy *)site->policy);
 	site->plan = plan;
 	site->policy = policy;
 	return accepted ? EXIT_FINE : EXIT_NO;
 }
-
-const struct report preview_report = { .name = "plan", .build = build };

@@ -2,9 +2,6 @@
 #pragma once
 #include "report/census.h"
 
-/* How many cables are named for each kind of change, unless all are asked for. */
-constexpr size_t PREVIEW_CABLES = 4;
-
 /* A site, and the plan that a reload would put in force on it. */
 struct preview {
 	struct site *site;
@@ -12,7 +9,14 @@ struct preview {
 	bool in_full; /* nothing is cut short for a person to read */
 };
 
-/* Adds {count, names} to an object, with "guids" too if `in_full`, and returns it. */
-json_t *preview_ports(const struct preview *preview, struct node_list nodes, json_t *object);
-/* {pairs, more, sets: [{count, names, each_other, others}]} for the hosts that gain a way to talk, or lose all. */
-json_t *preview_reach(const struct preview *preview, bool gained);
+/* nodes_json, under the names that the new plan gives. */
+static inline json_t *preview_names(const struct preview *preview, struct node_list nodes)
+{
+	return nodes_json(preview->plan, nodes, preview->in_full ? SIZE_MAX : 72);
+}
+
+/*
+ * {gained, lost}, each {pairs, more, sets: [{count, names, each_other, others}]}: the hosts that get a first way to
+ * talk, and those that lose their last.
+ */
+json_t *preview_reach(const struct preview *preview);

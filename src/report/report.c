@@ -1,34 +1,39 @@
 #include "report/report.h"
 
-static const struct report *const reports[] = {
-	&status_report,	 &metrics_report,      &graph_report,	     &held_report,
-	&ports_report,	 &partitions_report,   &groups_report,	     &managers_report,
-	&names_report,	 &topology_report,
-
-	&preview_report, &explain_path_report, &explain_join_report, &explain_port_report,
-
-	nullptr,
+static const struct report reports[] = {
+	{ "status", report_status, NEEDS_NOTHING },
+	{ "graph", report_graph, NEEDS_PLAN },
+	{ "held names", report_held, NEEDS_PLAN },
+	{ "plan", report_preview, NEEDS_PLAN },
+	{ "explain path", report_path, NEEDS_ROUTES },
+	{ "explain join", report_join, NEEDS_GROUPS },
+	{ "explain port", report_port, NEEDS_PLAN },
+	{ "show ports", report_ports, NEEDS_PLAN },
+	{ "show partitions", report_partitions, NEEDS_PLAN },
+	{ "show groups", report_groups, NEEDS_GROUPS },
+	{ "show managers", report_managers, NEEDS_NOTHING },
+	{ "show names", report_names, NEEDS_PLAN },
+	{ "show topology", report_topology, NEEDS_PLAN },
 };
 
 const struct report *report_find(const char *name)
 {
-	for (const struct report *const *report = reports; *report; report++)
-		if (strcmp((*report)->name, name) == 0)
-			return *report;
+	for (size_t i = 0; i < countof(reports); i++)
+		if (strcmp(reports[i].name, name) == 0)
+			return &reports[i];
 	return nullptr;
 }
 
 enum exit_status report_run(const struct report *report, struct site *site, const json_t *request, json_t *result,
 			    struct diags *diags)
 {
-	if (site->live && site->live->port_down && !report->without_plan) {
-		diag_error(diags, (struct place){}, "port-down",
-			   "the SM's own port is down, so it does not know the fabric");
-	} else if (!site->plan && !report->without_plan) {
-		diag_error(diags, (struct place){}, "not-ready", "the daemon has not read the fabric yet");
+	if (report->needs >= NEEDS_PLAN && site->live && site->live->port_down) {
+		diag_error(diags, NO_PLACE, "port-down", "the SM's own port is down, so it does not know the fabric");
+	} else if (report->needs >= NEEDS_PLAN && !site->plan) {
+		diag_error(diags, NO_PLACE, "not-ready", "the daemon has not read the fabric yet");
 		diag_fix(diags, "see `policysm status`, and try again");
-	} else if (!site->mcast && !report->without_plan && !report->on_standby) {
-		diag_error(diags, (struct place){}, "not-master", "this SM is not the master, which alone can answer");
+	} else if (report->needs >= NEEDS_GROUPS && !site->mcast) {
+		diag_error(diags, NO_PLACE, "not-master", "this SM is not the master, which alone can answer");
 		diag_fix(diags, "ask on the master's host; `policysm show managers` names it");
 	} else {
 		return report->build(site, request, result, diags);

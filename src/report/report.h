@@ -2,7 +2,8 @@
  * report.h - questions about a site, answered as JSON.
  *
  * The same function answers in the `policysm` command, from files, and in the daemon, from the live fabric. A new
- * report is declared here and listed in report.c. How it reads as text is the command's business.
+ * report is declared here, and listed in report.c under its command's name. How it reads as text is the command's
+ * business.
  */
 #pragma once
 #include "report/json.h"
@@ -16,20 +17,17 @@ enum exit_status {
 	EXIT_PARTIAL, /* a reload was accepted, but is not wholly on the fabric */
 };
 
+/* Fills the object `result`. One that it leaves empty is not rendered, so `diags` must say why. */
+typedef enum exit_status report_builder(struct site *site, const json_t *request, json_t *result, struct diags *diags);
+
+report_builder report_status, report_graph, report_held, report_preview, report_path, report_join, report_port;
+report_builder report_ports, report_partitions, report_groups, report_managers, report_names, report_topology;
+
 struct report {
 	const char *name;
-	/* Fills the object `result`. One that it leaves empty is not rendered, so `diags` must say why. */
-	enum exit_status (*build)(struct site *site, const json_t *request, json_t *result, struct diags *diags);
-	bool needs_routes; /* offline, they are computed only for these */
-	/* Live, a report is refused while the daemon has no fabric and plan, or is not master, unless it says
-	 * otherwise. */
-	bool without_plan, on_standby;
+	report_builder *build;
+	enum { NEEDS_NOTHING, NEEDS_PLAN, NEEDS_GROUPS, NEEDS_ROUTES } needs; /* only a master has the last two */
 };
-
-extern const struct report status_report, metrics_report, graph_report, held_report;
-extern const struct report ports_report, partitions_report, groups_report, managers_report, names_report,
-	topology_report;
-extern const struct report preview_report, explain_path_report, explain_join_report, explain_port_report;
 
 const struct report *report_find(const char *name);
 /* Builds the report, or says why this site cannot give it. */

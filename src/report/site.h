@@ -16,12 +16,18 @@ struct site {
 	const struct sm_status *live; /* null offline */
 };
 
-/* Leaves a fabric as a bring-up under this policy would. The site takes over both. Routes can take seconds. */
-[[nodiscard]] struct site site_bring_up(struct fabric *fabric, struct policy *policy, bool with_routes);
-/* For what site_bring_up made. */
-void site_free(struct site *site);
+static inline struct site site_of_engine(const struct sm_status *status)
+{
+	return (struct site){ .fabric = (struct fabric *)status->fabric,
+			      .policy = status->policy,
+			      .ledger = (struct ledger *)status->ledger,
+			      .plan = status->plan,
+			      .mcast = (struct mcast *)status->mcast,
+			      .live = status };
+}
 
-[[nodiscard]] struct site site_of_engine(const struct sm_status *status);
+/* The place of a diagnostic about a request, or about the fabric. */
+constexpr struct place NO_PLACE = {};
 
 /*
  * The port that an admin means by a GUID, a LID, a node description or a host name, the last two in any letter
@@ -30,3 +36,5 @@ void site_free(struct site *site);
 struct node *site_find_port(const struct site *site, const char *text, struct diags *diags);
 /* Whether `text` is the node's GUID, LID, name or description, or the first word of either. */
 bool node_is_called(const struct node *node, const char *text);
+/* The partition with this name or P_Key. Null, with an error, if there is none. */
+const struct partition *site_find_partition(const struct site *site, const char *text, struct diags *diags);

@@ -1,5 +1,6 @@
 /* What ibsim cannot show of the reports: faults of real links, and names that hosts have changed. */
 #include "base/guess.h"
+#include "policysm/offline.h"
 #include "report/faults.h"
 #include "report/report.h"
 #include "support/shapes.h"
@@ -85,7 +86,7 @@ static size_t count_held(const char *word)
 {
 	json_t *request = json_pack("{s[s*]}", "only", word), *result = json_object();
 	diags_free(&diags);
-	report_run(&held_report, &site, request, result, &diags);
+	report_held(&site, request, result, &diags);
 	size_t count = count_at(result, "accepted");
 	json_decref(request);
 	json_decref(result);
@@ -182,7 +183,7 @@ static void a_graph_has_few_boxes_and_every_cable(void **)
 			tear_down(nullptr);
 		bring_up(shape_build("%s", cases[i].shape));
 		json_t *graph = json_object();
-		assert_int_equal(report_run(&graph_report, &site, nullptr, graph, &diags), EXIT_FINE);
+		assert_int_equal(report_graph(&site, nullptr, graph, &diags), EXIT_FINE);
 		assert_string_equal(text_at(graph, "detail"), cases[i].detail);
 		assert_int_equal(count_at(graph, "boxes"), cases[i].boxes);
 		long long cables = 0;

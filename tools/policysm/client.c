@@ -7,7 +7,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-constexpr struct place NOWHERE = {};
 constexpr time_t SECONDS_FOR_A_REPORT = 30;
 constexpr time_t SECONDS_FOR_A_CHANGE = 600; /* it waits for the fabric, which may be large and lossy */
 
@@ -16,7 +15,7 @@ static int connect_to(const char *path, struct diags *diags)
 	int fd = socket_connect(path, 0);
 	if (fd < 0) {
 		int error = errno;
-		diag_error(diags, NOWHERE, "no-daemon", "cannot reach policysmd at %s: %s", path, socket_error(error));
+		diag_error(diags, NO_PLACE, "no-daemon", "cannot reach policysmd at %s: %s", path, socket_error(error));
 		if (error != ENAMETOOLONG)
 			diag_fix(diags, error == EACCES ? "run this as the daemon's own user, usually root"
 							: "start policysmd, or check the path");
@@ -44,10 +43,10 @@ static int connect_to_only(struct diags *diags)
 	}
 	int fd = live == 1 ? connect_to(names, diags) : -1;
 	if (live > 1) {
-		diag_error(diags, NOWHERE, "several-daemons", "%zu daemons run here: %s", live, names);
+		diag_error(diags, NO_PLACE, "several-daemons", "%zu daemons run here: %s", live, names);
 		diag_fix(diags, "name one with --socket PATH");
 	} else if (!live) {
-		diag_error(diags, NOWHERE, "no-daemon", "%s in %s",
+		diag_error(diags, NO_PLACE, "no-daemon", "%s in %s",
 			   forbidden ? "no permission to look for policysmd" : "no policysmd has a socket",
 			   socket_directory());
 		diag_fix(diags, forbidden ? "run this as the daemon's own user, usually root"
@@ -113,7 +112,7 @@ enum exit_status client_ask(struct call *call, const char *verb, json_t *request
 		json_object_update(result, json_object_get(answer, "result"));
 		json_object_set(result, "diagnostics", json_object_get(answer, "diagnostics"));
 	} else if (fd >= 0) {
-		diag_error(&call->diags, NOWHERE, "no-answer",
+		diag_error(&call->diags, NO_PLACE, "no-answer",
 			   "policysmd stopped, or took too long, before it answered");
 		diag_fix(&call->diags, "see its log; `policysm status` shows which policy is in force");
 	}

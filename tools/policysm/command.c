@@ -1,6 +1,7 @@
 #include "policysm/command.h"
 
 #include "policysm/client.h"
+#include "policysm/offline.h"
 #include "topology/file.h"
 
 const char *call_option(const struct call *call, const char *name)
@@ -15,7 +16,7 @@ json_t *call_operands(const struct call *call)
 {
 	json_t *words = json_array();
 	each (operand, call->operands)
-		json_array_append_new(words, text_json(*operand));
+		array_add(words, *operand);
 	return words;
 }
 
@@ -25,7 +26,7 @@ enum exit_status call_misused(struct call *call, const char *format, ...)
 	va_start(arguments);
 	char *message = text_vformat(format, arguments);
 	va_end(arguments);
-	diag_error(&call->diags, (struct place){}, "usage", "%s", message);
+	diag_error(&call->diags, NO_PLACE, "usage", "%s", message);
 	diag_fix(&call->diags, "see `policysm %s --help`", call->command->name);
 	free(message);
 	return command_finish(call, EXIT_TROUBLE, nullptr, nullptr);
@@ -39,14 +40,17 @@ enum exit_status load_failure(const struct diags *diags)
 	return EXIT_NO;
 }
 
-enum exit_status command_site(struct call *call, const char *policy_path, const char *topology_path, bool with_routes,
-			      struct site *site)
+static enum exit_status ask_files(struct call *call, const char *policy_path, const char *topology_path,
+				  const json_t *request, json_t *result)
 {
 	struct policy *policy = policy_load(policy_path, &call->diags);
 	struct fabric *fabric = topology_load(topology_path, &call->diags);
 	if (policy && fabric) {
-		*site = site_bring_up(fabric, policy, with_routes);
-		return EXIT_FINE;
+		const struct report *report = report_find(call->command->name);
+		struct site site = site_bring_up(fabric, policy, report->needs == NEEDS_ROUTES);
+		enum exit_status status = report_run(report, &site, request, result, &call->diags);
+		site_free(&site);
+		return status;
 	}
 	enum exit_status status = fabric ? load_failure(&call->diags) : EXIT_TROUBLE;
 	if (policy)
@@ -76,7 +80,7 @@ enum exit_status command_finish(struct call *call, enum exit_status status, json
 {
 	json_t *diagnostics = take_diagnostics(call, result);
 	if (call_option(call, "json")) {
-		json_t *whole = json_pack("{sb}", "ok", status == EXIT_FINE);
+		json_t *whole = object_of("ok", (bool)(status == EXIT_FINE));
 		json_object_update(whole, result);
 		json_object_set(whole, "diagnostics", diagnostics);
 		json_dumpf(whole, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
@@ -92,7 +96,7 @@ enum exit_status command_finish(struct call *call, enum exit_status status, json
 	return status;
 }
 
-enum exit_status command_ask(struct call *call, const struct report *report, json_t *request, printer *print)
+enum exit_status command_ask(struct call *call, json_t *request, printer *print)
 {
 	const char *topology = call_option(call, "topology"), *policy = call_option(call, "policy");
 	policy = policy ? policy : call_option(call, "from");
@@ -103,14 +107,9 @@ enum exit_status command_ask(struct call *call, const struct report *report, jso
 	}
 	json_t *result = json_object();
 	if (!policy)
-		return command_finish(call, client_ask(call, report->name, request, result), result, print);
+		return command_finish(call, client_ask(call, call->command->name, request, result), result, print);
 
-	struct site site;
-	enum exit_status status = command_site(call, policy, topology, report->needs_routes, &site);
-	if (status == EXIT_FINE) {
-		status = report_run(report, &site, request, result, &call->diags);
-		site_free(&site);
-	}
+	enum exit_status status = ask_files(call, policy, topology, request, result);
 	json_decref(request);
 	return command_finish(call, status, result, print);
 }

@@ -21,6 +21,7 @@ struct command_option {
 #define OPTION_SOCKET { "socket", "PATH", "the daemon's control socket, if there is more than one" }
 #define OPTION_TOPOLOGY { "topology", "FILE", "the fabric, as ibnetdiscover prints it" }
 #define OPTION_POLICY { "policy", "PATH", "answer from this policy and --topology, without the daemon" }
+#define OPTIONS_OF_SITE OPTION_POLICY, OPTION_TOPOLOGY, OPTION_SOCKET, OPTION_JSON
 
 /* A subcommand as it was typed. */
 struct call {
@@ -54,9 +55,6 @@ const char *call_option(const struct call *call, const char *name);
 
 /* After a policy failed to load: EXIT_TROUBLE if it could not be read, and EXIT_NO if it is invalid. */
 enum exit_status load_failure(const struct diags *diags);
-/* Brings a site up from these files. Unless it returns EXIT_FINE, call->diags says why and there is no site. */
-[[nodiscard]] enum exit_status command_site(struct call *call, const char *policy_path, const char *topology_path,
-					    bool with_routes, struct site *site);
 
 typedef void printer(const json_t *result);
 
@@ -67,7 +65,7 @@ typedef void printer(const json_t *result);
 enum exit_status command_finish(struct call *call, enum exit_status status, json_t *result, printer *print);
 
 /*
- * Runs a report and ends as command_finish does: offline if given --topology with --policy or --from, and
- * otherwise in the daemon. Frees `request`, an object, which may be null.
+ * Runs the report of this command's name and ends as command_finish does: offline if given --topology with --policy or
+ * --from, and otherwise in the daemon. Frees `request`, an object, which may be null.
  */
-enum exit_status command_ask(struct call *call, const struct report *report, json_t *request, printer *print);
+enum exit_status command_ask(struct call *call, json_t *request, printer *print);

@@ -3,7 +3,6 @@
 #include "policysm/command.h"
 
 #define OPTION_PKEY { "pkey", "KEY", "ask in this partition, given by P_Key or by name" }
-#define OPTIONS_OF_SITE OPTION_POLICY, OPTION_TOPOLOGY, OPTION_SOCKET, OPTION_JSON
 
 static struct label name_at(const json_t *object, const char *key)
 {
@@ -105,8 +104,6 @@ static void print_port(const json_t *result)
 	if (flag_at(result, "name_held"))
 		printf("  %s: it calls itself \"%s\"; see `policysm accept-names`\n", inked(INK_WARN, "name held").text,
 		       text_at(result, "description"));
-	each_json (finding, result, "findings")
-		printf("  %s: %s\n", inked(INK_WARN, "warning").text, json_string_value(finding));
 
 	struct table partitions = { .heading = "PARTITION\tP_KEY\tMEMBERSHIP\tINDEX\tSL", .indent = 2 },
 		     lines = { .indent = 2 };
@@ -146,7 +143,7 @@ static const struct {
 	{ "join-state", "join_state", "a number from 1 to 15", number_parse, 1, 0xF },
 };
 
-static enum exit_status ask(struct call *call, const struct report *report, json_t *request, printer *print)
+static enum exit_status ask(struct call *call, json_t *request, printer *print)
 {
 	for (size_t i = 0; i < countof(numbers); i++) {
 		const char *text = call_option(call, numbers[i].option);
@@ -155,37 +152,31 @@ static enum exit_status ask(struct call *call, const struct report *report, json
 			continue;
 		bool is_number = numbers[i].parse(text, &value);
 		if (is_number && value >= numbers[i].least && value <= numbers[i].most) {
-			json_object_set_new(request, numbers[i].key, json_integer(value));
+			object_put(request, numbers[i].key, value);
 		} else if (!is_number && *text && strcmp(numbers[i].option, "pkey") == 0) {
-			json_object_set_new(request, "partition", text_json(text));
+			object_put(request, "partition", text);
 		} else {
 			json_decref(request);
 			return call_misused(call, "--%s takes %s, not \"%s\"", numbers[i].option, numbers[i].expected,
 					    text);
 		}
 	}
-	return command_ask(call, report, request, print);
+	return command_ask(call, request, print);
 }
 
 static enum exit_status run_path(struct call *call)
 {
-	return ask(call, &explain_path_report,
-		   json_pack("{so so}", "source", text_json(call->operands.at[0]), "destination",
-			     text_json(call->operands.at[1])),
-		   print_path);
+	return ask(call, object_of("source", call->operands.at[0], "destination", call->operands.at[1]), print_path);
 }
 
 static enum exit_status run_join(struct call *call)
 {
-	return ask(
-		call, &explain_join_report,
-		json_pack("{so so}", "port", text_json(call->operands.at[0]), "mgid", text_json(call->operands.at[1])),
-		print_join);
+	return ask(call, object_of("port", call->operands.at[0], "mgid", call->operands.at[1]), print_join);
 }
 
 static enum exit_status run_port(struct call *call)
 {
-	return ask(call, &explain_port_report, json_pack("{so}", "port", text_json(call->operands.at[0])), print_port);
+	return ask(call, object_of("port", call->operands.at[0]), print_port);
 }
 
 const struct command explain_path_command = {

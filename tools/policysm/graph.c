@@ -1,9 +1,10 @@
 /* `graph`: the report's boxes and lines, in Graphviz's DOT. */
 #include "policysm/command.h"
 
-constexpr size_t ROWS_SHOWN = 6;
+constexpr size_t ROWS_SHOWN = 5;
+constexpr size_t STRIPES_SHOWN = 32;
+constexpr size_t MOST_BRANCHES_A_SIDE = 12;
 constexpr size_t MARKS_SHOWN = 3;
-constexpr size_t MOST_LINES_COUNTED = 128;
 
 /* Light enough for black text. Red is kept for faults. */
 static const char *const palette[] = { "#a6cee3", "#b2df8a", "#fdd49e", "#cab2d6", "#ffed8a",
@@ -30,7 +31,7 @@ static const char *colour_of_row(const json_t *row)
 static bool has_mark(const json_t *thing, const char *kind)
 {
 	each_json (mark, thing, "marks")
-		if (strcmp(text_at(mark, "kind"), kind) == 0)
+		if (text_is(mark, "kind", kind))
 			return true;
 	return false;
 }
@@ -70,21 +71,33 @@ static void put_row(const json_t *row, const char *name, long long ports)
 	printf("%s</td></tr>", ports > 1 ? label_format("  (%lld ports)", ports).text : "");
 }
 
+/* Too many partitions for a row each. */
+static void put_stripes(const json_t *box)
+{
+	printf("<tr><td align=\"left\">");
+	put_text(text_at(box, "hosts"));
+	printf("<br align=\"left\"/>%lld ports in <b>%zu partitions</b><br align=\"left\"/></td></tr>",
+	       number_at(box, "ports"), count_at(box, "rows"));
+	printf("<tr><td cellpadding=\"0\"><table border=\"0\" cellspacing=\"0\"><tr>");
+	each_json (row, box, "rows")
+		if (row_index < STRIPES_SHOWN)
+			printf("<td height=\"8\" bgcolor=\"%s\"></td>", colour_of_row(row));
+	printf("</tr></table></td></tr>");
+}
+
 static void put_switches(const json_t *box)
 {
-	long long switches = number_at(box, "switches"), hidden = 0;
+	long long switches = number_at(box, "switches"), up = number_at(box, "cables_up");
 	printf("<tr><td bgcolor=\"%s\"><font color=\"white\"><b>", switch_colour);
 	put_text(text_at(box, "name"));
-	printf("</b>%s</font></td></tr>", switches > 1 ? label_format("  (%lld switches)", switches).text : "");
-	size_t rows = count_at(box, "rows"), shown = rows > ROWS_SHOWN ? ROWS_SHOWN - 1 : rows;
-	each_json (row, box, "rows") {
-		if (row_index < shown)
+	printf("</b>%s%s</font></td></tr>",
+	       switches > 1 ? label_format("  %lld switches%s", switches, up ? "," : "").text : "",
+	       up ? label_format("  %lld cable%s up", up, plural(up)).text : "");
+	if (count_at(box, "rows") > ROWS_SHOWN)
+		put_stripes(box);
+	else
+		each_json (row, box, "rows")
 			put_row(row, text_at(row, "hosts"), number_at(row, "ports"));
-		else
-			hidden += number_at(row, "ports");
-	}
-	if (hidden)
-		printf("<tr><td align=\"left\">%zu more partitions  (%lld ports)</td></tr>", rows - shown, hidden);
 }
 
 static void put_box(const json_t *box, size_t index)
@@ -99,21 +112,40 @@ static void put_box(const json_t *box, size_t index)
 	printf("</table>>];\n");
 }
 
-static void put_line(const json_t *graph, const json_t *line)
+/* A tall tree is folded in two: half of the branches of its busiest box go to the left, with all that is below them. */
+static bool *find_left_side(const json_t *graph)
 {
-	long long cables = number_at(line, "cables");
-	bool counted = cables > 1 && count_at(graph, "lines") <= MOST_LINES_COUNTED;
-	/* Weight keeps the lower lines of a tree short and straight, so that a pod stays together. */
-	long long level = number_at(json_array_get(json_object_get(graph, "boxes"), number_at(line, "to")), "level");
-	printf("\tb%lld -- b%lld [color=\"%s\", penwidth=%d%s", number_at(line, "from"), number_at(line, "to"),
+	size_t count = count_at(graph, "boxes"), hub = 0, taken = 0;
+	size_t *branches = xcalloc(count, sizeof *branches), *above = xcalloc(count, sizeof *above);
+	each_json (line, graph, "lines") {
+		size_t from = number_at(line, "from");
+		above[number_at(line, "to")] = from;
+		hub = ++branches[from] > branches[hub] ? from : hub;
+	}
+	bool *left = xcalloc(count, sizeof *left);
+	bool folds = flag_at(graph, "tree") && count_at(graph, "lines") < count && branches[hub] > MOST_BRANCHES_A_SIDE;
+	/* Switches come level by level, from the leaves up. */
+	for (size_t box = 0; folds && box < count; box++)
+		left[box] = above[box] == hub && box != hub && taken++ < branches[hub] / 2;
+	for (size_t box = count; folds && box--;)
+		left[box] |= above[box] > box && left[above[box]];
+	free(branches);
+	free(above);
+	return left;
+}
+
+static void put_line(const json_t *graph, const json_t *line, const bool *left)
+{
+	long long cables = number_at(line, "cables"), from = number_at(line, "from"), to = number_at(line, "to");
+	printf("\tb%lld -- b%lld [color=\"%s\", penwidth=%d%s", left[to] ? to : from, left[to] ? from : to,
 	       colour_of_marks(line, "#90a4ae"), cables > 1 || count_at(line, "marks") ? 2 : 1,
 	       cables == 1 && has_mark(line, "intended") ? ", style=dashed" : "");
+	/* Weight keeps the lower lines of a tree short and straight, so that a pod stays together. */
+	long long level = number_at(json_array_get(json_object_get(graph, "boxes"), to), "level");
 	if (flag_at(graph, "tree") && level < 1)
 		printf(", weight=%d", level ? 100 : 20);
-	if (counted || count_at(line, "marks")) {
+	if (count_at(line, "marks")) {
 		printf(", label=<<table border=\"0\" cellspacing=\"0\" cellpadding=\"1\">");
-		if (counted)
-			printf("<tr><td>%lld cables</td></tr>", cables);
 		put_marks(line);
 		printf("</table>>");
 	}
@@ -123,31 +155,36 @@ static void put_line(const json_t *graph, const json_t *line)
 static void print_graph(const json_t *graph)
 {
 	printf("graph fabric {\n\tgraph [%s, outputorder=edgesfirst, pad=0.2];\n",
-	       flag_at(graph, "tree") ? "rankdir=LR, ranksep=1.1, nodesep=0.12"
+	       flag_at(graph, "tree") ? "rankdir=LR, ranksep=1.2, nodesep=0.12, splines=line"
 				      : "layout=neato, overlap=false, sep=\"+14\"");
 	printf("\tnode [shape=plain, fontname=\"Helvetica\", fontsize=11];\n"
 	       "\tedge [fontname=\"Helvetica\", fontsize=9, fontcolor=\"#546e7a\"%s];\n",
 	       flag_at(graph, "tree") ? ", tailport=e, headport=w" : "");
 	each_json (box, graph, "boxes")
 		put_box(box, box_index);
+	bool *left = find_left_side(graph);
 	each_json (line, graph, "lines")
-		put_line(graph, line);
+		put_line(graph, line, left);
+	free(left);
 	printf("}\n");
 }
 
 static enum exit_status run_graph(struct call *call)
 {
-	return command_ask(call, &graph_report, json_pack("{so}", "detail", text_json(call_option(call, "detail"))),
-			   print_graph);
+	static const char *const levels[] = { "hosts", "switches", "leaves", "pods" };
+	const char *detail = call_option(call, "detail");
+	bool known = !detail;
+	for (size_t i = 0; i < countof(levels) && !known; i++)
+		known = strcmp(detail, levels[i]) == 0;
+	if (!known)
+		return call_misused(call, "--detail takes hosts, switches, leaves or pods, not \"%s\"", detail);
+	return command_ask(call, object_of("detail", detail), print_graph);
 }
 
 const struct command graph_command = {
 	.name = "graph",
 	.summary = "draw the fabric in Graphviz DOT, coloured by partition, with faults marked",
 	.options = { { "detail", "LEVEL", "hosts, switches, leaves or pods; by default, as its size allows" },
-		     OPTION_POLICY,
-		     OPTION_TOPOLOGY,
-		     OPTION_SOCKET,
-		     OPTION_JSON },
+		     OPTIONS_OF_SITE },
 	.run = run_graph,
 };

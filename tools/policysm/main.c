@@ -7,24 +7,15 @@
 
 /* In the order that help shows them. */
 static const struct command *const commands[] = {
-	&check_command,
-	&plan_command,
-	&explain_path_command,
-	&explain_join_command,
-	&explain_port_command,
-	&import_command,
-	&graph_command,
-	&reload_command,
-	&status_command,
-	&show_ports_command,
-	&show_partitions_command,
-	&show_groups_command,
-	&show_managers_command,
-	&show_names_command,
-	&show_topology_command,
-	&metrics_command,
-	&accept_names_command,
-	nullptr,
+	&check_command,		  &plan_command,
+	&explain_path_command,	  &explain_join_command,
+	&explain_port_command,	  &import_command,
+	&graph_command,		  &reload_command,
+	&status_command,	  &show_ports_command,
+	&show_partitions_command, &show_groups_command,
+	&show_managers_command,	  &show_names_command,
+	&show_topology_command,	  &metrics_command,
+	&accept_names_command,	  nullptr,
 };
 
 #define each_command(command) for (const struct command *const *command = commands; *command; command++)

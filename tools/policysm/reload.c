@@ -19,7 +19,7 @@ static void print_outcome(const json_t *outcome)
 	struct table table = { .indent = 2 };
 	each_json (port, outcome, "accepted")
 		table_row(&table, "%s\t%s: \"%s\" is now \"%s\"", port_index ? "" : "accepted", text_at(port, "guid"),
-			  text_at(port, "was"), text_at(port, "name"));
+			  text_at(port, "name"), text_at(port, "description"));
 	if (count_at(outcome, "changed"))
 		table_row(&table, "changed\t%s", text_at(outcome, "changed_hosts"));
 	each_json (guid, outcome, "absent")
@@ -40,7 +40,7 @@ static void print_outcome(const json_t *outcome)
 
 static enum exit_status run_reload(struct call *call)
 {
-	json_t *result = json_object(), *request = json_pack("{sb}", "force", call_option(call, "force") != nullptr);
+	json_t *result = json_object(), *request = object_of("force", (bool)call_option(call, "force"));
 	return command_finish(call, client_ask(call, "reload", request, result), result, print_outcome);
 }
 
@@ -63,15 +63,14 @@ static enum exit_status run_accept_names(struct call *call)
 	if (!call->operands.count == !call_option(call, "all"))
 		return call_misused(call, "accept-names needs either ports or --all");
 	json_t *result = json_object();
-	enum exit_status status =
-		client_ask(call, held_report.name, json_pack("{so}", "only", call_operands(call)), result);
+	enum exit_status status = client_ask(call, "held names", object_of("only", call_operands(call)), result);
 	if (status != EXIT_FINE || !count_at(result, "accepted"))
 		return command_finish(call, status, result, print_none_held);
 
 	json_t *guids = json_array();
 	each_json (port, result, "accepted")
 		json_array_append(guids, json_object_get(port, "guid"));
-	status = client_ask(call, "accept-names", json_pack("{so}", "guids", guids), result);
+	status = client_ask(call, "accept-names", object_of("guids", guids), result);
 	if (status != EXIT_FINE && status != EXIT_PARTIAL)
 		json_object_del(result, "accepted");
 	return command_finish(call, status, result, print_outcome);

@@ -48,7 +48,7 @@ static struct label summary_of(const json_t *members)
 {
 	if (!number_at(members, "count") || member(members, "ports"))
 		return label_format("%lld", number_at(members, "count"));
-	return label_format("%lld: %s", number_at(members, "count"), text_at(members, "hosts"));
+	return label_format("%lld: %s", number_at(members, "count"), text_at(members, "names"));
 }
 
 static void list_members(struct table *table, const json_t *members, const char *membership)
@@ -134,35 +134,21 @@ static void print_topology(const json_t *result)
 	fputs(text_at(result, "text"), stdout);
 }
 
-static enum exit_status run_show(struct call *call)
-{
-	static const struct {
-		const struct report *report;
-		printer *print;
-	} lists[] = {
-		{ &ports_report, print_ports },	  { &partitions_report, print_partitions },
-		{ &groups_report, print_groups }, { &managers_report, print_managers },
-		{ &names_report, print_names },	  { &topology_report, print_topology },
-	};
-	auto list = lists;
-	while (strcmp(list->report->name, call->command->name + strlen("show ")) != 0)
-		list++;
-	return command_ask(
-		call, list->report,
-		json_pack("{so sb}", "only", call_operands(call), "held", call_option(call, "held") != nullptr),
-		list->print);
-}
-
+/* The last arguments are its options. */
 #define SHOW(what, operands, most, summary, ...) \
-	const struct command show_##what##_command = { \
-		"show " #what, operands, 0, most, summary, { __VA_ARGS__ __VA_OPT__(, ) OPTION_SOCKET, OPTION_JSON }, \
-		run_show \
-	}
+	static enum exit_status run_##what(struct call *call) \
+	{ \
+		return command_ask(call, \
+				   object_of("only", call_operands(call), "held", (bool)call_option(call, "held")), \
+				   print_##what); \
+	} \
+	const struct command show_##what##_command = { "show " #what, operands,	       0,	  most, \
+						       summary,	      { __VA_ARGS__ }, run_##what }
 
-SHOW(ports, "[PORT...]", SIZE_MAX, "list end ports, with their LIDs, links and partitions");
-SHOW(partitions, "[NAME]", 1, "list partitions, or the members of one");
-SHOW(groups, "[MGID]", 1, "list multicast groups, or the members of one");
-SHOW(managers, nullptr, 0, "list the subnet managers on the fabric");
+SHOW(ports, "[PORT...]", SIZE_MAX, "list end ports, with their LIDs, links and partitions", OPTIONS_OF_SITE);
+SHOW(partitions, "[NAME]", 1, "list partitions, or the members of one", OPTIONS_OF_SITE);
+SHOW(groups, "[MGID]", 1, "list multicast groups, or the members of one", OPTIONS_OF_SITE);
+SHOW(managers, nullptr, 0, "list the subnet managers on the fabric", OPTION_SOCKET, OPTION_JSON);
 SHOW(names, "[PORT...]", SIZE_MAX, "list pinned and held names",
-     { "held", nullptr, "only those that wait for accept-names" });
-SHOW(topology, nullptr, 0, "print the fabric as a topology file, with pinned names");
+     { "held", nullptr, "only those that wait for accept-names" }, OPTION_SOCKET, OPTION_JSON);
+SHOW(topology, nullptr, 0, "print the fabric as a topology file, with pinned names", OPTION_SOCKET, OPTION_JSON);

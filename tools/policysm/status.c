@@ -1,4 +1,4 @@
-/* `status` and `metrics`. */
+/* `status`: the SM in a few lines, and then what is wrong, by kind. */
 #include "policysm/command.h"
 
 constexpr size_t SHOWN_OF_A_KIND = 5;
@@ -71,23 +71,21 @@ static void print_kind(const char *code, const json_t *kinds, size_t most, enum 
 			printf("  %s\n", text_at(entry, "message"));
 		const char *fix = text_at(entry, "fix"),
 			   *next = text_at(json_array_get(json_object_get(kinds, code), entry_index + 1), "fix");
-		if (entry_index + 1 == shown && shown < count)
-			printf("  and %zu more, which `policysm status --all` lists\n", count - shown);
 		if (*fix && (entry_index + 1 == shown || strcmp(fix, next) != 0))
 			printf("  %sfix: %s%s\n", ink(INK_DIM), fix, ink(INK_PLAIN));
 	}
+	if (shown < count)
+		printf("  and %zu more, which `policysm status --all` lists\n", count - shown);
 }
 
 static void print_by_code(const json_t *result, const char *key, size_t most, enum ink colour)
 {
 	json_t *kinds = json_object(), *entries;
-	each_json (entry, result, key) {
-		if (!json_object_get(kinds, text_at(entry, "code")))
-			json_object_set_new(kinds, text_at(entry, "code"), json_array());
-		json_array_append(json_object_get(kinds, text_at(entry, "code")), entry);
-	}
+	each_json (entry, result, key)
+		json_array_append(array_at(kinds, text_at(entry, "code")), entry);
 	const char *code;
-	json_object_foreach(kinds, code, entries) print_kind(code, kinds, most, colour);
+	json_object_foreach (kinds, code, entries)
+		print_kind(code, kinds, most, colour);
 	json_decref(kinds);
 }
 
@@ -110,7 +108,7 @@ static void print_whole_status(const json_t *status)
 
 static enum exit_status run_status(struct call *call)
 {
-	return command_ask(call, &status_report, json_pack("{sb}", "strict", call_option(call, "strict") != nullptr),
+	return command_ask(call, object_of("strict", (bool)call_option(call, "strict")),
 			   call_option(call, "all") ? print_whole_status : print_status);
 }
 
@@ -122,44 +120,4 @@ const struct command status_command = {
 		     OPTION_SOCKET,
 		     OPTION_JSON },
 	.run = run_status,
-};
-
-static void print_labels(json_t *labels)
-{
-	const char *name, *separator = "{";
-	json_t *value;
-	json_object_foreach(labels, name, value)
-	{
-		printf("%s%s=\"", separator, name);
-		for (const char *c = text_at(labels, name); *c; c++)
-			printf("%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
-		putchar('"');
-		separator = ",";
-	}
-	fputs(json_object_size(labels) ? "}" : "", stdout);
-}
-
-static void print_metrics(const json_t *result)
-{
-	each_json (metric, result, "metrics") {
-		const char *name = text_at(metric, "name");
-		printf("# HELP %s %s\n# TYPE %s %s\n", name, text_at(metric, "help"), name, text_at(metric, "type"));
-		each_json (sample, metric, "samples") {
-			fputs(name, stdout);
-			print_labels(json_object_get(sample, "labels"));
-			printf(" %lld\n", number_at(sample, "value"));
-		}
-	}
-}
-
-static enum exit_status run_metrics(struct call *call)
-{
-	return command_ask(call, &metrics_report, nullptr, print_metrics);
-}
-
-const struct command metrics_command = {
-	.name = "metrics",
-	.summary = "print the daemon's state and counters for Prometheus",
-	.options = { OPTION_SOCKET, OPTION_JSON },
-	.run = run_metrics,
 };

@@ -2,38 +2,24 @@
 #include "policysm/command.h"
 #include "policysm/review/lint.h"
 #include "topology/file.h"
-#include "topology/names.h"
 
 constexpr size_t PARTITIONS_SHOWN = 24;
 constexpr size_t NAMES_WIDTH = 48;
 constexpr size_t COMMON_ENFORCED_KEYS = 32;
 
-/* Switches and what is built into them are counted, but only hosts are named. */
-static json_t *members_json(struct node_list members, bool in_full)
-{
-	struct node_list hosts = {};
-	each (node, members)
-		if (!node_is_switch(*node) && !node_is_aggregation(*node))
-			vec_push(&hosts, *node);
-	char *names = nodes_fold(hosts.at, hosts.count, in_full ? SIZE_MAX : NAMES_WIDTH);
-	json_t *entry = json_pack("{sI ss}", "count", (json_int_t)members.count, "hosts", names);
-	free(names);
-	vec_free(&hosts);
-	return entry;
-}
-
+/* Without a fabric there are no `members`. */
 static json_t *partitions_json(const struct policy *policy, const struct members *members, bool in_full)
 {
 	json_t *entries = json_array();
+	size_t width = in_full ? SIZE_MAX : NAMES_WIDTH;
 	for (size_t i = 0; i < policy->partitions.count; i++) {
 		const struct partition *partition = &policy->partitions.at[i];
-		json_t *entry = json_pack("{so so sb}", "name", text_json(partition->name.text), "pkey",
-					  pkey_json(partition->pkey.value), "tenant", (int)partition->tenant.value);
-		if (members && (in_full || i < PARTITIONS_SHOWN)) {
-			json_object_set_new(entry, "full", members_json(members[i].full, in_full));
-			json_object_set_new(entry, "limited", members_json(members[i].limited, in_full));
-		}
-		json_array_append_new(entries, entry);
+		json_t *entry = object_of("name", partition->name.text, "pkey", pkey_json(partition->pkey.value),
+					  "tenant", (bool)partition->tenant.value);
+		if (members && (in_full || i < PARTITIONS_SHOWN))
+			object_put(entry, "full", nodes_json(nullptr, members[i].full, width), "limited",
+				   nodes_json(nullptr, members[i].limited, width));
+		array_add(entries, entry);
 	}
 	return entries;
 }
@@ -45,24 +31,22 @@ static json_t *unknowns_json(const struct site *site)
 	each_node (node, site->fabric)
 		most_keys = MAX(most_keys, node->assigned.keys.count);
 	if (site->fabric->limits_assumed) {
-		json_array_append_new(
+		array_add(
 			unknowns,
-			json_sprintf(
-				"P_Key table sizes: taken as %u on adapters, %u on the switch ports that face them and %u on port 0; the fullest needs %zu%s",
+			label_format(
+				"P_Key table sizes: taken as %u on adapters, %u on their switch ports and %u on port 0; the fullest needs %zu%s",
 				ASSUMED_ADAPTER_KEYS, ASSUMED_ENFORCED_KEYS, ASSUMED_SWITCH_KEYS, most_keys,
 				most_keys > COMMON_ENFORCED_KEYS ? ", and many switches hold only 32" : ""));
-		json_array_append_new(
+		array_add(
 			unknowns,
-			json_sprintf(
-				"MTUs and VLs: taken as %u bytes and %u VLs on every port (`policysm show topology` records the real ones)",
+			label_format(
+				"MTUs and VLs: taken as %u bytes and %u VLs; `policysm show topology` records the real ones",
 				mtu_bytes(ASSUMED_MTU), vl_count(ASSUMED_VLS)));
 	}
 	if (!site->policy->sm.peers.count)
-		json_array_append_new(
-			unknowns, json_string("which port runs the SM: list it under sm.peers to have `sm` checked"));
-	json_array_append_new(
-		unknowns,
-		json_string("hosts that were down, names that the daemon holds, and the sizes of forwarding tables"));
+		array_add(unknowns,
+			  "which port runs the SM, so `sm` adds no member above; list that port under sm.peers");
+	array_add(unknowns, "hosts that were down, names that the daemon holds, and the sizes of forwarding tables");
 	return unknowns;
 }
 
@@ -76,11 +60,10 @@ static void check_on_fabric(const struct policy *policy, struct fabric *fabric, 
 	struct members *members = members_gather(&site);
 	lint_site(&site, members, diags);
 
-	json_object_set_new(result, "partitions", partitions_json(policy, members, in_full));
-	json_object_set_new(result, "fabric",
-			    json_pack("{sI sI}", "switches", (json_int_t)fabric->switches.count, "end_ports",
-				      (json_int_t)(fabric->node_count - fabric->switches.count)));
-	json_object_set_new(result, "unknown", unknowns_json(&site));
+	object_put(
+		result, "partitions", partitions_json(policy, members, in_full), "fabric",
+		object_of("switches", fabric->switches.count, "end_ports", fabric->node_count - fabric->switches.count),
+		"unknown", unknowns_json(&site));
 	members_free(&site, members);
 	plan_free(plan);
 }
@@ -88,13 +71,13 @@ static void check_on_fabric(const struct policy *policy, struct fabric *fabric, 
 static struct label members_label(const json_t *partition, const char *key)
 {
 	const json_t *members = json_object_get(partition, key);
-	const char *hosts = text_at(members, "hosts");
+	const char *hosts = text_at(members, "names");
 	return label_format("%lld%s%s", number_at(members, "count"), *hosts ? ": " : "", hosts);
 }
 
 static void print_fabric(const json_t *result)
 {
-	struct table table = { .heading = "PARTITION\tPKEY\tFULL\tLIMITED" };
+	struct table table = { .heading = "PARTITION\tP_KEY\tFULL\tLIMITED" };
 	each_json (partition, result, "partitions")
 		if (partition_index < PARTITIONS_SHOWN)
 			table_row(&table, "%s%s\t%s\t%s\t%s", text_at(partition, "name"),
@@ -102,7 +85,8 @@ static void print_fabric(const json_t *result)
 				  members_label(partition, "full").text, members_label(partition, "limited").text);
 	table_print(&table);
 	if (count_at(result, "partitions") > PARTITIONS_SHOWN)
-		printf("... and %zu more; see --json\n", count_at(result, "partitions") - PARTITIONS_SHOWN);
+		printf("... and %zu more, which --json and `policysm show partitions` list\n",
+		       count_at(result, "partitions") - PARTITIONS_SHOWN);
 	puts("\nThe topology file cannot tell:");
 	each_json (unknown, result, "unknown")
 		printf("  - %s\n", json_string_value(unknown));
@@ -136,14 +120,14 @@ static enum exit_status run(struct call *call)
 	struct policy *policy = policy_load(call->operands.at[0], diags);
 	enum exit_status status = policy ? EXIT_FINE : load_failure(diags);
 	struct fabric *fabric = topology ? topology_load(topology, diags) : nullptr;
-	json_t *result = json_pack("{so sb}", "policy", text_json(call->operands.at[0]), "strict", strict);
+	json_t *result = object_of("policy", call->operands.at[0], "strict", strict);
 	if (policy) {
-		json_object_set_new(result, "files", files_json(policy));
+		object_put(result, "files", files_json(policy));
 		lint_policy(policy, diags);
 		if (fabric)
 			check_on_fabric(policy, fabric, call_option(call, "json"), result, diags);
 		else
-			json_object_set_new(result, "partitions", partitions_json(policy, nullptr, false));
+			object_put(result, "partitions", partitions_json(policy, nullptr, false));
 		diags_sort(diags, 0);
 		status = diags->errors || (strict && diags->warnings) ? EXIT_NO : EXIT_FINE;
 		policy_free(policy);
@@ -151,8 +135,7 @@ static enum exit_status run(struct call *call)
 	if (topology && !fabric)
 		status = EXIT_TROUBLE;
 	fabric_free(fabric);
-	json_object_update_new(result, json_pack("{sI sI}", "errors", (json_int_t)diags->errors, "warnings",
-						 (json_int_t)diags->warnings));
+	object_put(result, "errors", diags->errors, "warnings", diags->warnings);
 	return command_finish(call, status, result, status == EXIT_TROUBLE ? nullptr : print_check);
 }
 

@@ -1,4 +1,4 @@
-#include "report/site.h"
+#include "policysm/offline.h"
 
 #include "plan/links.h"
 #include "plan/pkeys.h"
@@ -44,12 +44,10 @@ struct site site_bring_up(struct fabric *fabric, struct policy *policy, bool wit
 	site.plan = plan_build(&(struct plan_inputs){ .fabric = fabric, .policy = policy, .ledger = site.ledger });
 	plan_install(site.plan, fabric, site.ledger);
 	site.ledger->named = true;
-	each (node, fabric->nodes) {
-		if (!*node)
-			continue;
-		each_port (port, *node)
+	each_node (node, fabric) {
+		each_port (port, node)
 			settle_port(policy, port);
-		(*node)->serving = (*node)->assigned.lid;
+		node->serving = node->assigned.lid;
 	}
 	if (with_routes)
 		fill_routes(fabric);
@@ -66,14 +64,4 @@ void site_free(struct site *site)
 	fabric_free(site->fabric);
 	policy_free((struct policy *)site->policy);
 	*site = (struct site){};
-}
-
-struct site site_of_engine(const struct sm_status *status)
-{
-	return (struct site){ .fabric = (struct fabric *)status->fabric,
-			      .policy = status->policy,
-			      .ledger = (struct ledger *)status->ledger,
-			      .plan = status->plan,
-			      .mcast = (struct mcast *)status->mcast,
-			      .live = status };
 }

@@ -1,0 +1,211 @@
+"""`policysm check --topology` and `plan`, and the examples that are shipped."""
+
+import itertools
+import json
+import random
+import re
+
+import pytest
+
+from lab import PolicySM, Snapshot, paths, policysm, shapes
+
+HEAD = "version: 1\npartitions:\n"
+BLUE = HEAD + '  blue: {pkey: 0x10, ipoib: true, full: [{hosts: "node[00001-00003]"}]}\n'
+CLASSES = "qos:\n  default: c0\n  classes:\n" + "".join(f"    c{sl}: {{sl: {sl}}}\n" for sl in range(9))
+SITES = sorted(path for path in (paths.ROOT / "examples").iterdir() if path.is_dir())
+
+
+def guid(host):
+    return f"{shapes.host_guid(host):#018x}"
+
+
+@pytest.fixture
+def offline(tmp_path):
+    """Run a command on files made of these texts. The fabric is the usual one, and a host with a slow link."""
+    usual = shapes.fattree2(4)
+    usual.host(usual.switches[0], "slow HCA-1", "1xSDR")
+
+    def run(*words, fabric=usual, **policies):
+        (tmp_path / "fabric").write_text(fabric.text())
+        for name, text in policies.items():
+            (tmp_path / name).write_text(text)
+        return policysm(*words, "--topology", "fabric", cwd=tmp_path)
+
+    return run
+
+
+@pytest.fixture
+def plan(offline):
+    return lambda old, new, *words, **fabric: offline(
+        "plan", "new", "--from", "old", *words, old=old, new=new, **fabric
+    )
+
+
+@pytest.mark.parametrize(
+    ("policy", "code", "line", "words"),
+    [
+        (BLUE + "  p: {pkey: 2, full: [{hosts: gone}]}\n", "matches-nothing", 4, "gone"),
+        (BLUE + "  p: {pkey: 2, full: [0x0002c903deadbeef]}\n", "guid-absent", 4, "0x0002c903deadbeef"),
+        (BLUE + "  p: {pkey: 2, full: [0x0002c90300100004]}\n", "node-guid", 4, guid(1)),
+        (HEAD + "".join(f"  p{n}: {{pkey: {n}, full: [switches]}}\n" for n in range(1, 9)), "pkey-table-full", 10, "8"),
+        (BLUE + "  p: {pkey: 2, ipoib: true, full: [hosts]}\n", "link-too-slow", 4, "slow cannot join"),
+        (BLUE + "  p: {pkey: 2, limited: [hosts]}\n", "all-limited", 4, '"p"'),
+        (BLUE + "  p: {pkey: 2, full: [routers], limited: [hosts]}\n", "all-limited", 4, '"p"'),
+        (
+            BLUE + "multicast:\n  rules:\n    - {match: {mgid: 'ff15::/16'}, deny: true}\n"
+            "    - {match: {mgid: 'ff15:1::/32'}, deny: true}\n",
+            "rule-never-matches",
+            7,
+            "policy:6",
+        ),
+        (
+            BLUE + "qos:\n  classes: {io: {sl: 1}}\n"
+            "  rules: [{match: {partition: blue, source: [{hosts: node00005}]}, class: io}]\n",
+            "rule-never-matches",
+            6,
+            "no path",
+        ),
+        (BLUE + CLASSES, "too-few-vls", 15, "need 9 VLs"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and re.fullmatch("[a-z-]+", value) else "",
+)
+def test_check_finds_what_only_the_fabric_shows(offline, policy, code, line, words):
+    run = offline("check", "policy", "--json", policy=policy)
+    (found,) = json.loads(run.stdout)["diagnostics"]
+    assert (run.returncode, found["code"], found["line"]) == (0, code, line)
+    assert words in found["message"] + found["fix"]
+    strict = offline("check", "policy", "--strict")
+    assert strict.returncode == 1
+    assert re.match(rf"policy:{line}:\d+: warning: ", strict.stderr)
+
+
+def test_a_saved_topology_has_the_real_mtus(sm):
+    fabric = sm.sim.write("saved", sm.command("show", "topology").stdout)
+    policy = sm.sim.write("jumbo.yaml", BLUE + "multicast: {defaults: {mtu: 4096}}\n")
+    run = policysm("check", policy, "--topology", fabric)
+    assert re.search(r"yaml:4:\d+: warning: node\[00001-00003\] cannot join .* 2048 bytes \[mtu-too-small", run.stderr)
+    assert "MTUs and VLs" not in run.stdout
+
+
+def test_check_lists_members_and_what_it_cannot_know(offline):
+    run = offline("check", "policy", "--strict", policy=BLUE)
+    assert (run.returncode, run.stderr) == (0, "")
+    assert re.search(r"default +0x7fff +0 +15: node\[00000-00007\],slow, and 6 in switches", run.stdout)
+    assert "cannot tell:\n  - P_Key table sizes" in run.stdout
+    assert offline("check", "absent").returncode == 2
+
+
+def test_explain_says_why_a_listed_port_lacks_its_key(offline):
+    policy = (
+        HEAD + "  a: {pkey: 1, tenant: true, full: [{name: 'node0000[1-3] .*'}]}\n"
+        "  b: {pkey: 2, tenant: true, full: [{name: 'node0000[124] .*'}]}\n"
+        "sm: {secret_file: secret}\n"
+    )
+    for question in ["port", "node00001"], ["path", "node00001", "node00003"]:
+        assert "both select node[00001-00002]" in offline("explain", *question, "--policy", "p", p=policy).stdout
+
+
+@pytest.mark.parametrize(
+    ("new", "status", "lines"),
+    [
+        (BLUE, 0, ["A reload would be accepted, and change no port's keys, no group and no link."]),
+        (
+            BLUE.replace("00001-00003", "00002-00004"),
+            0,
+            [
+                "blue (0x0010) + full 1 port node00004",
+                "blue (0x0010) - full 1 port node00001",
+                "node00004 <-> node[00002-00003]",
+                "node00001 <-> node[00002-00003]",
+                "A reload would be accepted, and change the keys of 2 ports.",
+            ],
+        ),
+        (BLUE.replace("ipoib", "index0: true, ipoib"), 0, ["default (0x7fff) to blue (0x0010) 3 ports node[00001-00003]"]),
+        (
+            BLUE + "multicast: {defaults: {mtu: 1024}}\n",
+            0,
+            ["rebuilt ff12:401b:8010::ffff:ffff blue mtu 2048 bytes to 1024 bytes"],
+        ),
+        (BLUE.replace("true", "false"), 0, ["removed ff12:401b:8010::ffff:ffff blue"]),
+        (BLUE + "links: {max_mtu: 2048}\n", 0, ["... 17 cables in all, with those of node[00000-00007],slow"]),
+        (BLUE + "links: {drain: [{switch: spine001, ports: 1}]}\n", 0, ["drained leaf000 port 4 to spine001 port 1"]),
+        (BLUE + "links: {drain: [{name: spine001}]}\n", 0, ["drained all of spine001"]),
+        (BLUE + "links: {disable: [{hosts: slow}]}\n", 0, ["disabled leaf000 port 5 to slow port 1"]),
+        (BLUE + "links: {drain: [{name: 'spine.*'}]}\n", 1, ["A reload would be refused, and change nothing."]),
+        (BLUE + "subnet: {lmc: 1}\n", 1, ["A reload would be refused, and change nothing."]),
+    ],
+    ids=itertools.count(),
+)
+def test_plan_says_what_would_change(plan, new, status, lines):
+    run = plan(BLUE, new)
+    assert run.returncode == status, run.stderr
+    assert set(lines) <= {" ".join(line.split()) for line in run.stdout.splitlines()}, run.stdout
+
+
+def hosts_in(names):
+    spans = re.findall(r"(\d+)(?:-(\d+))?", names)
+    return {n for first, last in spans for n in range(int(first), int(last or first) + 1)}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_plan_names_exactly_the_pairs_whose_reach_changes(plan, seed):
+    rng, hosts = random.Random(seed), range(32)
+    policies, pairs = [], []
+    for _ in "old", "new":
+        partitions = [(rng.sample(hosts, rng.randrange(1, 5)), rng.sample(hosts, rng.randrange(9))) for _ in range(5)]
+        lists = [[", ".join(map(guid, members)) for members in both] for both in partitions]
+        rows = (f"  p{n}: {{pkey: {n}, full: [{a}], limited: [{b}]}}\n" for n, (a, b) in enumerate(lists, 1))
+        policies.append(HEAD + "".join(rows))
+        pairs.append({frozenset((a, b)) for full, rest in partitions for a in full for b in full + rest if a != b})
+
+    reach = json.loads(plan(*policies, "--json", fabric=shapes.fattree2(8)).stdout)["reach"]
+    for told, expected in (reach["gained"], pairs[1] - pairs[0]), (reach["lost"], pairs[0] - pairs[1]):
+        named = set()
+        for entry in told["sets"]:
+            own = hosts_in(entry["names"])
+            others = hosts_in(entry["others"]["names"]) | (own if entry["each_other"] else set())
+            named |= {frozenset((a, b)) for a in own for b in others if a != b}
+        assert (named, told["pairs"], told["more"]) == (expected, len(expected), 0)
+
+
+def test_a_plan_that_moves_thousands_stays_short(plan):
+    def eights(shift):
+        spans = ((n, shift + 8 * n) for n in range(1, 401))
+        return HEAD + "".join(f'  t{n}: {{pkey: {n}, full: [{{hosts: "node[{a:05}-{a + 7:05}]"}}]}}\n' for n, a in spans)
+
+    change, fabric = (eights(0), eights(4)), shapes.fattree3(24)
+    lines = plan(*change, fabric=fabric).stdout.splitlines()
+    assert len(lines) < 50 and max(map(len, lines)) < 120
+    assert lines[-1].endswith("the keys of 3204 ports.") and "  node[00008-03211]" in lines
+    assert plan(*change, "--all", fabric=fabric).stdout.count(" <-> ") == 800
+
+
+def test_the_daemon_plans_as_the_files_do_and_reloads_as_planned(sim):
+    sm = PolicySM(sim, policy=BLUE).start()
+    standby = PolicySM(sim, shapes.host_name(7), policy=BLUE).start(until="STANDBY")
+    fabric = sim.write("saved", sm.command("show", "topology").stdout)
+    new = sim.write("new.yaml", BLUE.replace("00001-00003", "00002-00005") + "links: {drain: [{name: spine001}]}\n")
+    planned = sm.json("plan", new)
+    assert planned == json.loads(policysm("plan", new, "--from", sm.policy, "--topology", fabric, "--json").stdout)
+    assert standby.json("plan", new)["memberships"] == planned["memberships"]
+    assert sm.json("show", "ports", "node00001")["ports"][0]["full"] == ["blue"]
+    changed = json.loads(sm.reload(new.read_text(), "--json").stdout)["changed"]
+    assert {port["guid"] for port in changed} == {port for row in planned["memberships"] for port in row["guids"]}
+
+
+@pytest.mark.parametrize("site", SITES, ids=lambda site: site.name)
+def test_an_example_is_clean_and_comes_up(simulate, site):
+    (policy,) = site.glob("policy*")
+    run = policysm("check", policy, "--topology", site / "topology.txt", "--strict")
+    assert (run.returncode, run.stderr) == (0, "")
+
+    sim = simulate((site / "topology.txt").read_text())
+    sm = PolicySM(sim)
+    sm.policy.unlink()
+    sm.policy.mkdir()
+    secret = sim.write("secret", "0123456789abcdef" * 4)
+    secret.chmod(0o600)
+    for file in sorted(policy.iterdir()) if policy.is_dir() else [policy]:
+        (sm.policy / file.name).write_text(file.read_text().replace("/etc/policysm/secret", str(secret)))
+    assert sm.start().json("status")["problems"] == []
+    assert Snapshot(sim).routes().sound
