@@ -176,7 +176,7 @@ def test_a_plan_that_moves_thousands_stays_short(plan):
     change, fabric = (eights(0), eights(4)), shapes.fattree3(24)
     lines = plan(*change, fabric=fabric).stdout.splitlines()
     assert len(lines) < 50 and max(map(len, lines)) < 120
-    assert lines[-1].endswith("the keys of 3204 ports.") and "  node[00008-03211]" in lines
+    assert lines[-1].endswith("the keys of 1604 ports.") and lines[-3].startswith("  node[00008-00011,00016-00019,")
     assert plan(*change, "--all", fabric=fabric).stdout.count(" <-> ") == 800
 
 
