@@ -9,6 +9,7 @@ struct mcast *mcast_new(struct fabric *fabric, struct ledger *ledger, struct log
 	mcast->log = log;
 	mcast->survey_due = true;
 	mcast->grace_ends = NEVER;
+	mcast->trees = xcalloc(MLID_COUNT, sizeof *mcast->trees);
 	for (unsigned index = 0; index < MLID_COUNT; index++)
 		mcast->trees[index].index = index;
 	if (ledger)
@@ -51,6 +52,7 @@ void mcast_free(struct mcast *mcast)
 	vec_free(&mcast->free_slots);
 	vec_free(&mcast->frozen);
 	vec_free(&mcast->mending);
+	free(mcast->trees);
 	free(mcast->hosts.at);
 	free(mcast->configured.at);
 	free(mcast);
@@ -96,7 +98,17 @@ void group_describe(struct live_group *group)
 	memcpy(group->public.record.mgid, &group->mgid, sizeof group->mgid);
 }
 
-struct live_group *group_create(struct mcast *mcast, const struct live_group *draft, const struct tree *tree,
+struct umad_sa_mcmember_record member_record(const struct group *group, const struct group_member *member,
+					     struct gid port_gid)
+{
+	struct umad_sa_mcmember_record record = group->record;
+	memcpy(record.portgid, &port_gid, sizeof port_gid);
+	record.scope_state |= member->join_state;
+	record.proxy_join = member->proxy << 7;
+	return record;
+}
+
+struct live_group *group_create(struct mcast *mcast, const struct live_group *draft, struct tree *tree,
 				struct node *payer)
 {
 	struct live_group *group = xcalloc(1, sizeof *group);
@@ -121,10 +133,8 @@ void group_destroy(struct mcast *mcast, struct live_group *group)
 	if (mcast->changed)
 		mcast->changed(mcast->watcher, &group->public, false);
 	auto members = &group->public.members;
-	while (members->count) {
-		const struct group_member *last = &members->at[members->count - 1];
-		member_set(mcast, group, (struct group_member){ .node = last->node, .guid = last->guid });
-	}
+	while (members->count)
+		member_remove(mcast, group, members->count - 1);
 	if (group->tree)
 		mlid_release(mcast, group);
 	HASH_DELETE(hh, mcast->by_mgid, group);
@@ -156,19 +166,30 @@ struct group_member *member_find(const struct mcast *mcast, const struct live_gr
 	return membership ? &group->public.members.at[membership->place] : nullptr;
 }
 
+static void count_member(struct mcast *mcast, struct live_group *group, const struct group_member *member, int change)
+{
+	if (member->join_state & FULL_STATES)
+		group->full_members += change;
+	if (member->join_state && member->proxy) {
+		mcast->hosts.at[member->node->id].proxied += change;
+		mcast->hosts.at[member->asker].proxying += change;
+	}
+}
+
 void member_set(struct mcast *mcast, struct live_group *group, struct group_member member)
 {
 	struct host *host = &mcast->hosts.at[member.node->id];
 	auto members = &group->public.members;
 	struct membership *membership = membership_find(host, group, member.guid);
 	if (!membership) {
-		vec_push(&host->memberships, (struct membership){ group, member.guid, members->count });
+		vec_push(&host->memberships,
+			 (struct membership){ group, member.guid, members->count, group->tree->index, group->pkey });
 		vec_push(members, (struct group_member){});
 		membership = &host->memberships.at[host->memberships.count - 1];
 	}
 	struct group_member *held = &members->at[membership->place];
-	host->proxied += (member.join_state && member.proxy) - held->proxy;
-	group->full_members += !!(member.join_state & FULL_STATES) - !!(held->join_state & FULL_STATES);
+	count_member(mcast, group, held, -1);
+	count_member(mcast, group, &member, 1);
 	*held = member;
 	if (!member.join_state) {
 		*held = members->at[--members->count];
@@ -178,16 +199,49 @@ void member_set(struct mcast *mcast, struct live_group *group, struct group_memb
 	tree_update(mcast, group->tree, member.node);
 }
 
-void member_expel(struct mcast *mcast, struct node *node, bool from_all)
+void member_remove(struct mcast *mcast, struct live_group *group, size_t place)
+{
+	struct group_member member = group->public.members.at[place];
+	member.join_state = 0;
+	member_set(mcast, group, member);
+}
+
+/* Ends the memberships of one GUID, or with 0 of all. With `keyless`, only in groups whose key the port lacks. */
+static void expel(struct mcast *mcast, const struct node *node, uint64_t guid, bool keyless)
 {
 	const struct host *host = host_of(mcast, node);
 	/* A group that goes takes this port's aliases along, so the list may shrink by more than one. */
 	for (size_t left = host->memberships.count; left; left = MIN(left - 1, host->memberships.count)) {
 		struct membership membership = host->memberships.at[left - 1];
-		if (!from_all && node_key(node, membership.group->pkey))
+		if ((guid && membership.guid != guid) || (keyless && node_key(node, membership.pkey)))
 			continue;
-		member_set(mcast, membership.group, (struct group_member){ .node = node, .guid = membership.guid });
+		member_remove(mcast, membership.group, membership.place);
 		group_collect(mcast, membership.group);
+	}
+}
+
+void mcast_expel(struct mcast *mcast, const struct node *node, uint64_t guid)
+{
+	expel(mcast, node, guid, false);
+}
+
+void member_check_keys(struct mcast *mcast, const struct node *node)
+{
+	expel(mcast, node, 0, true);
+}
+
+/* What a proxy joined outlives it. */
+static void retire_proxy(struct mcast *mcast, uint32_t id)
+{
+	for (size_t slot = 0; slot < mcast->slots.count && mcast->hosts.at[id].proxying; slot++) {
+		if (!mcast->slots.at[slot])
+			continue;
+		each (member, mcast->slots.at[slot]->public.members) {
+			if (member->asker == id) {
+				member->asker = member->node->id;
+				mcast->hosts.at[member->asker].proxying++;
+			}
+		}
 	}
 }
 
@@ -196,7 +250,8 @@ void mcast_node_gone(struct mcast *mcast, struct node *node)
 	if (node->id >= mcast->hosts.count)
 		return;
 	struct host *host = &mcast->hosts.at[node->id];
-	member_expel(mcast, node, true);
+	mcast_expel(mcast, node, 0);
+	retire_proxy(mcast, node->id);
 	survey_forget(mcast, node);
 	each_bit (index, mcast->used, host->mlids_paid ? MLID_COUNT : 0)
 		if (mcast->trees[index].payer == node)

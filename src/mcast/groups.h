@@ -4,11 +4,16 @@
 
 #include <infiniband/umad_sa_mcm.h>
 
+/* What every join and leave must give. */
+constexpr uint64_t MEMBER_COMPONENTS =
+	UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID | UMAD_SA_MCM_COMP_MASK_JOIN_STATE;
+
 struct group_member {
 	struct node *node;
 	uint64_t guid; /* the port's, or one of its aliases */
 	uint8_t join_state;
 	bool proxy;
+	uint32_t asker; /* the id of the node that joined it last; its own, once a proxy is gone */
 };
 
 struct group {
@@ -31,6 +36,9 @@ struct join_verdict {
 	struct place decided_by[12]; /* the policy lines behind it, up to the first with no source */
 };
 
+/* The group's record, as it is for one member. */
+struct umad_sa_mcmember_record member_record(const struct group *group, const struct group_member *member,
+					     struct gid port_gid);
 /* What a host that knew the group's values, or the policy's for it, would send; PortGID and JoinState aside. */
 struct umad_sa_mcmember_record mcast_record_for(const struct mcast *mcast, struct gid mgid, uint16_t pkey);
 /* What mcast_join would answer, with nothing changed. */
@@ -45,6 +53,8 @@ size_t mcast_slots(const struct mcast *mcast);
 const struct group *mcast_at(const struct mcast *mcast, size_t slot);
 /* Whether this GUID of the node is a member of any group. */
 bool mcast_has_member(const struct mcast *mcast, const struct node *node, uint64_t guid);
+/* Takes it out of them all. */
+void mcast_expel(struct mcast *mcast, const struct node *node, uint64_t guid);
 
 /* `changed` is called after a group is made, and before one is freed. */
 void mcast_watch(struct mcast *mcast, void (*changed)(void *watcher, const struct group *group, bool created),

@@ -119,12 +119,11 @@ static void recall_members(struct mcast *mcast, struct live_group *group, bool p
 {
 	const uint32_t *of = group->values.of;
 	for (size_t place = group->public.members.count; place-- > 0;) {
-		struct group_member member = group->public.members.at[place];
-		member.node->must_rejoin = true;
-		fabric_touch(mcast->fabric, member.node);
-		member.join_state = 0;
-		if (put_out_all || group_beyond_link(member.node->ports, of[GROUP_MTU], of[GROUP_RATE]) != GROUP_FIELDS)
-			member_set(mcast, group, member);
+		struct node *node = group->public.members.at[place].node;
+		node->must_rejoin = true;
+		fabric_touch(mcast->fabric, node);
+		if (put_out_all || group_beyond_link(node->ports, of[GROUP_MTU], of[GROUP_RATE]) != GROUP_FIELDS)
+			member_remove(mcast, group, place);
 	}
 }
 
@@ -175,7 +174,7 @@ static bool provide(struct mcast *mcast, const struct multicast_group *entry)
 	if (group && group->tree)
 		return true;
 	uint16_t pkey = entry->partition->pkey.value;
-	const struct tree *tree = mlid_choose(mcast, &(struct mlid_need){ entry->mgid, pkey, true, nullptr });
+	struct tree *tree = mlid_choose(mcast, &(struct mlid_need){ entry->mgid, pkey, true, nullptr });
 	if (!group) {
 		struct live_group draft = group_draft(mcast->policy, entry->mgid, pkey, entry);
 		group_create(mcast, &draft, tree, nullptr);
@@ -202,7 +201,7 @@ static void check_keys(struct mcast *mcast, struct node *node)
 {
 	if (!node)
 		return;
-	member_expel(mcast, node, false);
+	member_check_keys(mcast, node);
 	heir_check_keys(mcast, node);
 }
 

@@ -3,12 +3,11 @@
  * it and then join the draft, so both meet the same checks.
  */
 #include "mcast/state.h"
-#include "mcast/wish.h"
 
 #include <inttypes.h>
 
-constexpr uint64_t ALWAYS_REQUIRED = MASK(MGID) | MASK(PORT_GID) | MASK(JOIN_STATE);
-constexpr uint8_t PROXY_JOIN = 0x80;
+#define MASK(name) UMAD_SA_MCM_COMP_MASK_##name
+
 constexpr uint16_t SA_SIGNATURE = 0xA01B;
 
 struct hearing {
@@ -21,7 +20,7 @@ struct hearing {
 	struct live_group draft;
 	const struct live_group *group; /* one of those two */
 	struct group_terms terms;
-	const struct tree *tree; /* that the group has, or is to take */
+	struct tree *tree; /* that the group has, or is to take */
 	struct join_verdict verdict;
 };
 
@@ -81,7 +80,7 @@ static bool has_components(struct hearing *hearing, uint64_t required, const cha
 static bool is_well_formed(struct hearing *hearing)
 {
 	const struct join_request *request = hearing->request;
-	if (!has_components(hearing, ALWAYS_REQUIRED, "any request", ""))
+	if (!has_components(hearing, MEMBER_COMPONENTS, "any request", ""))
 		return false;
 	if (!hearing->asked.join_state)
 		return invalid(hearing, "its JoinState is 0");
@@ -163,7 +162,7 @@ static bool may_create(struct hearing *hearing)
 	struct gid mgid = hearing->mgid;
 	if (hearing->existing || is_invented(hearing))
 		return true;
-	if (mgid.bytes[0] != 0xFF || mgid.bytes[1] & 0xE0)
+	if (!gid_is_multicast(mgid) || mgid.bytes[1] & 0xE0)
 		return invalid(hearing, "an MGID must start with ff0 or ff1");
 	if ((uint16_t)(gid_prefix(mgid) >> 32) == SA_SIGNATURE && mgid_scope(mgid) == UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL)
 		return invalid(hearing, "only the SA makes link-local MGIDs with the signature a01b");
@@ -190,10 +189,23 @@ static bool is_in_partition(struct hearing *hearing)
 	if (!node_key(request->port, pkey))
 		return invalid(hearing, "it is not in %s; add it to partitions.%s.full or .limited",
 			       partition_label(hearing).text, partition->name.text);
-	/* A tenant must not act in another's partition through a server that both can reach. */
-	return !partition || !partition->tenant.value || node_key(request->requester, pkey) ||
-	       node_key(request->requester, PKEY_DEFAULT) & PKEY_FULL ||
-	       invalid(hearing, "the proxy is not in the tenant %s", partition_label(hearing).text);
+	/* Sharing a server with it must not let a port look into, or act in, the server's other partitions. */
+	return node_key(request->requester, pkey) || node_key(request->requester, PKEY_DEFAULT) & PKEY_FULL ||
+	       invalid(hearing, "the proxy is not in %s, nor a full member of the default one",
+		       partition_label(hearing).text);
+}
+
+static struct bound asked_of(const struct hearing *hearing, enum group_field field)
+{
+	return group_field_asked(&hearing->request->record, hearing->request->mask, field);
+}
+
+/* "rate above 10 Gb/s" */
+static struct label asked_label(const struct hearing *hearing, enum group_field field)
+{
+	struct bound asked = asked_of(hearing, field);
+	return label_format("%s %s%.40s", group_field_name(field), bound_word(asked),
+			    group_value_label(field, asked.value).text);
 }
 
 /* The policy's values, rather than the best of the creator's link, which would lock slower ports out. */
@@ -212,9 +224,13 @@ static bool drafts_values(struct hearing *hearing)
 			*value = MIN(*value, port->mtu);
 		if (!setting->given && field == GROUP_RATE && rate_rank(port->rate) < rate_rank(*value))
 			*value = port->rate;
-		struct wish wish = wish_for(hearing->request, field);
-		*value = wish_nearest_value(wish, field, *value);
-		if (*value != setting->value || wish.selector != UMAD_SA_SELECTOR_LARGEST_AVAIL)
+		struct bound asked = asked_of(hearing, field);
+		int64_t nearest = group_field_nearest(asked, field, *value);
+		if (nearest < 0 && field != GROUP_PACKET_LIFE)
+			return invalid(hearing, "it asks for %s, and there is no such value",
+				       asked_label(hearing, field).text);
+		*value = nearest < 0 ? *value : nearest;
+		if (*value != setting->value || asked.given)
 			draft->chosen |= 1 << field;
 	}
 	return true;
@@ -233,16 +249,12 @@ static struct label value_and_key(const struct hearing *hearing, enum group_fiel
 static bool values_agree(struct hearing *hearing)
 {
 	for (enum group_field field = 0; field < GROUP_FIELDS; field++) {
-		struct wish wish = wish_for(hearing->request, field);
+		uint32_t value = hearing->group->values.of[field];
 		if (!(hearing->group->chosen >> field & 1))
 			cite(hearing, hearing->terms.values[field].at);
-		if (field == GROUP_PACKET_LIFE || wish_is_granted(wish, field, hearing->group->values.of[field]))
-			continue;
-		if (!hearing->existing && !mgid_is_ipoib(hearing->mgid))
-			return invalid(hearing, "it asks for %s, and there is no such value",
-				       wish_label(wish, field).text);
-		return invalid(hearing, "it asks for %s, and the group has %s", wish_label(wish, field).text,
-			       value_and_key(hearing, field).text);
+		if (field != GROUP_PACKET_LIFE && group_field_nearest(asked_of(hearing, field), field, value) != value)
+			return invalid(hearing, "it asks for %s, and the group has %s",
+				       asked_label(hearing, field).text, value_and_key(hearing, field).text);
 	}
 	return true;
 }
@@ -256,8 +268,8 @@ static bool link_suffices(struct hearing *hearing)
 		return true;
 	struct label link = group_value_label(field, field == GROUP_MTU ? port->mtu : port->rate);
 	if (!hearing->existing && hearing->draft.chosen >> field & 1)
-		return invalid(hearing, "it asks for %s, and its link has %s",
-			       wish_label(wish_for(hearing->request, field), field).text, link.text);
+		return invalid(hearing, "it asks for %s, and its link has %s", asked_label(hearing, field).text,
+			       link.text);
 	return invalid(hearing, "its link has %s %s, and the group needs %s", group_field_name(field), link.text,
 		       value_and_key(hearing, field).text);
 }
@@ -272,17 +284,18 @@ static bool may_change_membership(struct hearing *hearing)
 	       invalid(hearing, "the proxy lacks the group's P_Key, 0x%04x (partitions)", hearing->group->pkey);
 }
 
-/* Proxies have an allowance of their own, so that they cannot use up a port's. */
+/* A proxy's joins count against the proxy, and against a second allowance of the port's, so that it keeps its own. */
 static bool is_within_memberships(struct hearing *hearing)
 {
 	const struct host *host = host_of(hearing->mcast, hearing->request->port);
 	const struct setting *limit = &hearing->mcast->policy->sa_limits.memberships;
-	size_t count = hearing->asked.proxy ? host->proxied : host->memberships.count - host->proxied;
-	if (hearing->held.join_state || count < limit->value)
+	size_t proxying = host_of(hearing->mcast, hearing->request->requester)->proxying;
+	size_t count = hearing->asked.proxy ? MAX(host->proxied, proxying) : host->memberships.count - host->proxied;
+	if ((hearing->held.join_state && hearing->held.asker == hearing->asked.asker) || count < limit->value)
 		return true;
 	cite(hearing, limit->at);
-	return refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES,
-		      "it has %zu memberships already; raise sa.limits.memberships", count);
+	return refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES, "%s %zu memberships already; raise sa.limits.memberships",
+		      hearing->asked.proxy && count == proxying ? "the proxy has made" : "it has", count);
 }
 
 static bool finds_an_mlid(struct hearing *hearing)
@@ -319,13 +332,12 @@ static bool (*const join_checks[])(struct hearing *) = {
 
 static void open_hearing(struct hearing *hearing, const struct mcast *mcast, const struct join_request *request)
 {
-	struct gid port_gid;
-	*hearing = (struct hearing){ .mcast = mcast, .request = request };
-	memcpy(&hearing->mgid, request->record.mgid, sizeof hearing->mgid);
-	memcpy(&port_gid, request->record.portgid, sizeof port_gid);
-	hearing->asked =
-		(struct group_member){ request->port, gid_guid(port_gid), request->record.scope_state & JOIN_STATE_BITS,
-				       request->requester != request->port };
+	*hearing = (struct hearing){ .mcast = mcast, .request = request, .mgid = gid_at(request->record.mgid) };
+	hearing->asked = (struct group_member){ .node = request->port,
+						.guid = gid_guid(gid_at(request->record.portgid)),
+						.join_state = request->record.scope_state & JOIN_STATE_BITS,
+						.proxy = request->requester != request->port,
+						.asker = request->requester->id };
 	hearing->existing = group_find(mcast, hearing->mgid);
 	hearing->group = hearing->existing ? hearing->existing : &hearing->draft;
 	const struct group_member *held = member_find(mcast, hearing->group, request->port, hearing->asked.guid);
@@ -337,13 +349,9 @@ static void open_hearing(struct hearing *hearing, const struct mcast *mcast, con
 static void reply(struct hearing *hearing, const struct group_member *member)
 {
 	struct live_group described = *hearing->group;
-	described.tree = (struct tree *)hearing->tree;
+	described.tree = hearing->tree;
 	group_describe(&described);
-	struct umad_sa_mcmember_record *record = &hearing->verdict.reply;
-	*record = described.public.record;
-	memcpy(record->portgid, hearing->request->record.portgid, sizeof record->portgid);
-	record->scope_state |= member->join_state;
-	record->proxy_join = member->proxy ? PROXY_JOIN : 0;
+	hearing->verdict.reply = member_record(&described.public, member, gid_at(hearing->request->record.portgid));
 }
 
 static bool hear_join(struct hearing *hearing, const struct mcast *mcast, const struct join_request *request)

@@ -82,7 +82,7 @@ void mlid_settle(struct mcast *mcast, struct tree *tree)
 		bit_clear(mcast->used, tree->index);
 }
 
-static const struct tree *lowest_vacant(const struct mcast *mcast)
+static struct tree *lowest_vacant(const struct mcast *mcast)
 {
 	for (size_t word = 0; word < BIT_WORDS(mcast->capacity); word++) {
 		uint64_t vacant = ~(mcast->used[word] | mcast->remembered[word]);
@@ -105,9 +105,9 @@ static unsigned spareness(const struct mcast *mcast, const struct tree *tree, co
 	return is_idle && (need->configured || mcast->asked_for < mcast->capacity / HOSTS_PART) ? 2 : 0;
 }
 
-const struct tree *mlid_choose(const struct mcast *mcast, const struct mlid_need *need)
+struct tree *mlid_choose(const struct mcast *mcast, const struct mlid_need *need)
 {
-	const struct tree *tree = mlid_recall(mcast, need->mgid);
+	struct tree *tree = mlid_recall(mcast, need->mgid);
 	if (tree && tree->index < mcast->capacity &&
 	    (tree->groups.count ? can_share(mcast, tree, need->mgid) : heirs_allow(mcast, tree, need)))
 		return tree;
@@ -132,23 +132,18 @@ bool mlid_is_new(const struct mcast *mcast, const struct tree *tree, struct gid 
 	return !can_share(mcast, tree, mgid) && !(tree->heir_count && mlid_recall(mcast, mgid) == tree);
 }
 
-static void vacate(struct mcast *mcast, struct tree *tree)
+void mlid_take(struct mcast *mcast, struct live_group *group, struct tree *tree, struct node *payer)
 {
-	if (tree->groups.count)
-		mlid_release(mcast, tree->groups.at[0]);
-	mlid_forget(mcast, tree);
-	heirs_sift(mcast, tree, 0);
-}
-
-void mlid_take(struct mcast *mcast, struct live_group *group, const struct tree *chosen, struct node *payer)
-{
-	struct tree *tree = &mcast->trees[chosen->index];
 	if (mlid_is_new(mcast, tree, group->mgid)) {
-		vacate(mcast, tree);
+		if (tree->groups.count)
+			mlid_release(mcast, tree->groups.at[0]);
+		mlid_forget(mcast, tree);
+		heirs_sift(mcast, tree, 0);
 		tree->payer = payer;
 		if (payer)
 			mcast->hosts.at[payer->id].mlids_paid++;
 	}
+	group->place = tree->groups.count;
 	vec_push(&tree->groups, group);
 	group->tree = tree;
 	group_describe(group);
@@ -171,12 +166,8 @@ void mlid_release(struct mcast *mcast, struct live_group *group)
 {
 	struct tree *tree = group->tree;
 	struct live_group *last = tree->groups.at[--tree->groups.count];
-	each (other, tree->groups) {
-		if (*other == group) {
-			*other = last;
-			break;
-		}
-	}
+	last->place = group->place;
+	tree->groups.at[last->place] = last;
 	group->tree = nullptr;
 	group_describe(group);
 	if (!tree->shared || !tree->groups.count)

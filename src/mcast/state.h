@@ -28,7 +28,8 @@ struct live_group {
 	unsigned chosen; /* a bit for each field that its creator chose; the others follow the policy */
 	const struct multicast_group *entry; /* in mcast->configured, or null */
 	struct tree *tree; /* null only while a configured group has no member, and MLIDs are short */
-	uint32_t slot, full_members;
+	uint32_t slot, place; /* in mcast->slots, and in its tree's groups */
+	uint32_t full_members;
 	UT_hash_handle hh;
 };
 
@@ -92,6 +93,7 @@ struct membership {
 	struct live_group *group;
 	uint64_t guid;
 	uint32_t place; /* in the group's members */
+	uint16_t tree, pkey; /* the group's, so that looking through a port's memberships touches no group */
 };
 
 /* What is known of one node. */
@@ -100,7 +102,8 @@ struct host {
 	struct hub *seat; /* the switch that delivers to it, or null */
 	uint8_t seat_port;
 	vec(struct membership) memberships;
-	uint32_t proxied, mlids_paid;
+	uint32_t proxied, proxying; /* memberships that proxies made for it, and that it made for others */
+	uint32_t mlids_paid;
 	uint64_t *inherited; /* the trees that it is an heir of: mcast->adopted bits, or null */
 };
 
@@ -143,7 +146,7 @@ struct mcast {
 	struct tree *shared_trees;
 	unsigned asked_for; /* how many trees are */
 	uint64_t used[BIT_WORDS(MLID_COUNT)], remembered[BIT_WORDS(MLID_COUNT)], unsound[BIT_WORDS(MLID_COUNT)];
-	struct tree trees[MLID_COUNT];
+	struct tree *trees; /* MLID_COUNT of them */
 };
 
 /* A node that is newer than the survey has nothing. */
@@ -183,10 +186,10 @@ struct mlid_need {
 };
 
 /* Null if there is none to be had. */
-const struct tree *mlid_choose(const struct mcast *mcast, const struct mlid_need *need);
+struct tree *mlid_choose(const struct mcast *mcast, const struct mlid_need *need);
 /* Whether taking that tree would allocate an MLID, rather than share or recover one. */
 bool mlid_is_new(const struct mcast *mcast, const struct tree *tree, struct gid mgid);
-void mlid_take(struct mcast *mcast, struct live_group *group, const struct tree *chosen, struct node *payer);
+void mlid_take(struct mcast *mcast, struct live_group *group, struct tree *tree, struct node *payer);
 void mlid_release(struct mcast *mcast, struct live_group *group);
 /* Called when a tree has lost a group or an heir, or the grace has ended. */
 void mlid_settle(struct mcast *mcast, struct tree *tree);
@@ -219,7 +222,7 @@ struct live_group group_draft(const struct policy *policy, struct gid mgid, uint
 /* Fills in the public record from the rest. */
 void group_describe(struct live_group *group);
 /* The tree may be null. */
-struct live_group *group_create(struct mcast *mcast, const struct live_group *draft, const struct tree *tree,
+struct live_group *group_create(struct mcast *mcast, const struct live_group *draft, struct tree *tree,
 				struct node *payer);
 void group_destroy(struct mcast *mcast, struct live_group *group);
 /* Destroys a group that is not configured and has no full member. */
@@ -229,5 +232,6 @@ struct group_member *member_find(const struct mcast *mcast, const struct live_gr
 				 uint64_t guid);
 /* Adds or changes a member, or with JoinState 0 removes it. The node must have been surveyed. */
 void member_set(struct mcast *mcast, struct live_group *group, struct group_member member);
-/* Takes a port out of all its groups, or out of those whose key it lacks. */
-void member_expel(struct mcast *mcast, struct node *node, bool from_all);
+void member_remove(struct mcast *mcast, struct live_group *group, size_t place);
+/* Takes a port out of the groups whose key it lacks. */
+void member_check_keys(struct mcast *mcast, const struct node *node);

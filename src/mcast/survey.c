@@ -67,7 +67,7 @@ static void set_edge(struct mcast *mcast, struct hub *hub, unsigned port, struct
 		host->seat = hub;
 		host->seat_port = port;
 		each (membership, host->memberships)
-			bit_set(mcast->unsound, membership->group->tree->index);
+			bit_set(mcast->unsound, membership->tree);
 	}
 }
 

@@ -354,10 +354,8 @@ static void cut(struct mcast *mcast, struct tree *tree, struct hub *hub, unsigne
 	if (bit_test(mcast->unsound, tree->index))
 		return;
 	prune(mcast, tree, hub);
-	if (--tree->taps)
-		return;
-	/* Pinned cables go too: with nothing around it, a frozen switch makes no loop. */
-	if (tree->detours)
+	/* With the last port, pinned cables go too: with nothing around it, a frozen switch makes no loop. */
+	if (!--tree->taps && tree->detours)
 		bit_set(mcast->unsound, tree->index);
 }
 
@@ -365,8 +363,8 @@ void tree_update(struct mcast *mcast, struct tree *tree, const struct node *node
 {
 	const struct host *host = host_of(mcast, node);
 	bool wanted = is_heir(mcast, tree, node);
-	each (membership, host->memberships)
-		wanted |= membership->group->tree == tree;
+	for (size_t i = host->memberships.count; i > 0 && !wanted; i--)
+		wanted = host->memberships.at[i - 1].tree == tree->index;
 	if (!has_room(host->seat, tree) || has_port(host->seat, tree, PLANNED, host->seat_port) == wanted)
 		return;
 	if (!wanted)

@@ -2,23 +2,55 @@
 
 #include "plan/qos.h"
 
-#include <infiniband/umad_sa_mcm.h>
+#define FIELD(member, ...) { #member, offsetof(struct group_values, member), __VA_ARGS__ }
 
-#define FIELD(member) { #member, offsetof(struct group_values, member) }
-
-static const struct {
+/* Where each is in the policy, and in a record. Those with a selector have two bits of the component mask. */
+static const struct field_layout {
 	const char *name;
-	size_t offset;
+	size_t setting;
+	uint8_t component, word, shift, bits;
+	bool has_selector;
 } fields[GROUP_FIELDS] = {
-	[GROUP_MTU] = FIELD(mtu),
-	[GROUP_RATE] = FIELD(rate),
-	[GROUP_QKEY] = FIELD(qkey),
-	[GROUP_PACKET_LIFE] = FIELD(packet_life),
-	[GROUP_SL] = FIELD(sl),
-	[GROUP_TCLASS] = FIELD(tclass),
-	[GROUP_FLOW_LABEL] = FIELD(flow_label),
-	[GROUP_HOP_LIMIT] = FIELD(hop_limit),
+	[GROUP_QKEY] = FIELD(qkey, 2, 8, 0, 32, false),
+	[GROUP_MTU] = FIELD(mtu, 4, 9, 8, 8, true),
+	[GROUP_TCLASS] = FIELD(tclass, 6, 9, 0, 8, false),
+	[GROUP_RATE] = FIELD(rate, 8, 10, 8, 8, true),
+	[GROUP_PACKET_LIFE] = FIELD(packet_life, 10, 10, 0, 8, true),
+	[GROUP_SL] = FIELD(sl, 12, 11, 28, 4, false),
+	[GROUP_FLOW_LABEL] = FIELD(flow_label, 13, 11, 8, 20, false),
+	[GROUP_HOP_LIMIT] = FIELD(hop_limit, 14, 11, 0, 8, false),
 };
+
+struct bound group_field_asked(const struct umad_sa_mcmember_record *record, uint64_t mask, enum group_field field)
+{
+	const struct field_layout *layout = &fields[field];
+	__be32 word;
+	memcpy(&word, (const __be32 *)record + layout->word, sizeof word);
+	uint32_t raw = be32toh(word) >> layout->shift & UINT32_MAX >> (32 - layout->bits);
+	mask >>= layout->component;
+	return layout->has_selector ? bound_of(mask, raw) : (struct bound){ mask & 1, UMAD_SA_SELECTOR_EXACTLY, raw };
+}
+
+uint32_t group_field_get(const struct umad_sa_mcmember_record *record, enum group_field field)
+{
+	return group_field_asked(record, 0, field).value;
+}
+
+int64_t group_field_nearest(struct bound bound, enum group_field field, uint32_t value)
+{
+	if (field == GROUP_RATE)
+		return bound_nearest_rate(bound, value) ?: -1;
+	int64_t nearest = bound_nearest(bound, value);
+	if (field == GROUP_MTU)
+		return nearest && nearest <= MTU_MAX ? nearest : -1;
+	return field == GROUP_PACKET_LIFE && nearest > UMAD_SA_RATE_MTU_PKT_LIFE_MASK ? -1 : nearest;
+}
+
+bool group_is_within(const struct umad_sa_mcmember_record *record, struct bound bound, enum group_field field)
+{
+	uint32_t value = group_field_get(record, field);
+	return group_field_nearest(bound, field, value) == value;
+}
 
 static uint16_t signature(struct gid mgid)
 {
@@ -88,7 +120,7 @@ struct group_terms group_resolve(const struct policy *policy, struct gid mgid, u
 		for (unsigned level = 0; level < countof(levels) && !terms.values[field].given; level++) {
 			if (levels[level]) {
 				terms.values[field] =
-					*(const struct setting *)((const char *)levels[level] + fields[field].offset);
+					*(const struct setting *)((const char *)levels[level] + fields[field].setting);
 				terms.origins[field] = level;
 			}
 		}

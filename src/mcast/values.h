@@ -47,6 +47,11 @@ struct configured_groups {
 
 /* A wire code from a record, without its selector. */
 uint32_t group_field_get(const struct umad_sa_mcmember_record *record, enum group_field field);
+/* What a request with this component mask asks of a field. */
+struct bound group_field_asked(const struct umad_sa_mcmember_record *record, uint64_t mask, enum group_field field);
+/* The valid code nearest to `value` that is within a bound, or -1. */
+int64_t group_field_nearest(struct bound bound, enum group_field field, uint32_t value);
+bool group_is_within(const struct umad_sa_mcmember_record *record, struct bound bound, enum group_field field);
 /* "mtu"; "2048 bytes"; "partitions.hpc.multicast.mtu". */
 const char *group_field_name(enum group_field field);
 struct label group_value_label(enum group_field field, uint32_t value);

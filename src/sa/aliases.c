@@ -95,8 +95,7 @@ void aliases_admit(struct sa *sa, struct node *node)
 	if (shadow) {
 		log_event(sa->log, "took an alias from %s, because it is the GUID of %s", node_label(shadow->node).text,
 			  node_label(node).text);
-		if (mcast_has_member(sa->mcast, shadow->node, node->guid))
-			members_expel(sa, shadow->node, node->guid);
+		mcast_expel(sa->mcast, shadow->node, node->guid);
 		assign(sa, shadow->node, shadow->slot, 0);
 	}
 	for (size_t slot = 1; slot < node->aliases.count; slot++) {
@@ -134,8 +133,7 @@ static struct guid_record record_of(const struct node *node, size_t block)
 
 static void offer_guids(struct query *query, const struct node *node)
 {
-	size_t blocks = query_sees(query, node) ? howmany(slots_of(node), GUID_BLOCK) : 0;
-	for (size_t block = 0; block < blocks; block++) {
+	for (size_t block = 0; block * GUID_BLOCK < slots_of(node); block++) {
 		struct guid_record record = record_of(node, block);
 		query_offer(query, &record);
 	}
@@ -150,9 +148,8 @@ static struct node *port_to_change(struct query *query, const struct guid_record
 	if (!query_sees(query, node))
 		query_refuse(query, STATUS_NO_RECORDS, "it shares a partition with no port of LID %u",
 			     be16toh(asked->lid));
-	else if (!query_acts_for(query, node))
-		query_refuse(query, STATUS_DENIED, "only a full member of a partition of %s may speak for it",
-			     node_label(node).text);
+	else if (!query_acts_for(query, node, STATUS_DENIED))
+		return nullptr;
 	else if (asked->block * GUID_BLOCK >= slots_of(node))
 		query_refuse(query, STATUS_NO_RECORDS, "block %u is past the %zu GUIDs that %s can hold", asked->block,
 			     slots_of(node), node_label(node).text);

@@ -18,27 +18,10 @@ struct block_record {
 	};
 };
 
-struct span {
-	unsigned first, end;
-};
-
 /* The numbers up to `end` that can match a component, which saves offering the rest. */
 static struct span span_of(const struct query *query, unsigned component, unsigned asked, size_t end)
 {
 	return query_has(query, component) ? (struct span){ asked, MIN(asked + 1, end) } : (struct span){ 0, end };
-}
-
-/* Indexes into node->ports. Clients ask for an adapter's only port by any number, often 0. */
-static struct span ports_of(const struct query *query, unsigned component, unsigned asked, const struct node *node)
-{
-	return node_is_switch(node) ? span_of(query, component, asked, node_port_slots(node)) : (struct span){ 0, 1 };
-}
-
-/* A switch port that faces a host holds that host's keys, and is seen by those who see the host. */
-static bool sees_port(const struct query *query, const struct port *port)
-{
-	bool faces_host = port->peer && !node_is_switch(port->peer->node) && node_is_switch(port->node);
-	return query_sees(query, faces_host && port->peer->node->serving ? port->peer->node : port->node);
 }
 
 static __be16 lid_of(const struct node *node)
@@ -53,8 +36,6 @@ struct node_record {
 
 static void offer_node(struct query *query, const struct node *node)
 {
-	if (!query_sees(query, node))
-		return;
 	struct node_record record = { .lid = lid_of(node) };
 	memcpy(record.info, node->node_info, sizeof record.info);
 	memcpy(record.description, node->raw_description, sizeof record.description);
@@ -102,25 +83,23 @@ static void add_qdr(uint8_t *info)
 		field_set(info, fields[i], field_get(info, fields[i]) | SPEED_QDR);
 }
 
-static void offer_ports(struct query *query, const struct node *node)
+static void offer_port(struct query *query, const struct port *port)
 {
 	const struct port_record *asked = query_data(query);
-	uint8_t options = query_has(query, PORT_OPTIONS) ? asked->options : 0;
-	for (struct span at = ports_of(query, PORT_NUMBER, asked->port, node); at.first < at.end; at.first++) {
-		const struct port *port = &node->ports[at.first];
-		if (!sees_port(query, port))
-			continue;
-		struct port_record record = { .lid = lid_of(node), .port = port->number, .options = options };
-		memcpy(record.info, port->info, sizeof record.info);
-		if (port->speed >= SPEED_FDR && !(options & KNOWS_EXTENDED_SPEEDS))
-			add_qdr(record.info);
+	struct port_record record = { .lid = lid_of(port->node),
+				      .port = port->number,
+				      .options = query_has(query, PORT_OPTIONS) ? asked->options : 0 };
+	memcpy(record.info, port->info, sizeof record.info);
+	if (port->speed >= SPEED_FDR && !(record.options & KNOWS_EXTENDED_SPEEDS))
+		add_qdr(record.info);
+	/* Here the number of an adapter's port counts too. */
+	if (!query_has(query, PORT_NUMBER) || asked->port == port->number)
 		query_offer(query, &record);
-	}
 }
 
 static const struct field port_fields[] = {
 	FIELD("EndportLID", 16, MATCH_LID),
-	FIELD("PortNum", 8),
+	FIELD("PortNum", 8, MATCH_PORT),
 	FIELD("Options", 8, MATCH_ANY),
 	FIELD("M_Key", 64, .shown_to = KNOWS_SECRET),
 	FIELD("GidPrefix", 64),
@@ -178,7 +157,7 @@ static const struct field port_fields[] = {
 const struct record_kind port_records = {
 	RECORD("PortInfoRecord", UMAD_SA_ATTR_PORT_INFO_REC, struct port_record),
 	.fields = port_fields,
-	.of_node = offer_ports,
+	.of_port = offer_port,
 };
 
 struct link_record {
@@ -189,17 +168,13 @@ struct link_record {
 
 enum { LINK_FROM_LID = 0, LINK_TO_LID = 3 };
 
-static void offer_links(struct query *query, const struct node *node)
+static void offer_link(struct query *query, const struct port *port)
 {
+	if (!port->peer || !port->neighbour->serving || !query_sees_port(query, port->peer))
+		return;
 	bool inward = query_has(query, LINK_TO_LID) && !query_has(query, LINK_FROM_LID);
-	each_port (port, node) {
-		if (!port->peer || !port->peer->node->serving || !sees_port(query, port) ||
-		    !sees_port(query, port->peer))
-			continue;
-		const struct port *from = inward ? port->peer : port, *to = from->peer;
-		query_offer(query,
-			    &(struct link_record){ lid_of(from->node), from->number, to->number, lid_of(to->node), 0 });
-	}
+	const struct port *from = inward ? port->peer : port, *to = from->peer;
+	query_offer(query, &(struct link_record){ lid_of(from->node), from->number, to->number, lid_of(to->node), 0 });
 }
 
 static const struct field link_fields[] = {
@@ -209,7 +184,7 @@ static const struct field link_fields[] = {
 const struct record_kind link_records = {
 	RECORD("LinkRecord", UMAD_SA_ATTR_LINK_REC, struct link_record),
 	.fields = link_fields,
-	.of_node = offer_links,
+	.of_port = offer_link,
 };
 
 struct switch_record {
@@ -219,7 +194,7 @@ struct switch_record {
 
 static void offer_switch(struct query *query, const struct node *node)
 {
-	if (!node_is_switch(node) || !query_sees(query, node))
+	if (!node_is_switch(node))
 		return;
 	struct switch_record record = { .lid = lid_of(node) };
 	memcpy(record.info, node->switch_info, sizeof record.info);
@@ -243,7 +218,7 @@ struct manager_record {
 /* The SM_Key is never filled in. */
 static void offer_manager(struct query *query, const struct node *node)
 {
-	if (!node->manager.answered || !query_sees(query, node))
+	if (!node->manager.answered)
 		return;
 	struct manager_record record = { .lid = lid_of(node) };
 	field_set64(record.info, IB_SMINFO_GUID_F, node->guid);
@@ -270,8 +245,6 @@ static void offer_lft(struct query *query, const struct node *node)
 {
 	enum { BLOCK = 1 };
 	const struct block_record *asked = query_data(query);
-	if (!node->lft.count || !query_sees(query, node))
-		return;
 	struct span blocks = span_of(query, BLOCK, be16toh(asked->block), howmany(node->lft.count, LFT_BLOCK));
 	for (size_t block = blocks.first; block < blocks.end; block++) {
 		struct block_record record = { .lid = lid_of(node), .block = htobe16(block) };
@@ -288,14 +261,13 @@ const struct record_kind lft_records = {
 	.of_node = offer_lft,
 };
 
-/* The blocks up to the highest MLID in use, on the switches that have ever been part of a tree. */
+/* The blocks up to the highest MLID in use. */
 static void offer_mft(struct query *query, const struct node *node)
 {
-	if (!node->mft.count || !query_sees(query, node))
-		return;
+	unsigned room = node_is_switch(node) ? field_get(node->switch_info, IB_SW_MCAST_FDB_CAP_F) : 0;
+	unsigned mlids = room ? MIN(room, mcast_top(query->sa->mcast) + 1U - MLID_FIRST) : 0;
 	unsigned positions = node_mft_positions(node);
-	size_t in_use = howmany(mcast_top(query->sa->mcast) + 1U - MLID_FIRST, MFT_BLOCK);
-	for (unsigned index = 0; index < MIN(node->mft.count, in_use * positions); index++) {
+	for (unsigned index = 0; index < howmany(mlids, MFT_BLOCK) * positions; index++) {
 		unsigned block = index / positions, position = index % positions;
 		struct block_record record = { .lid = lid_of(node), .block = htobe16(position << 12 | block) };
 		const struct mft_block *masks = node_mft_find(node, block, position);
@@ -315,32 +287,31 @@ const struct record_kind mft_records = {
 	.of_node = offer_mft,
 };
 
-static void offer_pkeys(struct query *query, const struct node *node)
+static void offer_pkeys(struct query *query, const struct port *port)
 {
-	enum { BLOCK = 1, PORT = 2 };
-	const struct block_record *asked = query_data(query);
-	for (struct span at = ports_of(query, PORT, asked->port, node); at.first < at.end; at.first++) {
-		const struct port *port = &node->ports[at.first];
-		if (!port->pkeys || !sees_port(query, port))
-			continue;
-		size_t room = port_pkey_room(port);
-		struct span blocks = span_of(query, BLOCK, be16toh(asked->block), howmany(room, PKEY_BLOCK));
-		for (size_t block = blocks.first; block < blocks.end; block++) {
-			struct block_record record = { .lid = lid_of(node),
-						       .block = htobe16(block),
-						       .port = port->number };
-			for (size_t i = 0; i < MIN(PKEY_BLOCK, room - block * PKEY_BLOCK); i++)
-				record.words[i] = htobe16(port->pkeys[block * PKEY_BLOCK + i]);
-			query_offer(query, &record);
-		}
+	size_t room = port->pkeys ? port_pkey_room(port) : 0;
+	for (size_t first = 0; first < room; first += PKEY_BLOCK) {
+		struct block_record record = { .lid = lid_of(port->node),
+					       .block = htobe16(first / PKEY_BLOCK),
+					       .port = port->number };
+		for (size_t i = 0; i < MIN(PKEY_BLOCK, room - first); i++)
+			record.words[i] = htobe16(port->pkeys[first + i]);
+		query_offer(query, &record);
 	}
 }
+
+static const struct field pkey_fields[] = {
+	FIELD("LID", 16, MATCH_LID),
+	FIELD("BlockNum", 16),
+	FIELD("PortNum", 8, MATCH_PORT),
+	{},
+};
 
 const struct record_kind pkey_records = {
 	RECORD("P_KeyTableRecord", UMAD_SA_ATTR_PKEY_TABLE_REC, struct block_record),
 	.trust = TRUSTED,
-	.fields = lid_field,
-	.of_node = offer_pkeys,
+	.fields = pkey_fields,
+	.of_port = offer_pkeys,
 };
 
 /* The tables that the SM writes to a port. All zero where it writes none, since it does not read them. */
@@ -362,50 +333,48 @@ struct sl2vl_record {
 	uint8_t input, output, reserved[4], table[8];
 };
 
-static void offer_sl2vl(struct query *query, const struct node *node)
+static void offer_sl2vl(struct query *query, const struct port *port)
 {
-	enum { INPUT = 1, OUTPUT = 2 };
+	enum { INPUT = 1 };
 	const struct sl2vl_record *asked = query_data(query);
-	for (struct span out = ports_of(query, OUTPUT, asked->output, node); out.first < out.end; out.first++) {
-		if (!sees_port(query, &node->ports[out.first]))
-			continue;
-		struct sl2vl_record record = { .lid = lid_of(node), .output = out.first };
-		memcpy(record.table, qos_of(query, &node->ports[out.first]).sl2vl, sizeof record.table);
-		for (struct span in = ports_of(query, INPUT, asked->input, node); in.first < in.end; in.first++) {
-			record.input = in.first;
-			query_offer(query, &record);
-		}
+	const struct node *node = port->node;
+	struct sl2vl_record record = { .lid = lid_of(node), .output = port - node->ports };
+	memcpy(record.table, qos_of(query, port).sl2vl, sizeof record.table);
+	struct span inputs = span_of(query, INPUT, node_is_switch(node) ? asked->input : 0, node_port_slots(node));
+	for (unsigned input = inputs.first; input < inputs.end; input++) {
+		record.input = input;
+		query_offer(query, &record);
 	}
 }
 
-const struct record_kind sl2vl_records = {
-	RECORD("SLtoVLMappingTableRecord", UMAD_SA_ATTR_SLVL_REC, struct sl2vl_record),
-	.fields = lid_field,
-	.of_node = offer_sl2vl,
+static const struct field sl2vl_fields[] = {
+	FIELD("LID", 16, MATCH_LID),
+	FIELD("InputPortNum", 8, MATCH_ANY),
+	FIELD("OutputPortNum", 8, MATCH_PORT),
+	{},
 };
 
-static void offer_vlarb(struct query *query, const struct node *node)
+const struct record_kind sl2vl_records = {
+	RECORD("SLtoVLMappingTableRecord", UMAD_SA_ATTR_SLVL_REC, struct sl2vl_record),
+	.fields = sl2vl_fields,
+	.of_port = offer_sl2vl,
+};
+
+static void offer_vlarb(struct query *query, const struct port *port)
 {
-	enum { PORT = 1 };
-	const struct block_record *asked = query_data(query);
-	for (struct span at = ports_of(query, PORT, asked->first, node); at.first < at.end; at.first++) {
-		const struct port *port = &node->ports[at.first];
-		if (!sees_port(query, port))
-			continue;
-		struct port_qos tables = qos_of(query, port);
-		const struct vlarb_entry *blocks[] = { tables.low, tables.low + VLARB_BLOCK, tables.high,
-						       tables.high + VLARB_BLOCK };
-		for (size_t i = 0; i < countof(blocks); i++) {
-			struct block_record record = { .lid = lid_of(node), .first = port->number, .second = i + 1 };
-			memcpy(record.bytes, blocks[i], sizeof record.bytes);
-			query_offer(query, &record);
-		}
+	struct port_qos tables = qos_of(query, port);
+	const struct vlarb_entry *blocks[] = { tables.low, tables.low + VLARB_BLOCK, tables.high,
+					       tables.high + VLARB_BLOCK };
+	for (size_t i = 0; i < countof(blocks); i++) {
+		struct block_record record = { .lid = lid_of(port->node), .first = port->number, .second = i + 1 };
+		memcpy(record.bytes, blocks[i], sizeof record.bytes);
+		query_offer(query, &record);
 	}
 }
 
 static const struct field vlarb_fields[] = {
 	FIELD("LID", 16, MATCH_LID),
-	FIELD("OutputPortNum", 8, MATCH_ANY),
+	FIELD("OutputPortNum", 8, MATCH_PORT),
 	FIELD("BlockNum", 8),
 	{},
 };
@@ -413,5 +382,5 @@ static const struct field vlarb_fields[] = {
 const struct record_kind vlarb_records = {
 	RECORD("VLArbitrationTableRecord", UMAD_SA_ATTR_VL_ARB_REC, struct block_record),
 	.fields = vlarb_fields,
-	.of_node = offer_vlarb,
+	.of_port = offer_vlarb,
 };

@@ -3,33 +3,7 @@
 
 #include <stdio.h>
 
-enum { MGID = 0, PORT_GID = 1, MTU_SELECTOR = 4, RATE_SELECTOR = 8, LIFE_SELECTOR = 10 };
-
-static bool admits(struct bound bound, unsigned asked, unsigned value)
-{
-	bool holds[] = { [UMAD_SA_SELECTOR_GREATER_THAN] = value > asked,
-			 [UMAD_SA_SELECTOR_LESS_THAN] = value < asked,
-			 [UMAD_SA_SELECTOR_EXACTLY] = value == asked };
-	return !bound.given || holds[bound.selector];
-}
-
-bool group_within(const struct group *group, struct bound mtu, struct bound rate, struct bound packet_life)
-{
-	const struct umad_sa_mcmember_record *values = &group->record;
-	return admits(mtu, mtu.code, umad_sa_get_rate_mtu_or_life(values->mtu)) &&
-	       admits(rate, rate_rank(rate.code), rate_rank(umad_sa_get_rate_mtu_or_life(values->rate))) &&
-	       admits(packet_life, packet_life.code, umad_sa_get_rate_mtu_or_life(values->pkt_life));
-}
-
-static struct umad_sa_mcmember_record member_record(const struct sa *sa, const struct group *group,
-						    const struct group_member *member)
-{
-	struct umad_sa_mcmember_record record = group->record;
-	memcpy(record.portgid, sa_gid(sa, member->guid).bytes, sizeof record.portgid);
-	umad_sa_mcm_set_join_state(&record, member->join_state);
-	record.proxy_join = member->proxy ? 0x80 : 0;
-	return record;
-}
+enum { MGID, PORT_GID };
 
 /* A standby has to keep every group's MLID when it takes over. */
 static bool is_peer(const struct query *query)
@@ -48,11 +22,11 @@ static bool sees_member(const struct query *query, const struct group_member *me
 static void offer_group(struct query *query, const struct group *group)
 {
 	const struct umad_sa_mcmember_record *asked = query_data(query);
-	if (!group || (!node_key(query->requester, be16toh(group->record.pkey)) && !is_peer(query)) ||
-	    !group_within(group, bound_of(query->mask >> MTU_SELECTOR, asked->mtu),
-			  bound_of(query->mask >> RATE_SELECTOR, asked->rate),
-			  bound_of(query->mask >> LIFE_SELECTOR, asked->pkt_life)))
+	if (!group || (!node_key(query->requester, be16toh(group->record.pkey)) && !is_peer(query)))
 		return;
+	for (enum group_field field = 0; field <= GROUP_PACKET_LIFE; field++)
+		if (!group_is_within(&group->record, group_field_asked(asked, query->mask, field), field))
+			return;
 	uint64_t guid = query_has(query, PORT_GID) ? gid_guid(gid_at(asked->portgid)) : 0;
 	if (query_has(query, PORT_GID) ? !guid : query->trust == UNTRUSTED) {
 		query_offer(query, &group->record);
@@ -61,7 +35,8 @@ static void offer_group(struct query *query, const struct group *group)
 	query->work += group->members.count / 16;
 	each (member, group->members) {
 		if ((!guid || member->guid == guid) && sees_member(query, member)) {
-			struct umad_sa_mcmember_record record = member_record(query->sa, group, member);
+			struct umad_sa_mcmember_record record =
+				member_record(group, member, sa_gid(query->sa, member->guid));
 			query_offer(query, &record);
 		}
 	}
@@ -85,9 +60,7 @@ static bool search_groups(struct query *query)
 static struct node *port_of(const struct query *query, const struct umad_sa_mcmember_record *asked,
 			    struct join_verdict *verdict)
 {
-	constexpr uint64_t NEEDED =
-		UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID | UMAD_SA_MCM_COMP_MASK_JOIN_STATE;
-	if ((query->mask & NEEDED) != NEEDED)
+	if (~query->mask & MEMBER_COMPONENTS)
 		return query->requester; /* the refusal will name what is missing */
 	struct gid gid = gid_at(asked->portgid);
 	struct node *port = sa_port(query->sa, gid);
@@ -121,23 +94,6 @@ static void change_membership(struct query *query)
 	if (joins) {
 		sa->counters->refused_joins++;
 		text_clean(sa->counters->last_refused_join, verdict.reason, sizeof sa->counters->last_refused_join - 1);
-	}
-}
-
-void members_expel(struct sa *sa, struct node *node, uint64_t guid)
-{
-	for (size_t slot = 0; slot < mcast_slots(sa->mcast); slot++) {
-		const struct group *group = mcast_at(sa->mcast, slot);
-		for (size_t i = 0; group && i < group->members.count; i++) {
-			if (group->members.at[i].node != node || group->members.at[i].guid != guid)
-				continue;
-			uint64_t mask = UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID |
-					UMAD_SA_MCM_COMP_MASK_JOIN_STATE;
-			mcast_leave(sa->mcast,
-				    &(struct join_request){ node, node, mask,
-							    member_record(sa, group, &group->members.at[i]) });
-			break;
-		}
 	}
 }
 

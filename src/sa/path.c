@@ -1,5 +1,7 @@
 #include "sa/path.h"
 
+#include "mcast/values.h"
+
 /* A packet on its way, and what the cables that it has crossed have in common. */
 struct way {
 	const struct node *at, *to;
@@ -87,16 +89,12 @@ static bool discards(const struct policy *policy, unsigned kinds, uint8_t sl)
 }
 
 /* Lowers `*value` to meet a bound, if it can without going under `least`. */
-static bool meet(struct bound bound, unsigned asked, unsigned least, uint8_t *value)
+static bool lower(uint8_t *value, struct bound bound, int64_t least)
 {
-	if (!bound.given || bound.selector == UMAD_SA_SELECTOR_LARGEST_AVAIL)
-		return true;
-	if (bound.selector == UMAD_SA_SELECTOR_GREATER_THAN)
-		return *value > asked;
-	bool less = bound.selector == UMAD_SA_SELECTOR_LESS_THAN;
-	if (less ? asked <= least : asked < least || asked > *value)
+	int64_t nearest = bound_nearest(bound, *value);
+	if (nearest < least || nearest > *value)
 		return false;
-	*value = MIN(*value, asked - less);
+	*value = nearest;
 	return true;
 }
 
@@ -136,19 +134,14 @@ static void apply_class(const struct policy *policy, const struct path_request *
 
 static enum path_refusal apply_bounds(const struct path_request *request, struct path *path)
 {
-	if (!meet(request->mtu, request->mtu.code, 1, &path->mtu))
+	if (!lower(&path->mtu, request->mtu, 1))
 		return PATH_MTU;
 	path->rate = rate_known_to_both(request, path->rate);
-	if (request->rate.given) {
-		uint8_t rank = rate_rank(path->rate);
-		if (!meet(request->rate, rate_rank(request->rate.code), 1, &rank))
-			return PATH_RATE;
-		path->rate = rate_of_rank(rank);
-		if (request->rate.selector == UMAD_SA_SELECTOR_LESS_THAN)
-			path->rate = rate_known_to_both(request, path->rate);
-	}
-	return meet(request->packet_life, request->packet_life.code, 0, &path->packet_life) ? PATH_GRANTED
-											    : PATH_PACKET_LIFE;
+	uint8_t rate = bound_nearest_rate(request->rate, path->rate);
+	if (!rate || slower(rate, path->rate) != rate)
+		return PATH_RATE;
+	path->rate = request->rate.selector == UMAD_SA_SELECTOR_LESS_THAN ? rate_known_to_both(request, rate) : rate;
+	return lower(&path->packet_life, request->packet_life, 0) ? PATH_GRANTED : PATH_PACKET_LIFE;
 }
 
 static enum path_refusal decide(const struct policy *policy, const struct path_request *request,
@@ -213,15 +206,17 @@ static char *partition_reason(const struct policy *policy, const struct path_req
 			   node_label(outsider).text, name, request->pkey & PKEY_BASE, name);
 }
 
-static char *bound_reason(const struct path *path, struct bound bound, const char *unit, double asked, double offered,
-			  const char *key, const struct setting *limit, const char *otherwise)
+/* `limit` is the class's, and may be null. */
+static char *bound_reason(const struct path *path, enum group_field field, struct bound asked, uint8_t offered,
+			  const struct setting *limit, const char *otherwise)
 {
-	static const char *const relations[] = { "more than", "less than", "exactly" };
-	struct label source = limit && limit->given
-				      ? label_format("see `qos.classes.%.100s.%s`", path->qos.class->name.text, key)
-				      : label_format("%s", otherwise);
-	return text_format("it asks for %s %s %g %s, and the path has %g %s; %s", key, relations[bound.selector], asked,
-			   unit, offered, unit, source.text);
+	const char *name = group_field_name(field);
+	struct label key = limit && limit->given
+				   ? label_format("`qos.classes.%.100s.%s`", path->qos.class->name.text, name)
+				   : label_format("%s", otherwise);
+	return text_format("it asks for %s %s%s, and the path has %s; see %s", name, bound_word(asked),
+			   group_value_label(field, asked.value).text, group_value_label(field, offered).text,
+			   key.text);
 }
 
 char *path_reason(const struct policy *policy, const struct path_request *request, const struct path *path)
@@ -237,15 +232,14 @@ char *path_reason(const struct policy *policy, const struct path_request *reques
 	case PATH_SL_DISCARDED:
 		return text_format("SL %u is mapped to VL 15, which discards it; see `qos.tables`", path->sl);
 	case PATH_MTU:
-		return bound_reason(path, request->mtu, "bytes", mtu_bytes(request->mtu.code), mtu_bytes(path->mtu),
-				    "mtu", class ? &class->mtu : nullptr, "see its links and `links.max_mtu`");
+		return bound_reason(path, GROUP_MTU, request->mtu, path->mtu, class ? &class->mtu : nullptr,
+				    "its links and `links.max_mtu`");
 	case PATH_RATE:
-		return bound_reason(path, request->rate, "Gb/s", rate_gbps(request->rate.code), rate_gbps(path->rate),
-				    "rate", class ? &class->rate : nullptr, "see its slowest link");
+		return bound_reason(path, GROUP_RATE, request->rate, path->rate, class ? &class->rate : nullptr,
+				    "its slowest link");
 	case PATH_PACKET_LIFE:
-		return bound_reason(path, request->packet_life, "us", time_of_code(request->packet_life.code),
-				    time_of_code(path->packet_life), "packet_life",
-				    class ? &class->packet_life : nullptr, "see `subnet.timeout`");
+		return bound_reason(path, GROUP_PACKET_LIFE, request->packet_life, path->packet_life,
+				    class ? &class->packet_life : nullptr, "`subnet.timeout`");
 	case PATH_GRANTED:
 		break;
 	}

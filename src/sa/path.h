@@ -7,12 +7,6 @@
 #pragma once
 #include "plan/qos.h"
 
-/* A request's limit on MTU, rate or lifetime. */
-struct bound {
-	bool given;
-	uint8_t selector, code; /* UMAD_SA_SELECTOR_*, and a wire code */
-};
-
 /* Only the two nodes are needed. */
 struct path_request {
 	const struct node *source, *destination;

@@ -61,10 +61,10 @@ static bool read_terms(struct search *search, const struct ibv_path_record *aske
 		.packet_life = bound_of(mask >> LIFE_SELECTOR, asked->packetlifetime),
 	};
 	search->per_pair = mask >> NUMB_PATH & 1 ? asked->reversible_numpath & PATHS_MAX : SIZE_MAX;
-	if (request->rate.given && !rate_rank(request->rate.code))
-		query_refuse(query, STATUS_INVALID, "%u is not the code of a rate", request->rate.code);
-	else if (request->mtu.given && (!request->mtu.code || request->mtu.code > MTU_MAX))
-		query_refuse(query, STATUS_INVALID, "%u is not the code of an MTU", request->mtu.code);
+	if (request->rate.given && !rate_rank(request->rate.value))
+		query_refuse(query, STATUS_INVALID, "%u is not the code of a rate", request->rate.value);
+	else if (request->mtu.given && (!request->mtu.value || request->mtu.value > MTU_MAX))
+		query_refuse(query, STATUS_INVALID, "%u is not the code of an MTU", request->mtu.value);
 	else if (request->has_service_id != (mask >> SERVICE_ID_LOW & 1))
 		query_refuse(query, STATUS_INSUFFICIENT, "its component mask has only half of the ServiceID");
 	bool raw = mask >> RAW & 1 && be32toh(asked->flowlabel_hoplimit) >> 31;
@@ -84,18 +84,20 @@ static bool read_end(struct query *query, struct end *end, unsigned by_gid, cons
 	if (query_has(query, by_gid)) {
 		end->gid = gid_at(gid);
 		end->node = sa_port(query->sa, end->gid);
-		if (!end->node)
+		if (!end->node) {
+			query_refuse(query, 0, "no port has GID %s", gid_label(end->gid).text);
 			return false;
+		}
 	}
 	if (!query_has(query, by_lid))
 		return true;
 	end->lid = be16toh(lid);
 	const struct node *owner = fabric_by_lid(query->sa->fabric, end->lid);
-	if (owner && !end->node) {
-		end->node = owner;
-		end->gid = sa_gid(query->sa, owner->guid);
-	}
-	if (owner && owner != end->node)
+	if (!owner)
+		query_refuse(query, 0, "no port has LID %u", end->lid);
+	else if (!end->node)
+		*end = (struct end){ true, owner, sa_gid(query->sa, owner->guid), end->lid };
+	else if (owner != end->node)
 		query_refuse(query, STATUS_INVALID, "GID %s and LID %u are of different ports",
 			     gid_label(end->gid).text, end->lid);
 	return owner && owner == end->node;
@@ -160,8 +162,11 @@ static void answer_pair(struct search *search)
 {
 	struct query *query = search->query;
 	const struct node *from = search->source.node, *to = search->destination.node;
-	if ((!from->serving && from != query->requester) || (!to->serving && to != query->requester))
+	const struct node *unready = !from->serving && from != query->requester ? from : to;
+	if (!unready->serving && unready != query->requester) {
+		query_refuse(query, 0, "%s is not set up yet", node_label(unready).text);
 		return;
+	}
 	if (from != query->requester && to != query->requester && !(query_sees(query, from) && query_sees(query, to))) {
 		query_refuse(query, 0, "it asks for a path of %s, with which it shares no partition; see `partitions`",
 			     node_label(query_sees(query, from) ? to : from).text);
@@ -214,10 +219,12 @@ static void answer_multicast(const struct search *search, const struct ibv_path_
 	struct query *query = search->query;
 	const struct group *group = mcast_find(query->sa->mcast, gid_at(&asked->dgid));
 	const struct node *source = search->source.node ?: query->requester;
-	if (!group || !group->record.mlid || !search->per_pair || !query_sees(query, source))
+	uint16_t pkey = group ? be16toh(group->record.pkey) : 0;
+	if (!node_key(query->requester, pkey) || !node_key(source, pkey) || !query_sees(query, source)) {
+		query_refuse(query, 0, "there is no group %s in its partitions", gid_label(gid_at(&asked->dgid)).text);
 		return;
+	}
 	const struct umad_sa_mcmember_record *values = &group->record;
-	uint16_t pkey = be16toh(values->pkey);
 	uint32_t sl_flow_hop = be32toh(values->sl_flow_hop);
 	struct ibv_path_record record = {
 		.dgid = asked->dgid,
@@ -235,8 +242,9 @@ static void answer_multicast(const struct search *search, const struct ibv_path_
 	memcpy(&record.sgid, (search->source.named ? search->source : end_of(query, source)).gid.bytes,
 	       sizeof record.sgid);
 	const struct path_request *request = &search->request;
-	if (node_key(query->requester, pkey) && node_key(source, pkey) &&
-	    group_within(group, request->mtu, request->rate, request->packet_life))
+	if (values->mlid && search->per_pair && group_is_within(values, request->mtu, GROUP_MTU) &&
+	    group_is_within(values, request->rate, GROUP_RATE) &&
+	    group_is_within(values, request->packet_life, GROUP_PACKET_LIFE))
 		query_offer(query, &record);
 }
 

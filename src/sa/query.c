@@ -45,6 +45,10 @@ static void compile_field(struct query *query, const struct field *field, size_t
 		memcpy(&guid, asked + size - sizeof guid, sizeof guid);
 		pin(query, fabric_by_guid(query->sa->fabric, be64toh(guid)));
 		break;
+	case MATCH_PORT:
+		query->ports = (struct span){ *asked, *asked + 1 };
+		*compared = 0;
+		break;
 	case MATCH_PKEY:
 		compared[0] = PKEY_BASE >> 8;
 		break;
@@ -64,6 +68,7 @@ static void compile_field(struct query *query, const struct field *field, size_t
 void query_compile(struct query *query, const struct field *fields)
 {
 	size_t offset = 0, component = 0;
+	query->ports.end = UINT8_MAX + 1;
 	memcpy(query->pattern, query_data(query), query->kind->size);
 	for (const struct field *field = fields; field->name; field++) {
 		bool hidden = query->trust < field->shown_to;
@@ -119,19 +124,41 @@ void query_add(struct query *query, const void *record)
 	query->count++;
 }
 
+bool query_sees_port(const struct query *query, const struct port *port)
+{
+	const struct node *host = node_is_switch(port->node) && !port_is_trunk(port) ? port->neighbour : nullptr;
+	return query_sees(query, host && host->serving ? host : port->node);
+}
+
+static void search_node(struct query *query, size_t id)
+{
+	const struct record_kind *kind = query->kind;
+	const struct node *node = query->sa->fabric->nodes.at[id];
+	if (kind->of_client) {
+		if (query->sa->clients[id])
+			kind->of_client(query, query->sa->clients[id]);
+		return;
+	}
+	query->work++;
+	if (kind->of_node && query_sees(query, node))
+		kind->of_node(query, node);
+	if (!kind->of_port || !node || (!node->serving && node != query->requester))
+		return;
+	struct span ports = node_is_switch(node) ? query->ports : (struct span){ 0, 1 };
+	for (unsigned i = ports.first; i < MIN(ports.end, node_port_slots(node)); i++, query->work++)
+		if (query_sees_port(query, &node->ports[i]))
+			kind->of_port(query, &node->ports[i]);
+}
+
 static bool search_nodes(struct query *query)
 {
-	const struct fabric *fabric = query->sa->fabric;
+	size_t count = query->pinned ? 0 : query->sa->fabric->nodes.count;
 	uint64_t *id = query->cursor;
-	if (query->pinned) {
-		if (query->port && (query->port->serving || query->port == query->requester))
-			query->kind->of_node(query, query->port);
-		return true;
-	}
-	for (; *id < fabric->nodes.count && query_continues(query); ++*id, query->work++)
-		if (fabric->nodes.at[*id] && fabric->nodes.at[*id]->serving)
-			query->kind->of_node(query, fabric->nodes.at[*id]);
-	return *id >= fabric->nodes.count;
+	if (query->port)
+		search_node(query, query->port->id);
+	for (; *id < count && query_continues(query); ++*id)
+		search_node(query, *id);
+	return *id >= count;
 }
 
 bool query_search(struct query *query, size_t work)
@@ -212,9 +239,9 @@ void query_refuse(struct query *query, uint16_t status, const char *format, ...)
 		    node_label(query->requester).text, reason);
 }
 
-bool query_requires(struct query *query, uint64_t components, uint16_t status)
+bool query_requires(struct query *query, uint64_t required, uint16_t status)
 {
-	uint64_t missing = components & ~query->mask;
+	uint64_t missing = required & ~query->mask;
 	if (!missing)
 		return true;
 	struct label names = {};
@@ -239,10 +266,13 @@ bool query_has_room(struct query *query, uint16_t status, size_t held, size_t to
 	return false;
 }
 
-bool query_acts_for(const struct query *query, const struct node *node)
+bool query_acts_for(struct query *query, const struct node *node, uint16_t status)
 {
+	if (node == query->requester)
+		return true;
 	each (key, query->requester->assigned.keys)
 		if (*key & PKEY_FULL && node_key(node, *key))
 			return true;
-	return node == query->requester;
+	query_refuse(query, status, "only a full member of a partition of %s may speak for it", node_label(node).text);
+	return false;
 }

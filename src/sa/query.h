@@ -6,6 +6,7 @@
  */
 #pragma once
 #include "mcast/groups.h"
+#include "mcast/values.h"
 #include "sa/path.h"
 #include "sa/sa.h"
 
@@ -50,8 +51,7 @@ struct sa {
 	uint64_t key;
 
 	struct alias *aliases; /* by GUID */
-	vec(struct service *) services; /* in order of identity */
-	usec services_due;
+	struct service *services; /* by identity */
 	vec(struct subscription *) subscriptions;
 	usec unsubscribes_unnamed_until;
 	struct reports *reports;
@@ -70,6 +70,7 @@ enum match : uint8_t {
 	MATCH_ANY, /* reserved, or left to the record's own search */
 	MATCH_LID, /* any LID of the port described; only that port is searched */
 	MATCH_GUID, /* ends in the GUID of the port described; likewise */
+	MATCH_PORT, /* only that port of a switch is searched; clients give any number for an adapter's, often 0 */
 	MATCH_PKEY, /* without the membership bit */
 	MATCH_TEXT, /* up to a NUL */
 	MATCH_CAPABILITIES, /* with bit 31 of the attribute modifier, "has all of these" */
@@ -88,6 +89,10 @@ struct field {
 #define FIELD(name_, bits_, ...) { .name = name_, .bits = bits_, __VA_ARGS__ }
 #define RESERVED(bits) FIELD("reserved", bits, MATCH_ANY)
 
+struct span {
+	unsigned first, end;
+};
+
 struct query {
 	struct sa *sa;
 	const struct record_kind *kind;
@@ -102,8 +107,9 @@ struct query {
 	uint64_t pattern[RECORD_MAX / 8], compared[RECORD_MAX / 8], hidden[RECORD_MAX / 8];
 	bool pinned; /* the mask names one port, which is `port` if it exists */
 	const struct node *port;
+	struct span ports; /* the numbers to search on a switch */
 
-	uint64_t cursor[4]; /* the search's own; zero at first */
+	uint64_t cursor[2]; /* the search's own; zero at first */
 	size_t work, budget; /* a unit is about one record looked at */
 	size_t count, wanted; /* records found, and how many are enough */
 	uint16_t status;
@@ -119,8 +125,10 @@ struct record_kind {
 	const struct field *fields; /* up to one without a name; may be null */
 	/* Goes on while query_continues, and returns whether it has reached the end. */
 	bool (*search)(struct query *query);
-	/* Or else: offers the records of one serving node. */
+	/* Or else one of these offers the records of a node or a port that the requester sees, or of any client. */
 	void (*of_node)(struct query *query, const struct node *node);
+	void (*of_port)(struct query *query, const struct port *port);
+	void (*of_client)(struct query *query, const struct client *client);
 	void (*set)(struct query *query), (*delete)(struct query *query);
 };
 
@@ -160,7 +168,7 @@ void query_reply(struct query *query);
 /* Counts and logs a refusal. Status 0 leaves the answer empty. */
 [[gnu::format(printf, 3, 4)]] void query_refuse(struct query *query, uint16_t status, const char *format, ...);
 /* Whether the mask has these components. If not, it refuses with their names. */
-bool query_requires(struct query *query, uint64_t components, uint16_t status);
+bool query_requires(struct query *query, uint64_t required, uint16_t status);
 /* Whether a port that holds `held` of the SA's `total` may have one more. If not, it refuses, naming `key`. */
 bool query_has_room(struct query *query, uint16_t status, size_t held, size_t total, const struct setting *limit,
 		    const char *key);
@@ -171,8 +179,10 @@ static inline bool query_sees(const struct query *query, const struct node *node
 	return node && (node == query->requester || (node->serving && nodes_common_key(query->requester, node)));
 }
 
-/* Whether the requester may change what is kept about a port: its own, or one that it reaches as a full member. */
-bool query_acts_for(const struct query *query, const struct node *node);
+/* A switch port that faces a host holds that host's keys, and is seen by those who see the host. */
+bool query_sees_port(const struct query *query, const struct port *port);
+/* Whether the requester may change what is kept about a port, as itself or a full member. If not, it refuses. */
+bool query_acts_for(struct query *query, const struct node *node, uint16_t status);
 
 /* sa.c */
 struct client *sa_client(struct sa *sa, struct node *node);
@@ -196,32 +206,5 @@ void aliases_admit(struct sa *sa, struct node *node);
 /* Forgets a node's aliases, which stay on the node. */
 void aliases_forget(struct sa *sa, const struct node *node);
 
-/* members.c */
-bool group_within(const struct group *group, struct bound mtu, struct bound rate, struct bound packet_life);
-/* Takes one GUID of a node out of all its groups. */
-void members_expel(struct sa *sa, struct node *node, uint64_t guid);
-
 /* services.c */
-/* Frees the services that have run out or were dropped, and returns when to call again. */
-usec services_expire(struct sa *sa, usec now);
 void services_drop(struct sa *sa, struct client *client);
-
-/* A bound counts only with the mask bits of both its selector and its value, which are the lowest two of `mask`. */
-static inline struct bound bound_of(uint64_t mask, uint8_t byte)
-{
-	uint8_t selector = byte >> UMAD_SA_SELECTOR_SHIFT;
-	return (struct bound){ (mask & 3) == 3 && selector != UMAD_SA_SELECTOR_LARGEST_AVAIL, selector,
-			       umad_sa_get_rate_mtu_or_life(byte) };
-}
-
-static inline bool gid_is_multicast(struct gid gid)
-{
-	return gid.bytes[0] == 0xFF;
-}
-
-static inline struct gid gid_at(const void *bytes)
-{
-	struct gid gid;
-	memcpy(&gid, bytes, sizeof gid);
-	return gid;
-}

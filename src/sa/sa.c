@@ -54,7 +54,7 @@ static bool is_search(const struct record_kind *kind, uint8_t method)
 {
 	if (kind->only_method)
 		return method == kind->only_method;
-	return (kind->search || kind->of_node) && (method == UMAD_METHOD_GET || method == UMAD_SA_METHOD_GET_TABLE);
+	return kind != &inform_info && (method == UMAD_METHOD_GET || method == UMAD_SA_METHOD_GET_TABLE);
 }
 
 static bool is_request(uint8_t method)
@@ -143,8 +143,8 @@ void sa_receive(struct sa *sa, const struct packet *packet)
 usec sa_run(struct sa *sa)
 {
 	usec now = sa->io->now(sa->io);
-	usec services = services_expire(sa, now), reports = reports_run(sa, now);
-	return jobs_run(sa) ? now : MIN(services, reports);
+	usec reports_due = reports_run(sa, now);
+	return jobs_run(sa) ? now : reports_due;
 }
 
 struct client *sa_client(struct sa *sa, struct node *node)
@@ -253,9 +253,7 @@ void sa_free(struct sa *sa)
 		if (sa->fabric->nodes.at[id])
 			aliases_forget(sa, sa->fabric->nodes.at[id]);
 	}
-	services_expire(sa, sa->services_due);
 	reports_free(sa->reports);
-	vec_free(&sa->services);
 	vec_free(&sa->subscriptions);
 	vec_free(&sa->scratch);
 	free(sa);

@@ -137,12 +137,11 @@ const struct record_kind inform_info = {
 	.set = set_subscription,
 };
 
-static void offer_subscriptions(struct query *query, const struct node *node)
+static void offer_subscriptions(struct query *query, const struct client *client)
 {
-	const struct client *client = query->sa->clients[node->id];
-	size_t count = client && query_sees(query, node) ? client->subscriptions.count : 0;
+	size_t count = query_sees(query, client->node) ? client->subscriptions.count : 0;
 	for (size_t i = 0; i < count; i++)
-		query_offer(query, &(struct inform_record){ .subscriber = sa_gid(query->sa, node->guid),
+		query_offer(query, &(struct inform_record){ .subscriber = sa_gid(query->sa, client->node->guid),
 							    .number = htobe16(i),
 							    .info = client->subscriptions.at[i]->info });
 }
@@ -170,5 +169,5 @@ static const struct field inform_fields[] = {
 const struct record_kind inform_records = {
 	RECORD("InformInfoRecord", UMAD_SA_ATTR_INFORM_INFO_REC, struct inform_record),
 	.fields = inform_fields,
-	.of_node = offer_subscriptions,
+	.of_client = offer_subscriptions,
 };

@@ -76,6 +76,18 @@ static inline struct gid gid_make(uint64_t prefix, uint64_t guid)
 	return gid;
 }
 
+static inline struct gid gid_at(const void *bytes)
+{
+	struct gid gid;
+	memcpy(&gid, bytes, sizeof gid);
+	return gid;
+}
+
+static inline bool gid_is_multicast(struct gid gid)
+{
+	return gid.bytes[0] == 0xFF;
+}
+
 static inline uint64_t gid_prefix(struct gid gid)
 {
 	uint64_t half;

@@ -40,6 +40,31 @@ uint8_t rate_of_rank(unsigned rank)
 	return rank < countof(rates_by_rank) ? rates_by_rank[rank] : 0;
 }
 
+int64_t bound_nearest(struct bound bound, uint32_t value)
+{
+	int64_t asked = bound.value;
+	if (!bound.given)
+		return value;
+	if (bound.selector == UMAD_SA_SELECTOR_GREATER_THAN)
+		return MAX(value, asked + 1);
+	return bound.selector == UMAD_SA_SELECTOR_LESS_THAN ? MIN(value, asked - 1) : asked;
+}
+
+uint8_t bound_nearest_rate(struct bound bound, uint8_t code)
+{
+	/* Every rate is above the two codes that come before the first. */
+	if (!bound.given || (bound.selector == UMAD_SA_SELECTOR_GREATER_THAN && bound.value < RATE_SLOWEST))
+		return code;
+	bound.value = rate_rank(bound.value);
+	return bound.value ? rate_of_rank(bound_nearest(bound, rate_rank(code))) : 0;
+}
+
+const char *bound_word(struct bound bound)
+{
+	static const char *const words[] = { "above ", "below ", "", "" };
+	return words[bound.selector];
+}
+
 double rate_gbps(uint8_t code)
 {
 	return code < countof(nominal_gbps) ? nominal_gbps[code] : 0;

@@ -44,6 +44,27 @@ uint8_t rate_of_link(enum link_width width, enum link_speed speed);
 /* The fastest code, up to `code`, that a port with this CapabilityMask2 knows. */
 uint8_t rate_known_to(uint8_t code, uint16_t capabilities2);
 
+/* What an SA request asks of one value: above, below or exactly `value`. */
+struct bound {
+	bool given;
+	uint8_t selector; /* UMAD_SA_SELECTOR_* */
+	uint32_t value;
+};
+
+/* A bound counts only with the mask bits of both its selector and its value, which are the lowest two of `mask`. */
+static inline struct bound bound_of(uint64_t mask, uint8_t byte)
+{
+	uint8_t selector = byte >> UMAD_SA_SELECTOR_SHIFT;
+	return (struct bound){ (mask & 3) == 3 && selector != UMAD_SA_SELECTOR_LARGEST_AVAIL, selector,
+			       umad_sa_get_rate_mtu_or_life(byte) };
+}
+
+/* The number nearest to `value` that is within a bound, which may be -1; and the same for rate codes, or else 0. */
+int64_t bound_nearest(struct bound bound, uint32_t value);
+uint8_t bound_nearest_rate(struct bound bound, uint8_t code);
+/* "above ", "below " or "". */
+const char *bound_word(struct bound bound);
+
 /* "4xEDR", and back, in any letter case. FDR10 is QDR. */
 struct label link_label(enum link_width width, enum link_speed speed);
 [[nodiscard]] bool link_parse(const char *text, enum link_width *width, enum link_speed *speed);

@@ -3,8 +3,7 @@
 
 #include <time.h>
 
-constexpr size_t REQUESTS = 1 << 14;
-constexpr size_t ROUNDS = 128;
+constexpr size_t REQUESTS = 1'000'000;
 constexpr unsigned PARTITIONS = 5000;
 constexpr unsigned GROUPS = 10'000;
 constexpr unsigned MEMBERSHIPS = 8000; /* of one port */
@@ -61,21 +60,21 @@ static void ask(struct sa_rig *rig, const struct sa_request *request)
 /* rdma_cm's request, between hosts drawn at random. */
 static bool time_paths(struct sa_rig *rig, const char *name)
 {
-	static struct umad_sa_packet mads[REQUESTS];
-	static struct packet packets[REQUESTS];
+	alignas(8) struct umad_sa_packet mad;
+	struct sa_request request = { 0, GET, PATH, 0x780F, { GID(8, 0), GID(24, 0), { 49, 3, 0x81'FFFF } } };
+	struct packet packet = sa_rig_packet(rig, &request, &mad);
+	unsigned first_lid = be16toh(packet.address.lid);
 	uint64_t seed = 1;
+	double start = cpu_seconds();
 	for (size_t i = 0; i < REQUESTS; i++) {
 		unsigned from = shape_random(&seed, hosts), to = shape_random(&seed, hosts);
-		struct sa_request request = {
-			from, GET, PATH, 0x780F, { GID(8, GUID(to)), GID(24, GUID(from)), { 49, 3, 0x81'FFFF } }
-		};
-		packets[i] = sa_rig_packet(rig, &request, &mads[i]);
+		memcpy(mad.data + 16, &(__be64){ htobe64(GUID(to)) }, sizeof(__be64));
+		memcpy(mad.data + 32, &(__be64){ htobe64(GUID(from)) }, sizeof(__be64));
+		packet.address.lid = htobe16(first_lid + from);
+		sa_receive(rig->sa, &packet);
 	}
-	double start = cpu_seconds();
-	for (size_t i = 0; i < ROUNDS * REQUESTS; i++)
-		sa_receive(rig->sa, &packets[i % REQUESTS]);
 	printf("%-36s %8.2f million a second\n", name, (double)answers / (cpu_seconds() - start) / 1e6);
-	bool answered = answers == ROUNDS * REQUESTS && !failures;
+	bool answered = answers == REQUESTS && !failures;
 	answers = failures = 0;
 	return answered;
 }
@@ -135,9 +134,16 @@ static void mend(struct sa_rig *rig, const char *name)
 
 static void join(struct sa_rig *rig, unsigned host, uint64_t high, uint64_t low)
 {
-	struct sa_request request = { host, SET, MEMBER, 0x1'30C7,
-				      { { 0, 8, high }, { 8, 8, low }, GID(16, GUID(host)), { 32, 4, 0x0B1B },
-					{ 40, 2, 0xFFFF }, { 48, 1, 1 } } };
+	struct sa_request request = { host,
+				      SET,
+				      MEMBER,
+				      0x1'30C7,
+				      { { 0, 8, high },
+					{ 8, 8, low },
+					GID(16, GUID(host)),
+					{ 32, 4, 0x0B1B },
+					{ 40, 2, 0xFFFF },
+					{ 48, 1, 1 } } };
 	ask(rig, &request);
 }
 
@@ -166,9 +172,9 @@ static void time_multicast(struct sa_rig *rig)
 	mend(rig, "That port lost");
 
 	for (size_t i = 0; i < rig->fabric->switches.count; i += 10)
-		rig->fabric->switches.at[i]->drained = true;
+		rig->fabric->switches.at[i]->drained = port_is_trunk(&rig->fabric->switches.at[i]->ports[1]);
 	mcast_topology_changed(rig->mcast);
-	mend(rig, "A tenth of the switches drained");
+	mend(rig, "A tenth of upper switches drained");
 	install(rig, "", "A reload that changes nothing");
 	install(rig, "mtu: 1024", "One that changes every group");
 	mend(rig, "Mending after it");

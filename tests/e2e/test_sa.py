@@ -42,7 +42,7 @@ def test_osmtest_passes(fabric, flow):
         ("PR", "PathRecord dump", 196),
         ("MCMR", "MCMember Record dump", 1),
         ("LFTR", "LFT Record dump", 6),
-        ("MFTR", "MFT Record dump", 0),
+        ("MFTR", "MFT Record dump", 6),
         ("GIR", "GUIDInfo Record dump", 38),
         ("SWIR", "SwitchInfoRecord dump", 6),
         ("SMIR", "SMInfoRecord dump", 1),

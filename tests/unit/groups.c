@@ -241,6 +241,45 @@ static void test_limits_of_a_port(void **)
 	rig_free(&rig);
 }
 
+static struct join_verdict join_by_proxy(struct rig *rig, unsigned proxy, unsigned port, const char *mgid,
+					 uint16_t pkey)
+{
+	struct join_request request = rig_request(rig, host(rig, port), mgid, pkey);
+	request.requester = host(rig, proxy);
+	return mcast_join(rig->mcast, &request);
+}
+
+static void test_a_proxy_has_one_allowance_for_all_ports(void **)
+{
+	struct rig rig = rig_new(shape_build("fattree2 4"), policy_of(OPEN_POLICY "sa: {limits: {memberships: 2}}"));
+	for (unsigned port = 1; port <= 2; port++)
+		assert_string_equal(join_by_proxy(&rig, 7, port, BROADCAST, 0xffff).reason, "");
+	assert_says(join_by_proxy(&rig, 7, 3, BROADCAST, 0xffff).reason, "the proxy has made 2 memberships");
+	rig_join(&rig, host(&rig, 7), BROADCAST, 0xffff);
+	rig_join(&rig, host(&rig, 1), BROADCAST, 0xffff);
+	assert_string_equal(join_by_proxy(&rig, 7, 3, BROADCAST, 0xffff).reason, "");
+
+	rig_remove(&rig, host(&rig, 7));
+	assert_int_equal(rig_group(&rig, BROADCAST)->members.count, 3);
+	for (unsigned port = 1; port <= 3; port++)
+		rig_leave(&rig, host(&rig, port), BROADCAST);
+	assert_string_equal(join_by_proxy(&rig, 2, 3, BROADCAST, 0xffff).reason, "");
+	rig_free(&rig);
+}
+
+static void test_a_proxy_stays_in_its_own_partitions(void **)
+{
+	struct rig rig = rig_new(shape_build("fattree2 4"),
+				 policy_of("version: 1\npartitions:\n"
+					   "  default: {pkey: 0x7fff, full: [{hosts: node00000}], limited: [all]}\n"
+					   "  red: {pkey: 0x10, ipoib: true, full: [{hosts: 'node0000[1-2]'}]}\n"
+					   "  blue: {pkey: 0x20, full: [{hosts: 'node0000[2-3]'}]}\n"));
+	assert_says(join_by_proxy(&rig, 3, 2, HPC_BROADCAST, 0x8010).reason, "the proxy is not in partition \"red\"");
+	assert_string_equal(join_by_proxy(&rig, 1, 2, HPC_BROADCAST, 0x8010).reason, "");
+	assert_string_equal(join_by_proxy(&rig, 0, 1, HPC_BROADCAST, 0x8010).reason, "");
+	rig_free(&rig);
+}
+
 static struct rig rig_with_few_mlids(unsigned partitions)
 {
 	char text[4096] = "", *end = text;
@@ -358,6 +397,8 @@ int main()
 		cmocka_unit_test(test_mlids_never_leak),
 		cmocka_unit_test(test_solicited_node_groups_share),
 		cmocka_unit_test(test_limits_of_a_port),
+		cmocka_unit_test(test_a_proxy_has_one_allowance_for_all_ports),
+		cmocka_unit_test(test_a_proxy_stays_in_its_own_partitions),
 		cmocka_unit_test(test_hosts_cannot_take_configured_mlids),
 		cmocka_unit_test(test_more_configured_groups_than_mlids),
 		cmocka_unit_test(test_reloads),

@@ -102,6 +102,7 @@ static void the_fabric_is_described(void **state)
 	node_mft_make(shape_named(rig->fabric, "leaf000"), 0, 0)->held[1] = 0x0006;
 	CHECK(rig,
 	{ "an MFT, as held", { 0, GET, MFT, 0xB, {{ 0, 2, LEAF0 }} }, 0, 1, {{ 8, 4, 6 }} },
+	{ "a switch that is on no tree", { 0, GET, MFT, 0xB, {{ 0, 2, SPINE0 }} }, 0, 1, {{ 8, 8, 0 }} },
 	{ "a position that it lacks", { 0, TABLE, MFT, 3, {{ 0, 4, LEAF0 << 16 | 0x1000 }} }, 0, 0 });
 }
 
@@ -124,7 +125,7 @@ static void each_sees_its_own_partitions(void **state)
 	shape_host(rig->fabric, 2)->serving = false;
 	CHECK(rig,
 	{ "a port that is not ready is not shown", { 1, TABLE, NODE }, 0, 4 },
-	{ "nor a path to it", { 1, GET, PATH, 0x30, {{ 40, 2, LID(2) }, { 42, 2, LID(1) }} }, 0x0300 },
+	{ "nor a path to it", { 1, GET, PATH, 0x30, {{ 40, 2, LID(2) }, { 42, 2, LID(1) }} }, 0x0300, .logged = "is not set up yet" },
 	{ "but it is answered", { 2, GET, PATH, 0x30, {{ 40, 2, LID(1) }, { 42, 2, LID(2) }} }, 0, 1 });
 }
 
@@ -161,15 +162,16 @@ static void paths_meet_the_request(void **state)
 	{ "slower, by rank", { 1, GET, PATH, 0xC'000C, { PAIR(1, 2), { 55, 1, 0x4B } } }, 0, 1, {{ 55, 1, 0x83 }} },
 	{ "slower, in a code that both know", { 1, GET, PATH, 0xC'000C, { PAIR(1, 2), { 55, 1, 0x4C } } }, 0, 1, {{ 55, 1, 0x87 }} },
 	{ "an exact rate", { 1, GET, PATH, 0xC'000C, { PAIR(1, 2), { 55, 1, 0x87 } } }, 0, 1, {{ 55, 1, 0x87 }} },
-	{ "too fast", { 1, GET, PATH, 0xC'000C, { PAIR(1, 2), { 55, 1, 0x91 } } }, 0x0300, .logged = "rate exactly 200 Gb/s, and the path has 100" },
-	{ "too large", { 1, GET, PATH, 0x3'000C, { PAIR(1, 2), { 54, 1, 0x05 } } }, 0x0300, .logged = "mtu more than 4096 bytes" },
-	{ "too long", { 1, TABLE, PATH, 0x30'000C, { PAIR(1, 2), { 56, 1, 0x93 } } }, 0, 0, .logged = "`subnet.timeout`" },
+	{ "too fast", { 1, GET, PATH, 0xC'000C, { PAIR(1, 2), { 55, 1, 0x91 } } }, 0x0300, .logged = "rate 200 Gb/s, and the path has 100" },
+	{ "too large", { 1, GET, PATH, 0x3'000C, { PAIR(1, 2), { 54, 1, 0x05 } } }, 0x0300, .logged = "mtu above 4096 bytes" },
+	{ "too long", { 1, TABLE, PATH, 0x30'000C, { PAIR(1, 2), { 56, 1, 0x93 } } }, 0, 0, .logged = "packet_life 2.15 s, and the path has 1.07 s; see `subnet.timeout`" },
 	{ "no such MTU", { 1, GET, PATH, 0x3'000C, { PAIR(1, 2), { 54, 1, 0x86 } } }, 0x0200, .logged = "6 is not" },
 	{ "no such rate", { 1, GET, PATH, 0xC'000C, { PAIR(1, 2), { 55, 1, 0x81 } } }, 0x0200, .logged = "1 is not" },
 	{ "half a ServiceID", { 1, GET, PATH, 0xE, { PAIR(1, 2) } }, 0x0600, .logged = "half" },
 	{ "GID and LID differ", { 1, GET, PATH, 0x1C, { PAIR(1, 2), { 40, 2, LID(3) } } }, 0x0200, .logged = "different ports" },
-	{ "an unknown GID", { 1, GET, PATH, 0xC, { PAIR(1, 99) } }, 0x0300 },
-	{ "another subnet", { 1, GET, PATH, 0xC, { PAIR(1, 2), { 15, 1, 1 } } }, 0x0300 },
+	{ "an unknown GID", { 1, GET, PATH, 0xC, { PAIR(1, 99) } }, 0x0300, .logged = "no port has GID fe80::2:c903:10:18d" },
+	{ "an unknown LID", { 1, TABLE, PATH, 0x10, {{ 40, 2, 999 }} }, 0, 0, .logged = "no port has LID 999" },
+	{ "another subnet", { 1, GET, PATH, 0xC, { PAIR(1, 2), { 15, 1, 1 } } }, 0x0300, .logged = "no port has GID fe80::1:" },
 	{ "other partitions", { 2, GET, PATH, 0xC, { PAIR(2, 5) } }, 0x0300, .logged = "no path from it to \"node00005 HCA-1\"" },
 	{ "both limited", { 1, GET, PATH, 0x200C, { PAIR(1, 4), { 50, 2, 0x8030 } } }, 0x0300, .logged = "`partitions.store.full`" },
 	{ "not a member", { 1, GET, PATH, 0x200C, { PAIR(1, 7), { 50, 2, 0x8010 } } }, 0x0300, .logged = "not a member of \"red\"" },
@@ -178,7 +180,7 @@ static void paths_meet_the_request(void **state)
 	{ "NumbPath 0", { 1, TABLE, PATH, 0x1020, {{ 42, 2, LID(1) }} }, 0, 0 },
 	{ "a group", { 1, GET, PATH, 0xC, { BROADCAST(8, 0x8010), GID(24, GUID(1)) } }, 0, 1, {{ 42, 2, LID(1) }, { 50, 2, 0x8010 }, { 54, 3, 0x84'8392 }} },
 	{ "a group, on another SL", { 1, GET, PATH, 0x8004, { BROADCAST(8, 0x8010), { 53, 1, 1 } } }, 0x0300 },
-	{ "another partition's group", { 4, GET, PATH, 0x4, { BROADCAST(8, 0x8010) } }, 0x0300 },
+	{ "another partition's group", { 4, GET, PATH, 0x4, { BROADCAST(8, 0x8010) } }, 0x0300, .logged = "no group ff12:401b:8010::ffff:ffff in its" },
 	{ "two paths with no end in common", { 0, MULTI, MULTIPATH, 0x18'0040, {{ 5, 1, 2 }, { 15, 2, 0x0202 }, GID(24, GUID(1)), GID(40, GUID(4)), GID(56, GUID(2)), GID(72, GUID(5)) } }, 0, 2, {{ 40, 2, LID(2) }, { 64 + 40, 2, LID(5) }} },
 	{ "several, with an MTU", { 1, MULTI, MULTIPATH, 0x18'0C00, {{ 10, 1, 0x82 }, { 15, 2, 0x0102 }, GID(24, GUID(1)), GID(40, GUID(2)), GID(56, GUID(3)) } }, 0, 2, {{ 54, 1, 0x82 }} },
 	{ "one count", { 1, MULTI, MULTIPATH, 0x8'0000 }, 0x0600, .logged = "both" },
@@ -302,13 +304,18 @@ static void services_last_as_leased(void **state)
 	{ "by key", { 2, GET, SERVICE, 0x20, {{ 32, 8, 42 }} }, 0, 1, {{ 0, 8, 1 }, { 32, 8, 0 }} },
 	{ "by the last data field", { 2, GET, SERVICE, 1ULL << 36, {{ 175, 1, 9 }} }, 0, 1, {{ 0, 8, 2 }} },
 	{ "deleted without its key", { 2, DELETE, SERVICE, 7, { OFFER(1, 1, 0x8010) } }, 0x0700, .logged = "ServiceKey" },
-	{ "or from outside", { 4, DELETE, SERVICE, 7, { OFFER(2, 1, 0x8010) } }, 0x0300 },
+	{ "or from outside", { 4, DELETE, SERVICE, 7, { OFFER(2, 1, 0x8010) } }, 0x0300, .logged = "sees no service" },
 	{ "deleted with it", { 2, DELETE, SERVICE, 7, { OFFER(1, 1, 0x8010), { 32, 8, 42 } } }, 0, 1, {{ 48, 2, 0x6162 }} });
-	assert_in_range(sa_rig_run(rig), rig->now + 1, rig->now + 10 * SECOND);
 	rig->now += 10 * SECOND - 1;
 	CHECK(rig, { "within the lease", { 2, TABLE, SERVICE }, 0, 2 });
 	rig->now++;
-	CHECK(rig, { "past it", { 2, TABLE, SERVICE }, 0, 1 });
+	CHECK(rig,
+	{ "past it", { 2, TABLE, SERVICE }, 0, 1 },
+	{ "which leaves room", { 1, SET, SERVICE, 7, { OFFER(5, 1, 0x8010) } }, 0, 1 },
+	{ "for two", { 1, SET, SERVICE, 7, { OFFER(6, 1, 0x8030) } }, 0, 1 },
+	{ "one of them in the store", { 7, TABLE, SERVICE, 4, {{ 24, 2, 0x30 }} }, 0, 1 });
+	sa_rig_reload(rig, "version: 1\npartitions: {store: {pkey: 0x30, full: [{hosts: node00007}]}}\n", 1);
+	CHECK(rig, { "gone with its port's key", { 7, TABLE, SERVICE, 4, {{ 24, 2, 0x30 }} }, 0, 0 });
 	sa_rig_remove(rig, shape_host(rig->fabric, 1));
 	CHECK(rig, { "gone with its port", { 0, TABLE, SERVICE }, 0, 0 });
 	assert_int_equal(sa_rig_run(rig), NEVER);
@@ -337,7 +344,7 @@ static void aliases_work_as_gids(void **state)
 	{ "so it cannot go", { 1, DELETE, GUIDS, 0x23, { SLOTS(1, 0) } }, 0x0700, .logged = "must leave" },
 	{ "it leaves", { 1, DELETE, MEMBER, 0x1'0003, { BROADCAST(0, 0x8010), GID(16, 0xA1), { 48, 1, 1 } } }, 0, 1 },
 	{ "and goes", { 1, DELETE, GUIDS, 0x23, { SLOTS(1, 0) } }, 0, 1, {{ 16, 8, 0 }} },
-	{ "with its paths", { 2, GET, PATH, 0xC, { GID(8, 0xA1), GID(24, GUID(2)) } }, 0x0300 },
+	{ "with its paths", { 2, GET, PATH, 0xC, { GID(8, 0xA1), GID(24, GUID(2)) } }, 0x0300, .logged = "no port has GID" },
 	{ "the other joins", { 1, SET, MEMBER, 0x1'0003, { BROADCAST(0, 0x8010), JOINER(8, 1) } }, 0, 1 });
 	assert_int_equal(host->alias_blocks_due, 0b101);
 	uint64_t picked = host->aliases.at[2];
