@@ -9,56 +9,70 @@ struct balance {
 	const struct lids *movable;
 	uint32_t *floors; /* by switch: the least that its own hosts put on its busiest cable, either way */
 	bool *stuck; /* by channel: relieving it did not help */
-	uint64_t work_limit;
+	enum layer layer;
 	vec(struct channel *) hot;
 };
 
-static void find_floors(struct balance *balance, uint32_t tolerated)
+static bool is_in_layer(const struct balance *balance, unsigned lid)
+{
+	const struct target *target = &balance->graph->targets[lid];
+	return target->kind == TARGET_HOST && target->layer == balance->layer;
+}
+
+/* Returns whether the layer has any LID that may move. */
+static bool find_floors(struct balance *balance, uint32_t tolerated)
 {
 	const struct graph *graph = balance->graph;
-	uint64_t hosts = 0, lids = 0, usual = 0;
-	each (vertex, graph->switches)
-		hosts += vertex->senders;
-	for (unsigned lid = 1; lid <= graph->top; lid++)
-		lids += graph->targets[lid].kind == TARGET_HOST;
+	uint64_t hosts = graph->hosts, lids = 0, movable = 0, usual = 0;
+	for (unsigned lid = 1; lid <= graph->top; lid++) {
+		lids += is_in_layer(balance, lid);
+		movable += is_in_layer(balance, lid) && bit_test(balance->movable->bits, lid);
+	}
+	if (!movable)
+		return false;
 	for (size_t at = 0; at < graph->switches.count; at++) {
 		const struct vertex *vertex = &graph->switches.at[at];
-		uint64_t cables = 0, pairs = vertex->senders * (hosts - vertex->senders) * lids / MAX(hosts, 1);
-		each_channel (channel, vertex)
-			cables += channel->use != USE_NONE;
-		balance->floors[at] = howmany(pairs, MAX(cables, 1));
+		balance->floors[at] = loads_floor(vertex, hosts) * lids / hosts;
 		usual += (uint64_t)balance->floors[at] * vertex->senders;
 	}
 	/* There is nothing to gain below what the typical host's own switch forces on it. */
 	for (size_t at = 0; at < graph->switches.count; at++)
-		balance->floors[at] = MAX(balance->floors[at], MAX(tolerated, usual / MAX(hosts, 1)));
+		balance->floors[at] = MAX(balance->floors[at], MAX(tolerated, usual / hosts));
+	return true;
+}
+
+static uint32_t near(uint32_t heavy)
+{
+	return heavy - heavy / 8;
 }
 
 static bool is_hot(const struct balance *balance, const struct channel *channel, uint32_t threshold)
 {
 	uint32_t floor = MAX(balance->floors[channel->from], balance->floors[channel->to]);
-	return channel->load >= threshold && channel->load > floor + floor / 256;
+	uint32_t load = channel->load[balance->layer];
+	return load >= threshold && load > floor + floor / 256 &&
+	       !balance->stuck[channel - balance->graph->channels.at];
 }
 
-static int by_load(const void *a, const void *b)
+static int by_load(const void *a, const void *b, void *context)
 {
 	const struct channel *left = *(struct channel *const *)a, *right = *(struct channel *const *)b;
-	return (left->load < right->load) - (left->load > right->load) ?: (left > right) - (left < right);
+	enum layer layer = *(enum layer *)context;
+	return compare_numbers(right->load[layer], left->load[layer]) ?: (left > right) - (left < right);
 }
 
-/* Moves LIDs off a channel until it is below the threshold. False if none would move. */
-static bool relieve(struct balance *balance, const struct channel *channel, uint32_t heavy, uint32_t threshold)
+/* Moves LIDs off a channel until it is no longer near `heavy`. False if none would move. */
+static bool relieve(struct balance *balance, const struct channel *channel, uint32_t heavy)
 {
 	struct graph *graph = balance->graph;
 	const uint8_t *table = graph->switches.at[channel->from].table;
 	unsigned start = graph->work % graph->top; /* anywhere but the same place each time */
 	bool helped = false;
-	for (unsigned i = 0; i < graph->top && graph->work < balance->work_limit; i++) {
+	for (unsigned i = 0; i < graph->top && graph->work < BALANCE_WORK; i++) {
 		unsigned lid = 1 + start + i - (start + i < graph->top ? 0 : graph->top);
-		if (table[lid] != channel->port || graph->targets[lid].kind != TARGET_HOST ||
-		    !bit_test(balance->movable->bits, lid))
+		if (table[lid] != channel->port || !is_in_layer(balance, lid) || !bit_test(balance->movable->bits, lid))
 			continue;
-		if (!is_hot(balance, channel, threshold))
+		if (!is_hot(balance, channel, near(heavy)))
 			return true;
 		helped |= detour_relieve(balance->detour, lid, channel, heavy);
 	}
@@ -66,36 +80,41 @@ static bool relieve(struct balance *balance, const struct channel *channel, uint
 	return helped;
 }
 
-void balance_loads(struct graph *graph, const struct lids *movable, uint32_t tolerated)
+/* Lists the hot channels that are near the busiest of them, busiest first, and returns its load or 0. */
+static uint32_t list_hot(struct balance *balance)
 {
-	if (lids_are_empty(movable))
-		return;
+	struct graph *graph = balance->graph;
+	uint32_t heavy = 0;
+	each (channel, graph->channels)
+		if (is_hot(balance, channel, heavy))
+			heavy = channel->load[balance->layer];
+	balance->hot.count = 0;
+	each (channel, graph->channels)
+		if (is_hot(balance, channel, near(heavy)))
+			vec_push(&balance->hot, channel);
+	if (heavy)
+		qsort_r(balance->hot.at, balance->hot.count, sizeof *balance->hot.at, by_load, &balance->layer);
+	graph->work += graph->channels.count;
+	return heavy;
+}
+
+void balance_loads(struct graph *graph, const struct lids *movable, const uint32_t tolerated[LAYERS])
+{
 	struct balance balance = {
 		.graph = graph,
 		.detour = detour_new(graph),
 		.movable = movable,
 		.floors = xcalloc(graph->switches.count, sizeof *balance.floors),
 		.stuck = xcalloc(graph->channels.count, sizeof *balance.stuck),
-		.work_limit = BALANCE_WORK,
 	};
-	graph->work = 0;
-	find_floors(&balance, tolerated);
-	while (graph->work < balance.work_limit) {
-		uint32_t heavy = 0;
-		each (channel, graph->channels)
-			if (!balance.stuck[channel - graph->channels.at] && is_hot(&balance, channel, heavy))
-				heavy = channel->load;
-		if (!heavy)
-			break;
-		uint32_t threshold = heavy - heavy / 8;
-		balance.hot.count = 0;
-		each (channel, graph->channels)
-			if (!balance.stuck[channel - graph->channels.at] && is_hot(&balance, channel, threshold))
-				vec_push(&balance.hot, channel);
-		qsort(balance.hot.at, balance.hot.count, sizeof *balance.hot.at, by_load);
-		each (channel, balance.hot)
-			balance.stuck[*channel - graph->channels.at] = !relieve(&balance, *channel, heavy, threshold);
-		graph->work += graph->channels.count;
+	for (; balance.layer < LAYERS; balance.layer++) {
+		if (!find_floors(&balance, tolerated[balance.layer]))
+			continue;
+		memset(balance.stuck, false, graph->channels.count);
+		graph->work = 0;
+		for (uint32_t heavy; graph->work < BALANCE_WORK && (heavy = list_hot(&balance));)
+			each (channel, balance.hot)
+				balance.stuck[*channel - graph->channels.at] = !relieve(&balance, *channel, heavy);
 	}
 	vec_free(&balance.hot);
 	free(balance.stuck);

@@ -37,8 +37,7 @@ struct old_entry {
 };
 
 struct old_load {
-	struct channel *channel;
-	uint32_t load;
+	uint32_t *load, was;
 };
 
 struct turn {
@@ -50,6 +49,7 @@ struct detour {
 	struct tariff tariff;
 	double scale, change; /* of loads, and in the sum of all prices paid */
 	unsigned lid, home;
+	enum layer layer;
 	bool loaded; /* it is a host's LID */
 	bool exempt; /* those left to route carry no host's packets, so they may break the rule */
 
@@ -60,7 +60,7 @@ struct detour {
 	vec(struct old_entry) old_entries;
 	vec(struct old_load) old_loads;
 	vec(struct turn) refused;
-	uint32_t busiest;
+	uint32_t busiest[LAYERS];
 	uint64_t work_limit; /* for opening turns */
 };
 
@@ -70,9 +70,10 @@ struct detour *detour_new(struct graph *graph)
 	detour->graph = graph;
 	detour->stops = xcalloc(graph->switches.count, sizeof *detour->stops);
 	detour->pushed = xcalloc(graph->channels.count, sizeof *detour->pushed);
-	each (vertex, graph->switches)
-		detour->busiest += vertex->senders;
-	detour->busiest = MAX(detour->busiest, loads_busiest(graph));
+	for (enum layer layer = 0; layer < LAYERS; layer++) {
+		uint32_t busiest = loads_busiest(graph, layer);
+		detour->busiest[layer] = MAX(graph->hosts, busiest);
+	}
 	detour->work_limit = 200'000'000;
 	return detour;
 }
@@ -113,7 +114,7 @@ static void set_entry(struct detour *detour, unsigned at, uint8_t port)
 
 static double price(const struct detour *detour, const struct channel *channel)
 {
-	double x = channel->load * detour->scale, cube = x * x * x;
+	double x = channel->load[detour->layer] * detour->scale, cube = x * x * x;
 	return detour->tariff.hop + x / 16 + cube * cube * x;
 }
 
@@ -128,9 +129,10 @@ static double total_price(const struct detour *detour, uint32_t load)
 static void carry(struct detour *detour, unsigned at, int senders)
 {
 	for (struct channel *channel; senders && detour->loaded && (channel = hop(detour, at)); at = channel->to) {
-		vec_push(&detour->old_loads, (struct old_load){ channel, channel->load });
-		detour->change += total_price(detour, channel->load + senders) - total_price(detour, channel->load);
-		channel->load += senders;
+		uint32_t *load = &channel->load[detour->layer];
+		vec_push(&detour->old_loads, (struct old_load){ load, *load });
+		detour->change += total_price(detour, *load + senders) - total_price(detour, *load);
+		*load += senders;
 		detour->graph->work += 2;
 	}
 }
@@ -353,6 +355,7 @@ static void begin(struct detour *detour, unsigned lid, struct tariff tariff, uin
 	detour->lid = lid;
 	detour->home = detour->graph->targets[lid].home;
 	detour->loaded = detour->graph->targets[lid].kind == TARGET_HOST;
+	detour->layer = detour->graph->targets[lid].layer;
 	detour->exempt = false;
 	detour->tariff = tariff;
 	detour->scale = 1.0 / MAX(heavy, 1);
@@ -374,7 +377,7 @@ static bool mend(struct detour *detour)
 
 bool detour_around(struct detour *detour, unsigned lid, struct channel *const *lost, size_t count)
 {
-	begin(detour, lid, mending, detour->busiest);
+	begin(detour, lid, mending, detour->busiest[detour->graph->targets[lid].layer]);
 	for (size_t i = 0; i < count; i++)
 		if (hop(detour, lost[i]->from) == lost[i] && !channel_serves(lost[i], detour->home))
 			cut_off(detour, lost[i]->from);
@@ -383,7 +386,7 @@ bool detour_around(struct detour *detour, unsigned lid, struct channel *const *l
 
 bool detour_complete(struct detour *detour, unsigned lid)
 {
-	begin(detour, lid, mending, detour->busiest);
+	begin(detour, lid, mending, detour->busiest[detour->graph->targets[lid].layer]);
 	set_entry(detour, detour->home, detour->graph->targets[lid].port);
 	for (size_t at = 0; at < detour->graph->switches.count; at++)
 		if (!is_routed(detour, at) && graph_owes(detour->graph, at, lid))
@@ -403,6 +406,6 @@ bool detour_relieve(struct detour *detour, unsigned lid, const struct channel *c
 	for (size_t i = detour->old_entries.count; i--;)
 		table_set(detour->graph, detour->old_entries.at[i].at, lid, detour->old_entries.at[i].port);
 	for (size_t i = detour->old_loads.count; i--;)
-		detour->old_loads.at[i].channel->load = detour->old_loads.at[i].load;
+		*detour->old_loads.at[i].load = detour->old_loads.at[i].was;
 	return false;
 }

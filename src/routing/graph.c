@@ -55,6 +55,20 @@ unsigned graph_usual_hosts(const struct graph *graph)
 	return usual;
 }
 
+uint32_t graph_boot_load(const struct graph *graph)
+{
+	size_t bare = 0, berths = 0, largest = 0, usual = graph_usual_hosts(graph);
+	each (vertex, graph->switches) {
+		size_t own =
+			vertex->hosts ? MAX(vertex->hosts, MIN(vertex->room, vertex->port_count - vertex->room)) : 0;
+		bare += vertex->hosts < MIN(usual, 2);
+		berths += own;
+		largest = MAX(largest, own);
+	}
+	return graph->hosts != graph->most_hosts && 4 * bare >= graph->switches.count ? MAX(berths - largest, largest)
+										      : 0;
+}
+
 /* Until the survey ends, `island` is a link in a union-find forest. */
 static unsigned island_of(struct vertex *switches, unsigned at)
 {
@@ -97,6 +111,7 @@ static void add_target(struct graph *graph, const struct node *node, struct targ
 	unsigned base = node->assigned.lid, end = MIN(base + (1U << node->assigned.lmc), LID_COUNT);
 	for (unsigned lid = base; base && lid < end; lid++) {
 		graph->targets[lid] = target;
+		graph->targets[lid].layer = lid == base ? LAYER_BASE : LAYER_FURTHER;
 		graph->top = MAX(graph->top, lid);
 	}
 }
@@ -104,11 +119,12 @@ static void add_target(struct graph *graph, const struct node *node, struct targ
 static void survey_switch(struct survey *survey, unsigned at)
 {
 	struct vertex *vertex = &survey->graph->switches.at[at];
-	add_target(survey->graph, survey->nodes[at], (struct target){ TARGET_SWITCH, 0, at });
+	add_target(survey->graph, survey->nodes[at], (struct target){ TARGET_SWITCH, .home = at });
 	each_port (port, survey->nodes[at]) {
 		struct channel *channel = &vertex->ports[port->number];
 		*channel = (struct channel){ .from = at, .port = port->number };
 		channel_close(channel);
+		channel->far_end = port_is_trunk(port) ? FAR_SWITCH : port->peer ? FAR_HOST : FAR_NOTHING;
 		if (port_is_trunk(port)) {
 			if (port->peer->node != port->node)
 				survey_trunk(survey, channel, port);
@@ -117,7 +133,9 @@ static void survey_switch(struct survey *survey, unsigned at)
 		vertex->room += port->number > 0;
 		if (port->peer) {
 			vertex->hosts++;
-			add_target(survey->graph, port->peer->node, (struct target){ TARGET_HOST, port->number, at });
+			survey->graph->hosts++;
+			add_target(survey->graph, port->peer->node,
+				   (struct target){ TARGET_HOST, .port = port->number, .home = at });
 		}
 	}
 }
@@ -213,6 +231,7 @@ void graph_free(struct graph *graph)
 	free(graph->switches.at);
 	free(graph->channels.at);
 	free(graph->targets);
+	free(graph->order);
 	free(graph->turns);
 	vec_free(&graph->written);
 	free(graph);

@@ -12,14 +12,17 @@ constexpr size_t LID_COUNT = LID_MAX + 1;
 constexpr size_t LID_BATCH = 2048; /* LIDs to take through all the switches at a time, for the cache's sake */
 
 enum use : uint8_t { USE_NONE, USE_LAST_HOP, USE_ANY };
+/* Most traffic goes to base LIDs, so they are balanced among themselves, and the further LIDs of LMC likewise. */
+enum layer : uint8_t { LAYER_BASE, LAYER_FURTHER, LAYERS };
 
 /* The way out of a switch by one port. One that has no use leads back to the same switch, once no route crosses it. */
 struct channel {
 	uint32_t rank;
-	uint32_t load; /* pairs of a sending host and a host's LID */
+	uint32_t load[LAYERS]; /* pairs of a sending host and a host's LID */
 	uint16_t from, to;
 	uint8_t port, far_port;
 	enum use use;
+	enum far_end : uint8_t { FAR_NOTHING, FAR_HOST, FAR_SWITCH } far_end;
 };
 
 struct vertex {
@@ -30,13 +33,14 @@ struct vertex {
 	uint16_t island; /* equal for switches that can reach each other */
 	uint8_t port_count;
 	uint8_t hosts, room; /* adapters and routers, and ports that are not trunks */
-	uint8_t senders; /* as `load` counts them: its hosts, or those that it is expected to get */
+	uint8_t senders; /* its hosts, as `load` counts them */
 	bool gone, changed;
 };
 
 /* Where a LID is delivered. */
 struct target {
 	enum target_kind : uint8_t { TARGET_NONE, TARGET_SWITCH, TARGET_HOST } kind;
+	enum layer layer;
 	uint8_t port;
 	uint16_t home;
 };
@@ -56,6 +60,11 @@ struct graph {
 	unsigned top;
 	bool waking; /* a trunk that may be used is not Active yet */
 
+	uint32_t hosts, most_hosts; /* now, and ever */
+	bool arrivals; /* this update has routed hosts that had no routes */
+	uint32_t par; /* a busiest load that fresh routes are not expected to beat */
+
+	uint16_t *order; /* the switches from the top down; null unless the ranks follow it */
 	uint64_t *turns; /* by channel, `turn_words` each: the ports that its packets may have been given next */
 	size_t turn_words;
 	bool unranked; /* any turn is recorded, for turns_sort to rank afterwards */
@@ -96,7 +105,11 @@ static inline struct channel *channel_reverse(const struct graph *graph, const s
 static inline void channel_close(struct channel *channel)
 {
 	*channel = (struct channel){
-		.from = channel->from, .to = channel->from, .port = channel->port, .far_port = channel->port
+		.from = channel->from,
+		.to = channel->from,
+		.port = channel->port,
+		.far_port = channel->port,
+		.far_end = channel->far_end,
 	};
 }
 
@@ -130,6 +143,8 @@ size_t graph_batch(const struct graph *graph, const struct lids *lids, enum targ
 		   uint16_t batch[LID_BATCH]);
 /* How many hosts the switch of a typical host has. */
 unsigned graph_usual_hosts(const struct graph *graph);
+/* While a tree's hosts are booting, the load that its links will bear once its leaves are full. Otherwise 0. */
+uint32_t graph_boot_load(const struct graph *graph);
 
 /* tables.c. Widening gives every switch a table that holds `top`. */
 void tables_widen(struct graph *graph);
@@ -139,19 +154,20 @@ uint8_t table_before(const struct graph *graph, unsigned at, unsigned lid);
 /* Adds what has been written to `moved` and `changed`, and forgets what was there before. */
 void tables_settle(struct graph *graph);
 
-/* order.c. An order lists the switches from the top down; ranking by it allows every turn but down, then up. */
-[[nodiscard]] uint16_t *order_choose(const struct graph *graph);
-void order_rank(struct graph *graph, const uint16_t *order);
+/* order.c. Chooses `order`, and ranks the channels to allow every turn but down, then up. */
+void order_choose(struct graph *graph);
 
-/* spread.c. Fills all tables with paths that go up the order and then down, without looking at loads. */
-void spread_routes(struct graph *graph, const uint16_t *order);
+/* spread.c. Routes these LIDs, or all if null, up the order and then down, without looking at loads. */
+void spread_routes(struct graph *graph, const struct lids *lids);
 
-/* loads.c. Adds the paths to the hosts among `lids` from so many more senders on each switch. */
-void loads_add(struct graph *graph, const struct lids *lids, const int *senders);
-/* Brings `senders` and the loads in line with `hosts`. If `expecting`, an empty leaf counts as a typical one. */
-void loads_count_senders(struct graph *graph, bool expecting);
+/* loads.c. Adds the paths to the hosts among `lids`, or with a sign of -1 takes them off. */
+void loads_add(struct graph *graph, const struct lids *lids, int sign);
+/* Brings `senders` and the loads in line with `hosts`. */
+void loads_count_senders(struct graph *graph);
 void loads_recount(struct graph *graph);
-uint32_t loads_busiest(const struct graph *graph);
+uint32_t loads_busiest(const struct graph *graph, enum layer layer);
+/* The least that a switch's own hosts put on its busiest cable, in a fabric of so many. */
+uint32_t loads_floor(const struct vertex *vertex, uint64_t hosts);
 
 /* turns.c. Forgetting leaves everything unproved. */
 void turns_forget(struct graph *graph);
@@ -177,8 +193,8 @@ void detour_free(struct detour *detour);
 /* Replaces the routes that cross this channel, if that evens the loads. Those near `heavy` and above count most. */
 bool detour_relieve(struct detour *detour, unsigned lid, const struct channel *channel, uint32_t heavy);
 
-/* balance.c. Takes load off the channels above `tolerated`, by moving only these LIDs. */
-void balance_loads(struct graph *graph, const struct lids *movable, uint32_t tolerated);
+/* balance.c. Takes load off the channels above what is `tolerated` in each layer, by moving only these LIDs. */
+void balance_loads(struct graph *graph, const struct lids *movable, const uint32_t tolerated[LAYERS]);
 
 /* mend.c. After false, the tables are good for nothing but planning afresh. */
 [[nodiscard]] bool mend_adopt(struct graph *graph);

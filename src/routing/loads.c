@@ -6,6 +6,7 @@ struct flood {
 	uint32_t *
 		waiting; /* by cell: switch x LID_BATCH + place in the batch. Sums wrap, so senders can be taken away */
 	vec(uint32_t) cells;
+	enum layer layers[LID_BATCH];
 };
 
 static inline void forward(struct flood *flood, struct channel *channel, size_t place, uint32_t senders)
@@ -13,18 +14,20 @@ static inline void forward(struct flood *flood, struct channel *channel, size_t 
 	if (!channel)
 		return;
 	uint32_t cell = channel->to * LID_BATCH + place;
-	channel->load += senders;
+	channel->load[flood->layers[place]] += senders;
 	if (!flood->waiting[cell])
 		vec_push(&flood->cells, cell);
 	flood->waiting[cell] += senders;
 }
 
-void loads_add(struct graph *graph, const struct lids *lids, const int *senders)
+static void pour(struct graph *graph, const struct lids *lids, const int *senders)
 {
-	struct flood flood = { xcalloc(graph->switches.count * LID_BATCH, sizeof *flood.waiting), {} };
+	struct flood flood = { .waiting = xcalloc(graph->switches.count * LID_BATCH, sizeof *flood.waiting) };
 	uint16_t hosts[LID_BATCH];
 	for (size_t count, from = 0; (count = graph_batch(graph, lids, TARGET_HOST, &from, hosts));
 	     flood.cells.count = 0) {
+		for (size_t i = 0; i < count; i++)
+			flood.layers[i] = graph->targets[hosts[i]].layer;
 		for (size_t at = 0; at < graph->switches.count; at++)
 			for (size_t i = 0, own = senders[at]; own && i < count; i++)
 				forward(&flood, graph_hop(graph, at, hosts[i]), i, own);
@@ -39,32 +42,28 @@ void loads_add(struct graph *graph, const struct lids *lids, const int *senders)
 	free(flood.waiting);
 }
 
-/* How many ports for hosts the typical such port's switch has. */
-static unsigned usual_room(const struct graph *graph, unsigned least_hosts)
+void loads_add(struct graph *graph, const struct lids *lids, int sign)
 {
-	unsigned ports_on[NO_ROUTE] = {}, usual = 0;
-	each (vertex, graph->switches)
-		if (vertex->hosts >= least_hosts && (ports_on[vertex->room] += vertex->room) > ports_on[usual])
-			usual = vertex->room;
-	return usual;
+	int *senders = xcalloc(graph->switches.count, sizeof *senders);
+	for (size_t at = 0; at < graph->switches.count; at++)
+		senders[at] = sign * graph->switches.at[at].senders;
+	pour(graph, lids, senders);
+	free(senders);
 }
 
-void loads_count_senders(struct graph *graph, bool expecting)
+void loads_count_senders(struct graph *graph)
 {
-	unsigned seats = expecting ? MAX(graph_usual_hosts(graph), 1) : 0,
-		 room = usual_room(graph, seats > 1 ? seats : 0);
 	int *more = xcalloc(graph->switches.count, sizeof *more);
 	bool differs = false;
 	for (size_t at = 0; at < graph->switches.count; at++) {
 		struct vertex *vertex = &graph->switches.at[at];
-		bool filling = vertex->room >= room && 4U * vertex->hosts < 3 * seats;
-		more[at] = (int)(filling ? seats : vertex->hosts) - vertex->senders;
-		vertex->senders += more[at];
+		more[at] = vertex->hosts - vertex->senders;
+		vertex->senders = vertex->hosts;
 		differs |= more[at] != 0;
 	}
 	struct lids all = lids_all();
 	if (differs)
-		loads_add(graph, &all, more);
+		pour(graph, &all, more);
 	free(more);
 }
 
@@ -73,14 +72,22 @@ void loads_recount(struct graph *graph)
 	each (vertex, graph->switches)
 		vertex->senders = 0;
 	each (channel, graph->channels)
-		channel->load = 0;
-	loads_count_senders(graph, false);
+		channel->load[LAYER_BASE] = channel->load[LAYER_FURTHER] = 0;
+	loads_count_senders(graph);
 }
 
-uint32_t loads_busiest(const struct graph *graph)
+uint32_t loads_busiest(const struct graph *graph, enum layer layer)
 {
 	uint32_t busiest = 0;
 	each (channel, graph->channels)
-		busiest = MAX(busiest, channel->load);
+		busiest = MAX(busiest, channel->load[layer]);
 	return busiest;
+}
+
+uint32_t loads_floor(const struct vertex *vertex, uint64_t hosts)
+{
+	unsigned cables = 0;
+	each_channel (channel, vertex)
+		cables += channel->use != USE_NONE;
+	return howmany(vertex->hosts * (hosts - vertex->hosts), MAX(cables, 1));
 }

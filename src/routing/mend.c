@@ -16,6 +16,15 @@ static void erase(struct graph *graph, const struct lids *lids)
 	vec_free(&listed);
 }
 
+/* The loads that a mend need not try to stay below: the busiest now, and so many eighths more. */
+static void find_tolerated(const struct graph *graph, unsigned eighths, uint32_t tolerated[LAYERS])
+{
+	for (enum layer layer = 0; layer < LAYERS; layer++) {
+		tolerated[layer] = loads_busiest(graph, layer);
+		tolerated[layer] += tolerated[layer] / 8 * eighths;
+	}
+}
+
 static bool complete_all(struct graph *graph, const struct lids *lids)
 {
 	struct detour *detour = detour_new(graph);
@@ -29,9 +38,7 @@ static bool complete_all(struct graph *graph, const struct lids *lids)
 /* Ranks the channels to fit the tables, starting from the order that a fresh plan would have. */
 static bool rank_held(struct graph *graph, size_t owed, struct lids *incomplete)
 {
-	uint16_t *order = order_choose(graph);
-	order_rank(graph, order);
-	free(order);
+	order_choose(graph);
 	turns_forget(graph);
 	if (proof_holds(graph))
 		return true;
@@ -51,19 +58,23 @@ bool mend_adopt(struct graph *graph)
 	struct lids unassigned = {}, incomplete = {};
 	size_t lids = 0;
 	for (unsigned lid = 0; lid < graph->width; lid++) {
-		if (graph->targets[lid].kind)
-			lids++;
-		else
+		const struct target *target = &graph->targets[lid];
+		lids += target->kind != TARGET_NONE;
+		graph->arrivals |=
+			target->kind == TARGET_HOST && graph->switches.at[target->home].table[lid] != target->port;
+		if (!target->kind)
 			bit_set(unassigned.bits, lid);
 	}
 	erase(graph, &unassigned);
 	if (!rank_held(graph, lids * graph->switches.count, &incomplete))
 		return false;
 	loads_recount(graph);
-	uint32_t busiest = loads_busiest(graph);
+	uint32_t tolerated[LAYERS];
+	find_tolerated(graph, 1, tolerated);
 	if (!complete_all(graph, &incomplete))
 		return false;
-	balance_loads(graph, &incomplete, busiest + busiest / 8);
+	balance_loads(graph, &incomplete, tolerated);
+	graph->par = graph->arrivals ? 0 : loads_busiest(graph, LAYER_BASE);
 	return true;
 }
 
@@ -81,7 +92,8 @@ static void follow_targets(struct graph *graph, const struct graph *now, struct 
 	struct lids departed = {};
 	for (unsigned lid = 1; lid < graph->width; lid++) {
 		struct target was = graph->targets[lid], is = now->targets[lid];
-		bool same = is.kind && was.kind == is.kind && was.port == is.port && was.home == news->places[is.home];
+		bool same = is.kind && was.kind == is.kind && was.layer == is.layer && was.port == is.port &&
+			    was.home == news->places[is.home];
 		if (was.kind && !same)
 			bit_set(departed.bits, lid);
 		if (is.kind && !same)
@@ -89,11 +101,7 @@ static void follow_targets(struct graph *graph, const struct graph *now, struct 
 		news->arrivals += is.kind && !same;
 		news->stayers += same;
 	}
-	int *senders = xcalloc(graph->switches.count, sizeof *senders);
-	for (size_t at = 0; at < graph->switches.count; at++)
-		senders[at] = -graph->switches.at[at].senders;
-	loads_add(graph, &departed, senders);
-	free(senders);
+	loads_add(graph, &departed, -1);
 	each_bit (lid, departed.bits, LID_COUNT)
 		graph->targets[lid] = (struct target){};
 	erase(graph, &departed);
@@ -113,6 +121,7 @@ static void follow_switches(struct graph *graph, const struct graph *now, struct
 			if (use < channel->use)
 				vec_push(&news->lost, channel);
 			channel->use = use;
+			channel->far_end = fresh ? fresh->ports[channel->port].far_end : FAR_NOTHING;
 		}
 		news->first_hosts |= fresh && fresh->hosts && !vertex->hosts;
 		vertex->gone = !fresh;
@@ -120,7 +129,8 @@ static void follow_switches(struct graph *graph, const struct graph *now, struct
 		vertex->room = fresh ? fresh->room : 0;
 		vertex->island = fresh ? fresh->island : 0;
 	}
-	loads_count_senders(graph, false);
+	graph->hosts = now->hosts;
+	loads_count_senders(graph);
 }
 
 static bool route_around_losses(struct graph *graph, const struct news *news)
@@ -132,7 +142,8 @@ static bool route_around_losses(struct graph *graph, const struct news *news)
 			if (table[lid] == (*channel)->port && !channel_serves(*channel, graph->targets[lid].home))
 				bit_set(broken.bits, lid);
 	}
-	uint32_t busiest = loads_busiest(graph);
+	uint32_t tolerated[LAYERS];
+	find_tolerated(graph, 1, tolerated);
 	struct detour *detour = detour_new(graph);
 	bool mended = true;
 	each_bit (lid, broken.bits, LID_COUNT)
@@ -142,25 +153,31 @@ static bool route_around_losses(struct graph *graph, const struct news *news)
 		if (!(*channel)->use)
 			channel_close(*channel);
 	if (mended)
-		balance_loads(graph, &broken, busiest + busiest / 8);
+		balance_loads(graph, &broken, tolerated);
+	uint32_t busiest = loads_busiest(graph, LAYER_BASE);
+	graph->par = MAX(graph->par, busiest);
 	return mended;
 }
 
-/* Routes stay where they are put, so those to new hosts must also suit the hosts that have yet to boot. */
+/* New LIDs go where a fresh plan would put them if the ranks allow, since that also suits the hosts yet to boot. */
 static bool route_arrivals(struct graph *graph, struct news *news)
 {
+	uint32_t tolerated[LAYERS], booting = graph_boot_load(graph);
+	find_tolerated(graph, 0, tolerated);
+	tolerated[LAYER_BASE] = MAX(tolerated[LAYER_BASE], booting + booting / 8);
+	if (graph->order) {
+		spread_routes(graph, &news->arrived);
+		loads_add(graph, &news->arrived, +1);
+	}
 	for (unsigned lid = 1; news->first_hosts && lid <= graph->top; lid++) {
 		if (bit_test(graph->loose.bits, lid) && graph->targets[lid].kind) {
 			bit_set(news->arrived.bits, lid);
 			bit_set(graph->unproved.bits, lid);
 		}
 	}
-	loads_count_senders(graph, true);
-	uint32_t busiest = loads_busiest(graph);
 	bool routed = complete_all(graph, &news->arrived);
 	if (routed)
-		balance_loads(graph, &news->arrived, busiest);
-	loads_count_senders(graph, false);
+		balance_loads(graph, &news->arrived, tolerated);
 	return routed;
 }
 
@@ -174,7 +191,9 @@ bool mend_follow(struct graph *graph, const struct graph *now)
 	follow_targets(graph, now, &news);
 	follow_switches(graph, now, &news);
 
-	bool too_many = news.arrivals > news.stayers && news.arrivals * graph->channels.count > PIECEMEAL_WORK;
+	graph->arrivals = news.arrivals;
+	bool too_many =
+		!graph->order && news.arrivals > news.stayers && news.arrivals * graph->channels.count > PIECEMEAL_WORK;
 	bool sound = !too_many && (!news.lost.count || route_around_losses(graph, &news)) &&
 		     ((!news.arrivals && !news.first_hosts) || route_arrivals(graph, &news));
 	vec_free(&news.lost);

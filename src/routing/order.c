@@ -43,12 +43,12 @@ static bool is_leaf(const struct search *search, unsigned at)
 static void weigh(struct search *search)
 {
 	const struct graph *graph = search->graph;
-	size_t hosts = 0;
+	size_t peopled = 0;
 	each (vertex, graph->switches)
-		hosts += vertex->hosts > 1 ? vertex->hosts : 0; /* a lone one may be an aggregation node */
+		peopled += vertex->hosts > 1; /* a lone one may be an aggregation node */
 	for (size_t at = 0; at < graph->switches.count; at++) {
 		const struct vertex *vertex = &graph->switches.at[at];
-		search->places[at].weight = hosts > graph->switches.count ? vertex->hosts : vertex->room;
+		search->places[at].weight = peopled > 1 ? vertex->hosts : vertex->room;
 		search->heaviest = MAX(search->heaviest, search->places[at].weight);
 	}
 	for (size_t at = 0; at < graph->switches.count; at++) {
@@ -181,7 +181,20 @@ static double crowding(struct search *search, const uint16_t *order)
 	return sqrt(sqrt(sum));
 }
 
-uint16_t *order_choose(const struct graph *graph)
+static void rank_channels(struct graph *graph, const uint16_t *order)
+{
+	size_t count = graph->switches.count;
+	uint32_t low = 0, high = graph->channels.count;
+	bool *below = xcalloc(count, sizeof *below);
+	for (size_t position = count; position--;) {
+		below[order[position]] = true;
+		each_channel (channel, &graph->switches.at[order[position]])
+			channel->rank = below[channel->to] ? high-- : ++low;
+	}
+	free(below);
+}
+
+void order_choose(struct graph *graph)
 {
 	size_t count = graph->switches.count;
 	struct search search = { graph, .places = xcalloc(count, sizeof *search.places) };
@@ -202,18 +215,7 @@ uint16_t *order_choose(const struct graph *graph)
 	}
 	free(trial);
 	free(search.places);
-	return best;
-}
-
-void order_rank(struct graph *graph, const uint16_t *order)
-{
-	size_t count = graph->switches.count;
-	uint32_t low = 0, high = graph->channels.count;
-	bool *below = xcalloc(count, sizeof *below);
-	for (size_t position = count; position--;) {
-		below[order[position]] = true;
-		each_channel (channel, &graph->switches.at[order[position]])
-			channel->rank = below[channel->to] ? high-- : ++low;
-	}
-	free(below);
+	free(graph->order);
+	graph->order = best;
+	rank_channels(graph, best);
 }

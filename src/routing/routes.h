@@ -20,7 +20,8 @@ void routes_free(struct routes *routes);
 
 /*
  * Brings the tables in line with the fabric. The first update adopts the sound routes that the switches hold. Later
- * ones move only what a loss has broken, and rebalance when a cable or switch has come, or come back.
+ * ones move only what a loss has broken. They rebalance when a cable or switch has come, or come back, and when
+ * hosts that came have left a link clearly busier than it need be.
  */
 struct routes_summary routes_update(struct routes *routes, const struct fabric *fabric);
 

@@ -15,7 +15,10 @@ constexpr unsigned UNSEEN = UINT16_MAX;
 struct seat {
 	unsigned level; /* hops from the nearest leaf */
 	unsigned divider; /* of tickets: the number of ways by which traffic from the leaves has been split */
-	unsigned pod, column, position;
+	unsigned pod, place, position; /* the last two in ticket order, and in the graph's order */
+	unsigned column;
+	unsigned tickets; /* how many its hosts take, with those kept for hosts to come */
+	bool top; /* it passes for an empty leaf, but joins pods */
 };
 
 struct ticket {
@@ -26,7 +29,8 @@ struct ticket {
 struct spread {
 	struct graph *graph;
 	struct seat *seats; /* by switch */
-	uint16_t *columns; /* the switches in ticket order */
+	uint16_t *homes; /* the switches in ticket order; then by column, only those with LIDs to route */
+	size_t columns;
 	struct ticket *tickets; /* by column */
 	size_t *first_ticket; /* of each column, and the end */
 	int16_t *distances; /* a row of columns for each switch, after one of padding */
@@ -121,7 +125,7 @@ static int by_pod(const void *a, const void *b, void *context)
 }
 
 /* Leaves that share a switch above them must have neighbouring tickets. Other switches come last. */
-static void find_columns(struct spread *spread)
+static void find_places(struct spread *spread)
 {
 	const struct vertex *switches = spread->graph->switches.at;
 	size_t count = spread->graph->switches.count;
@@ -133,50 +137,87 @@ static void find_columns(struct spread *spread)
 				seats[at].pod = MIN(seats[at].pod, channel->to);
 	}
 	for (size_t at = 0; at < count; at++)
-		each_channel (channel, &switches[at])
-			if (!seats[at].level && seats[channel->to].level)
-				seats[at].pod = MIN(seats[at].pod, seats[channel->to].pod);
+		each_channel (channel, &switches[at]) {
+			unsigned pod = seats[channel->to].pod;
+			if (seats[at].level || !seats[channel->to].level || pod == count)
+				continue;
+			seats[at].top |= switches[at].hosts <= 1 && seats[at].pod < count && seats[at].pod != pod;
+			seats[at].pod = MIN(seats[at].pod, pod);
+		}
 	for (size_t at = 0; at < count; at++) {
-		seats[at].pod = seats[at].level ? count + 1 : seats[at].pod;
-		spread->columns[at] = at;
+		seats[at].pod = seats[at].level || seats[at].top ? count + 1 : seats[at].pod;
+		spread->homes[at] = at;
 	}
-	qsort_r(spread->columns, count, sizeof *spread->columns, by_pod, seats);
-	for (size_t column = 0; column < count; column++)
-		seats[spread->columns[column]].column = column;
+	qsort_r(spread->homes, count, sizeof *spread->homes, by_pod, seats);
+	for (size_t place = 0; place < count; place++)
+		seats[spread->homes[place]].place = place;
 }
 
-static int by_column(const void *a, const void *b, void *context)
+static int by_place(const void *a, const void *b, void *context)
 {
 	const struct spread *spread = context;
 	int left = ((const struct ticket *)a)->lid, right = ((const struct ticket *)b)->lid;
 	const struct target *one = &spread->graph->targets[left], *other = &spread->graph->targets[right];
-	return (int)(spread->seats[one->home].column - spread->seats[other->home].column) ?:
+	return (int)(spread->seats[one->home].place - spread->seats[other->home].place) ?:
 		       one->port - other->port ?: left - right;
 }
 
-/* Hosts are numbered in a row, and a port's further LIDs count on from its first. */
-static void deal_tickets(struct spread *spread)
+/* How many hosts to number a leaf for: as many as its cables serve evenly, if about so many are expected. */
+static unsigned count_berths(const struct spread *spread, unsigned at, unsigned expected)
+{
+	const struct vertex *vertex = &spread->graph->switches.at[at];
+	unsigned cables = vertex->port_count - vertex->room;
+	if (spread->seats[at].level || spread->seats[at].top || !cables)
+		return 0;
+	unsigned berths = vertex->room < cables ? vertex->room : vertex->room - vertex->room % cables;
+	berths = MIN(berths, roundup(expected, cables));
+	return 4 * expected >= 3 * berths ? berths : 0;
+}
+
+/*
+ * Numbers a switch's hosts by port from `first`, and returns how many numbers that takes. With `berths`, ports
+ * that are down keep their numbers, so that hosts which come and go do not shift the routes of the rest.
+ */
+static unsigned number_hosts(const struct vertex *vertex, unsigned first, unsigned berths, uint32_t *numbers)
+{
+	unsigned next = first, kept = berths > vertex->hosts ? berths - vertex->hosts : 0;
+	each_channel (channel, vertex) {
+		numbers[channel->port] = next;
+		bool keeps = channel->far_end == FAR_NOTHING && kept;
+		kept -= keeps;
+		next += keeps || channel->far_end == FAR_HOST;
+	}
+	return next - first;
+}
+
+/* A port's further LIDs count on from its first. */
+static void deal_tickets(struct spread *spread, const struct lids *lids)
 {
 	const struct graph *graph = spread->graph;
 	size_t count = 0, next = 0;
 	for (unsigned lid = 1; lid <= graph->top; lid++)
-		if (graph->targets[lid].kind)
+		if (graph->targets[lid].kind && (!lids || bit_test(lids->bits, lid)))
 			spread->tickets[count++].lid = lid;
-	qsort_r(spread->tickets, count, sizeof *spread->tickets, by_column, spread);
+	qsort_r(spread->tickets, count, sizeof *spread->tickets, by_place, spread);
 
 	unsigned usual = graph_usual_hosts(graph), first = 0;
-	for (size_t column = 0; column < graph->switches.count; column++) {
-		unsigned at = spread->columns[column], hosts = 0, number = column, port = 0;
-		for (; next < count && graph->targets[spread->tickets[next].lid].home == at; next++) {
-			if (graph->targets[spread->tickets[next].lid].port != port)
-				number = first + hosts++;
-			port = graph->targets[spread->tickets[next].lid].port;
-			spread->tickets[next].number = number++;
+	bool booting = lids && graph->hosts > graph->most_hosts && graph_boot_load(graph);
+	for (size_t place = 0; place < graph->switches.count; place++) {
+		unsigned at = spread->homes[place], berths = count_berths(spread, at, booting ? NO_ROUTE : usual);
+		uint32_t numbers[NO_ROUTE] = { place };
+		first += spread->seats[at].tickets = number_hosts(&graph->switches.at[at], first, berths, numbers);
+		for (; next < count && graph->targets[spread->tickets[next].lid].home == at; next++)
+			spread->tickets[next].number = numbers[graph->targets[spread->tickets[next].lid].port]++;
+		spread->seats[at].column = UNSEEN;
+		if (next > spread->first_ticket[spread->columns]) {
+			spread->seats[at].column = spread->columns;
+			spread->homes[spread->columns++] = at;
+			spread->first_ticket[spread->columns] = next;
 		}
-		spread->first_ticket[column + 1] = next;
-		/* A few hosts that are down keep their places, or they would shift the routes of all the rest. */
-		first += hosts < usual && 4 * hosts >= 3 * usual ? usual : hosts;
 	}
+	/* The others share a column that nothing reads. */
+	for (size_t at = 0; at < graph->switches.count; at++)
+		spread->seats[at].column = MIN(spread->seats[at].column, spread->columns);
 }
 
 static int16_t *distances_of(const struct spread *spread, unsigned at)
@@ -204,7 +245,7 @@ static void measure(struct spread *spread, unsigned at, int16_t way)
 	int16_t *own = distances_of(spread, at);
 	each_channel (channel, &spread->graph->switches.at[at]) {
 		if (channel->use == USE_ANY && direction(spread, channel) == way)
-			shorten(own, distances_of(spread, channel->to), way, spread->graph->switches.count);
+			shorten(own, distances_of(spread, channel->to), way, spread->columns);
 		else if (channel->use && direction(spread, channel) == way)
 			own[spread->seats[channel->to].column] = way + 1;
 	}
@@ -231,7 +272,7 @@ static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uin
 {
 	const struct graph *graph = spread->graph;
 	const struct channel *channels[NO_ROUTE];
-	size_t count = graph->switches.count, trunks = list_channels(&graph->switches.at[at], channels), ways = 0;
+	size_t count = spread->columns, trunks = list_channels(&graph->switches.at[at], channels), ways = 0;
 	const int16_t *own = distances_of(spread, at), *nexts[NO_ROUTE];
 	int16_t directions[NO_ROUTE];
 	memset(changes, 0, spread->stride * sizeof *changes);
@@ -253,15 +294,15 @@ static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uin
 			ways = 0;
 			for (size_t i = 0; i < trunks; i++)
 				if ((nexts[i][column] | directions[i]) + 1 == own[column] &&
-				    channel_serves(channels[i], spread->columns[column]))
+				    channel_serves(channels[i], spread->homes[column]))
 					ports[ways++] = channels[i]->port;
 			by_ways = reciprocal(ways ?: 1);
 		}
 		const struct ticket *ticket = spread->tickets + spread->first_ticket[column];
 		const struct ticket *end = spread->tickets + spread->first_ticket[column + 1];
 		/* A leaf with ways to spare is reached by another set of them from each sender. */
-		size_t hosts = graph->switches.at[spread->columns[column]].hosts;
-		size_t turn = !seat->level && hosts && ways >= 2 * hosts ? seat->column * hosts : 0;
+		size_t hosts = spread->seats[spread->homes[column]].tickets;
+		size_t turn = !seat->level && hosts && ways >= 2 * hosts ? seat->place * hosts : 0;
 		for (; ways && ticket < end; ticket++) {
 			uint64_t digits = (ticket->number * by_divider >> 40) + turn;
 			table[ticket->lid] = ports[digits - (digits * by_ways >> 40) * ways];
@@ -271,22 +312,23 @@ static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uin
 	}
 }
 
-void spread_routes(struct graph *graph, const uint16_t *order)
+void spread_routes(struct graph *graph, const struct lids *lids)
 {
-	size_t count = graph->switches.count, stride = roundup(count, LANES) + LANES;
+	size_t count = graph->switches.count;
+	const uint16_t *order = graph->order;
 	struct arena arena = {};
 	struct spread spread = {
 		.graph = graph,
 		.seats = arena_alloc(&arena, count, sizeof *spread.seats),
-		.columns = arena_alloc(&arena, count, sizeof *spread.columns),
+		.homes = arena_alloc(&arena, count, sizeof *spread.homes),
 		.tickets = arena_alloc(&arena, graph->top, sizeof *spread.tickets),
 		.first_ticket = arena_alloc(&arena, count + 1, sizeof *spread.first_ticket),
-		.distances = arena_alloc(&arena, count * stride, sizeof *spread.distances),
-		.stride = stride,
 	};
 	find_dividers(&spread, order[0]);
-	find_columns(&spread);
-	deal_tickets(&spread);
+	find_places(&spread);
+	deal_tickets(&spread, lids);
+	size_t stride = spread.stride = roundup(spread.columns + 2, LANES) + LANES;
+	spread.distances = arena_alloc(&arena, count * stride, sizeof *spread.distances);
 	for (size_t i = 0; i < count * stride; i++)
 		spread.distances[i] = FAR;
 	for (size_t position = 0; position < count; position++) {
@@ -301,7 +343,10 @@ void spread_routes(struct graph *graph, const uint16_t *order)
 	for (size_t position = 0; position < count; position++) {
 		measure(&spread, order[position], UP);
 		fill_table(&spread, order[position], changes, table);
-		table_replace(graph, order[position], table);
+		for (size_t i = 0; lids && i < spread.first_ticket[spread.columns]; i++)
+			table_set(graph, order[position], spread.tickets[i].lid, table[spread.tickets[i].lid]);
+		if (!lids)
+			table_replace(graph, order[position], table);
 	}
 	arena_free(&arena);
 }

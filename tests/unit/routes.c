@@ -85,7 +85,7 @@ static void fat_trees_are_at_the_bound_with_shortest_paths(void **)
 		const char *shape;
 		unsigned hosts, per_leaf, per_pod;
 	} trees[] = {
-		{ "fattree2 12", 72, 6, 72 },	{ "fattree2 36 5", 90, 18, 90 },    { "fattree3 4", 16, 2, 4 },
+		{ "fattree2 12", 72, 6, 72 },  { "fattree2 36 5", 90, 18, 90 },	 { "fattree3 4", 16, 2, 4 },
 		{ "fattree3 10", 250, 5, 25 }, { "fattree3 8 5 +3", 80, 4, 16 }, { "fattree2 254 2", 254, 127, 254 },
 	};
 	for (size_t i = 0; i < countof(trees); i++) {
@@ -105,7 +105,7 @@ static void other_shapes_are_balanced(void **)
 		const char *shape;
 		unsigned busiest;
 	} shapes[] = {
-		{ "torus 6 6 1 4", 800 },      { "torus 4 4 4 4", 1000 }, { "dragonfly 4 2 2", 130 },
+		{ "torus 6 6 1 4", 800 },   { "torus 4 4 4 4", 1000 }, { "dragonfly 4 2 2", 130 },
 		{ "random 32 5 4 1", 620 }, { "torus 8 1 1 1", 16 },
 	};
 	for (size_t i = 0; i < countof(shapes); i++) {
@@ -163,7 +163,11 @@ static void a_lost_cable_moves_little_and_its_return_restores_all(void **)
 	static const struct {
 		const char *name;
 		unsigned port;
-	} cables[] = { { "pod00-leaf00", 7 }, { "pod00-leaf03", 9 }, { "pod00-spine02", 8 }, { "pod05-leaf05", 12 }, { "pod03-spine00", 7 } };
+	} cables[] = { { "pod00-leaf00", 7 },
+		       { "pod00-leaf03", 9 },
+		       { "pod00-spine02", 8 },
+		       { "pod05-leaf05", 12 },
+		       { "pod03-spine00", 7 } };
 	struct site site = bring_up(shape_build("fattree3 12 6"), 0);
 	uint64_t bound = site.audit.busiest;
 	for (size_t i = 0; i < countof(cables); i++) {
@@ -190,7 +194,8 @@ static void a_lost_cable_moves_little_and_its_return_restores_all(void **)
 
 static void a_lost_switch_is_mended_in_place(void **)
 {
-	static const char *const names[] = { "core007", "pod00-spine00", "pod02-spine03", "pod00-leaf00", "pod04-leaf02" };
+	static const char *const names[] = { "core007", "pod00-spine00", "pod02-spine03", "pod00-leaf00",
+					     "pod04-leaf02" };
 	for (size_t i = 0; i < countof(names); i++) {
 		struct site site = bring_up(shape_build("fattree3 12 6"), 0);
 		struct node *lost = shape_named(site.fabric, names[i]);
@@ -207,7 +212,7 @@ static void a_lost_switch_is_mended_in_place(void **)
 }
 
 /* Takes every host away, and then boots them in batches of this size, in a seeded order unless the seed is 0. */
-static uint64_t busiest_after_booting(const char *shape, unsigned batch, uint64_t seed)
+static uint64_t busiest_after_booting(const char *shape, unsigned batch, uint64_t seed, size_t *moved)
 {
 	struct fabric *fabric = shape_build("%s", shape);
 	vec(struct node *) leaves = {};
@@ -222,19 +227,52 @@ static uint64_t busiest_after_booting(const char *shape, unsigned batch, uint64_
 		}
 		shape_assign_lids(fabric, 0);
 		update(&site);
-		assert_int_equal(site.summary.moved, 0);
+		*moved += site.summary.moved;
 	}
 	vec_free(&leaves);
 	tear_down(&site);
 	return site.audit.busiest;
 }
 
-static void hosts_that_boot_move_nothing_and_end_balanced(void **)
+static void hosts_that_boot_end_balanced_and_on_a_fat_tree_move_nothing(void **)
 {
-	assert_in_range(busiest_after_booting("fattree3 8", 1, 0), 124, 124 * 5 / 4);
-	assert_in_range(busiest_after_booting("fattree3 8", 1, 1), 124, 124 * 5 / 4);
-	assert_in_range(busiest_after_booting("fattree3 8", 40, 2), 124, 124 * 5 / 4);
-	assert_in_range(busiest_after_booting("torus 6 6 1 4", 1, 3), 1, 1000);
+	size_t moved = 0;
+	assert_int_equal(busiest_after_booting("fattree3 8", 1, 0, &moved), 124);
+	assert_int_equal(busiest_after_booting("fattree3 8", 1, 1, &moved), 124);
+	assert_int_equal(busiest_after_booting("fattree3 8 +1", 40, 2, &moved), 124);
+	assert_int_equal(moved, 0);
+	assert_in_range(busiest_after_booting("torus 6 6 1 4", 12, 3, &moved), 1, 800);
+}
+
+/* A leaf's cables may come up before its hosts do, so the plan that they cause must have room for them. */
+static void a_leaf_that_reboots_is_back_at_the_bound(void **)
+{
+	static const char *const shapes[] = { "fattree2 4 +1", "fattree2 6 3 +20", "fattree3 8", "fattree3 6 4 +2" };
+	for (size_t i = 0; i < 2 * countof(shapes); i++) {
+		struct site site = bring_up(shape_build("%s", shapes[i / 2]), i % 2 * 2);
+		uint64_t bound = site.audit.busiest;
+		struct node *leaf = shape_host(site.fabric, 4)->ports->peer->node;
+		size_t hosts = 0;
+		each_port (port, leaf) {
+			if (port->peer && !port_is_trunk(port)) {
+				fabric_remove(site.fabric, port->peer->node);
+				hosts++;
+			}
+		}
+		leaf->silent = true;
+		update(&site);
+		leaf->silent = false;
+		update(&site);
+		assert_true(site.summary.rebalanced);
+		while (hosts--) {
+			shape_add_host(site.fabric, leaf);
+			shape_assign_lids(site.fabric, i % 2 * 2);
+			update(&site);
+			assert_int_equal(site.summary.moved, 0);
+		}
+		assert_int_equal(site.audit.busiest, bound);
+		tear_down(&site);
+	}
 }
 
 static void a_host_that_reboots_gets_its_place_back(void **)
@@ -284,7 +322,8 @@ static void marked_cables_carry_only_what_has_no_other_way(void **)
 static void marked_switches_carry_only_their_own(void **)
 {
 	struct site site = bring_up(shape_build("fattree3 6"), 0);
-	struct node *spine = shape_named(site.fabric, "pod00-spine01"), *leaf = shape_named(site.fabric, "pod00-leaf00");
+	struct node *spine = shape_named(site.fabric, "pod00-spine01"),
+		    *leaf = shape_named(site.fabric, "pod00-leaf00");
 	bool *marks[] = { &spine->drained, &spine->silent, &spine->refusing, &leaf->refusing };
 	for (size_t i = 0; i < countof(marks); i++) {
 		struct node *marked = i < 3 ? spine : leaf;
@@ -386,7 +425,8 @@ static void the_order_of_discovery_does_not_matter(void **)
 		each_port (port, *node)
 			if (port->peer)
 				shape_plug(node_port(fabric_by_guid(backwards, (*node)->guid), port->number),
-					   node_port(fabric_by_guid(backwards, port->peer->node->guid), port->peer->number));
+					   node_port(fabric_by_guid(backwards, port->peer->node->guid),
+						     port->peer->number));
 	struct site other = bring_up(backwards, 0);
 	each (node, site.fabric->switches)
 		assert_memory_equal((*node)->lft.at, routes_table(other.routes, *node), (*node)->lft.count);
@@ -448,7 +488,8 @@ static void scribble(struct fabric *fabric, uint64_t *seed)
 	for (unsigned count = 1 << shape_random(seed, 9); count--;) {
 		struct port *port = any_port(fabric, seed);
 		if (port->node->lft.count)
-			port->node->lft.at[shape_random(seed, port->node->lft.count)] = shape_random(seed, 8) ? port->number : shape_random(seed, 256);
+			port->node->lft.at[shape_random(seed, port->node->lft.count)] =
+				shape_random(seed, 8) ? port->number : shape_random(seed, 256);
 	}
 }
 
@@ -459,7 +500,9 @@ static void run_history(uint64_t seed)
 	};
 	const char *shape = shapes[seed % countof(shapes)];
 	uint8_t lmc = seed % 5 == 0;
-	struct site site = bring_up(strstr(shape, "random") ? shape_build("%s %u +2", shape, (unsigned)seed) : shape_build("%s +1", shape), lmc);
+	struct site site = bring_up(strstr(shape, "random") ? shape_build("%s %u +2", shape, (unsigned)seed)
+							    : shape_build("%s +1", shape),
+				    lmc);
 	for (int step = 0; step < 20; step++) {
 		for (unsigned count = 1 + shape_random(&seed, 3); count--;)
 			disturb(site.fabric, &seed);
@@ -497,7 +540,8 @@ int main()
 		cmocka_unit_test(the_lids_of_a_port_take_different_paths),
 		cmocka_unit_test(a_lost_cable_moves_little_and_its_return_restores_all),
 		cmocka_unit_test(a_lost_switch_is_mended_in_place),
-		cmocka_unit_test(hosts_that_boot_move_nothing_and_end_balanced),
+		cmocka_unit_test(hosts_that_boot_end_balanced_and_on_a_fat_tree_move_nothing),
+		cmocka_unit_test(a_leaf_that_reboots_is_back_at_the_bound),
 		cmocka_unit_test(a_host_that_reboots_gets_its_place_back),
 		cmocka_unit_test(marked_cables_carry_only_what_has_no_other_way),
 		cmocka_unit_test(marked_switches_carry_only_their_own),
