@@ -57,12 +57,21 @@ static void count_flap(struct sm *sm, struct port *port)
 	watch_remind(sm, port->node, progress->flapping_until);
 }
 
+static uint32_t digest_of(const struct port *port)
+{
+	return digest_add(digest_add(0, port->node->guid), port->number);
+}
+
 static void uncable(struct sm *sm, struct port *port)
 {
 	struct port *peer = port->peer;
 	if (!peer)
 		return;
 	note_recabling(sm, port);
+	if ((port_is_trunk(port) || port->node == sm->fabric->local) && port->state != LINK_DOWN) {
+		progress_of(port)->last_peer = digest_of(peer);
+		progress_of(port)->last_peer_in = sm->round.survey;
+	}
 	ways_link_lost(sm, port);
 	ways_link_lost(sm, peer);
 	port_disconnect(port);
@@ -155,6 +164,10 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 			progress->backoff = (struct backoff){};
 		if (changed)
 			distrust(sm, end);
+		/* A cable on the way that moved without being seen down may have led SMPs to the wrong nodes. */
+		if (changed && progress->last_peer_in == sm->round.survey &&
+		    progress->last_peer != digest_of(end->peer))
+			watch_audit_soon(sm);
 	}
 	if (changed && node->progress->surveyed) {
 		if (sm->mapped)
@@ -211,7 +224,7 @@ static bool is_same_device(const struct node *node, const uint8_t *info)
 static void meet_anew(struct sm *sm, struct node *node, const uint8_t *info)
 {
 	memcpy(node->node_info, info, NODE_INFO_SIZE);
-	field_set(node->ports->info, IB_PORT_CAPMASK_F, node_capabilities(node) & ~CAP_EXTENDED_SPEEDS);
+	survey_doubt_speeds(node);
 	free(node->ports->pkeys);
 	node->ports->pkeys = nullptr;
 	sm->round.plan_due = true;

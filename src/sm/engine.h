@@ -33,6 +33,7 @@ struct port_progress {
 	bool enforcing, stuck; /* stuck: a trunk that would not go Active */
 	uint8_t mtu_written, mtu_shown, flaps;
 	uint32_t probed_in, vouched_in; /* the number of a survey, and of a round */
+	uint32_t last_peer_in, last_peer; /* the survey in which a trunk was uncabled, and a digest of its far end */
 	uint64_t settings_written; /* a digest of the last settings, and of what the port made of them */
 	uint64_t qos_written, qos_writing;
 	usec first_flap, flapping_until;
@@ -51,7 +52,7 @@ struct progress {
 	struct smp *smps[SMPS_PER_NODE];
 	bool queued, parked, unread, reminded;
 	uint8_t needs, chores, scans;
-	uint32_t scanned_in;
+	uint32_t scanned_in, identified_in; /* numbers of surveys */
 	bool surveyed; /* all its ports have been read once */
 	bool doubted; /* a switch whose GUID another has too: only its own probes say what it is cabled to */
 	bool silent, refusing; /* published to the node before routes are planned */
@@ -64,7 +65,8 @@ struct progress {
 	bool ports_touched, in_work, thorough; /* thorough: its ports need a look, and not only its forwarding tables */
 	bool deferred, behind; /* behind: it is not as planned */
 	bool step_over, step_refused;
-	uint32_t step_serial, barred; /* a bit for each step that failed, until the next retry */
+	uint32_t step_serial;
+	uint64_t barred; /* a bit for each step that failed, until the next retry */
 	unsigned cursor, item;
 	uint16_t *table; /* the P_Key table being written */
 
@@ -254,6 +256,8 @@ void survey_later(struct sm *sm, struct node *node);
 /* Whether the SM's own port leads nowhere. */
 bool survey_is_cut_off(const struct sm *sm);
 bool survey_is_running(const struct sm *sm);
+/* Has its PortInfo read as if it had no extended speeds, which every agent understands. */
+void survey_doubt_speeds(struct node *node);
 uint32_t port_info_modifier(const struct port *port);
 /* Stores a PortInfo from any answer. */
 void survey_absorb(struct sm *sm, struct port *port, const uint8_t *info);
@@ -278,6 +282,8 @@ extern const struct step first_write_step, plan_step, route_step, trees_step;
 /* pkeys.c */
 extern const struct step read_keys_step, revoke_step, grant_switches_step, grant_ends_step;
 bool pkeys_are_safe(const struct port *port);
+/* Whether this round is to give any host a key that it lacks. */
+bool pkeys_are_coming(const struct sm *sm);
 
 /* settings.c */
 extern const struct step end_settings_step, link_settings_step, rejoin_step;
@@ -292,7 +298,7 @@ bool settings_are_written(const struct sm *sm, const struct port *port);
 
 /* states.c */
 extern const struct step arm_trunks_step, activate_trunks_step, arm_edges_step, vouch_step, activate_edges_step,
-	switch_off_step, serve_step;
+	switch_off_step, fence_step, serve_step;
 /* Records the ports that the plan disables, so that they, and no others, are enabled again later. */
 void states_note_disabled(struct sm *sm);
 
@@ -338,6 +344,8 @@ void standby_receive(struct sm *sm, const struct packet *packet);
 
 /* traps.c */
 void traps_receive(struct sm *sm, const struct packet *packet);
+/* Has its end port and name read again, at a rate that no host can raise. */
+void traps_look_at(struct sm *sm, struct node *node);
 
 /* watch.c */
 void watch_run(struct sm *sm);

@@ -225,6 +225,18 @@ static uint16_t strongest_held(const struct port *port, uint16_t key)
 	return held;
 }
 
+bool pkeys_are_coming(const struct sm *sm)
+{
+	each (id, sm->round.work) {
+		const struct node *node = node_by_id(sm, *id);
+		each (key, node->assigned.keys)
+			if (!node_is_switch(node) && node->ports->pkeys &&
+			    (node->ports->state != LINK_ACTIVE || strongest_held(node->ports, *key) < *key))
+				return true;
+	}
+	return false;
+}
+
 static void withhold(struct sm *sm, const struct port *port, uint16_t *table)
 {
 	for (size_t i = 0, room = port_pkey_room(port); i < room; i++) {

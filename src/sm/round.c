@@ -16,6 +16,7 @@ static const struct step *const steps[] = {
 	&trees_step,
 	/* Keys go everywhere before any come, so no host ever reaches one that neither policy allows. */
 	&revoke_step,
+	&fence_step,
 	&grant_switches_step,
 	&grant_ends_step,
 	&end_settings_step,
@@ -40,7 +41,7 @@ static const struct step *const steps[] = {
 	&serve_step,
 	&rejoin_step,
 };
-static_assert(countof(steps) <= 32, "progress.barred has a bit for each");
+static_assert(countof(steps) <= 64, "progress.barred has a bit for each");
 
 /* A restless fabric always has another round due. After this many, it counts as up, and a reload as applied. */
 constexpr unsigned MAX_UNSETTLED = 6;
@@ -135,7 +136,7 @@ bool round_next(struct sm *sm, struct node *node, struct smp *smp)
 		progress->step_over = true;
 		if (step->finish)
 			step->finish(sm, node);
-		progress->barred |= (uint32_t)progress->step_refused << sm->round.index;
+		progress->barred |= (uint64_t)progress->step_refused << sm->round.index;
 	}
 	return false;
 }
@@ -161,7 +162,7 @@ bool round_succeeded(struct sm *sm, const struct smp *smp, enum smp_result resul
 		progress->deferred = true;
 	} else {
 		log_event(sm->log, "cannot %s %s: it does not answer", sm->round.step->what, who.text);
-		progress->barred |= 1U << sm->round.index;
+		progress->barred |= 1ULL << sm->round.index;
 		watch_chore(sm, node, CHORE_CHECK);
 	}
 	return false;

@@ -144,6 +144,18 @@ static uint16_t take_command(struct sm *sm, const struct umad_smp *request)
 	return UMAD_STATUS_INVALID_ATTR_VALUE;
 }
 
+/* Two SMs that start together could each read the other's port too early, and both become master. */
+static void look_at_asker(struct sm *sm, const struct umad_smp *request)
+{
+	struct node *node = sm->fabric->local;
+	for (unsigned hop = MIN(request->hop_cnt, MAX_HOPS); node && hop; hop--) {
+		const struct port *port = node_port(node, request->return_path[hop]);
+		node = port ? port->neighbour : nullptr;
+	}
+	if (node && node != sm->fabric->local && !(node_capabilities(node) & CAP_IS_SM))
+		traps_look_at(sm, node);
+}
+
 void sminfo_answer(struct sm *sm, const struct packet *packet)
 {
 	struct umad_smp mad = *(const struct umad_smp *)packet->bytes;
@@ -160,6 +172,8 @@ void sminfo_answer(struct sm *sm, const struct packet *packet)
 	} else {
 		status = set ? take_command(sm, &mad) : 0;
 		fill(sm, mad.data, key_to_show(sm, &mad));
+		if (directed)
+			look_at_asker(sm, &mad);
 	}
 	/* The hop fields and both paths go back just as they came. */
 	mad.method = UMAD_METHOD_GET_RESP;

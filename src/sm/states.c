@@ -211,18 +211,24 @@ static const char *choose_switch(struct sm *sm, const struct port *port, enum MA
 	*field = IB_PORT_STATE_F;
 	*value = LINK_DOWN;
 	bool faces_switch = port->peer && node_is_switch(port->peer->node);
-	if (port->state <= LINK_INIT || (port_is_end(port) && (faces_switch || on_the_way)))
+	if (port->state <= LINK_INIT || !port->peer || (port_is_end(port) && (faces_switch || on_the_way)))
 		return nullptr;
-	/* Whatever is there still has the keys that it was last given. */
-	if (!port->peer)
-		return port->silent && progress_of(port)->backoff.failures > 1 && policy_isolates(sm->policy)
-			       ? "taking it out of service, since its far end cannot be configured"
-			       : nullptr;
 	if (faces_switch && port->node->progress->hops > port->peer->node->progress->hops)
 		return nullptr; /* the nearer end does it */
 	return link_terms(sm->policy, port, sm->round.improve_links).bounce
 		       ? "restarting its link, to change its MTU or VLs"
 		       : nullptr;
+}
+
+static bool switch_port(struct sm *sm, struct port *port, struct smp *smp, const char *why, enum MAD_FIELDS field,
+			unsigned value)
+{
+	log_event(sm->log, "%s: %s", port_label(port).text, why);
+	settings_request(sm, port, smp);
+	field_set(smp->data, field, value);
+	smp->max_attempts = port->peer ? 1 : 0;
+	smp->done = switched;
+	return true;
 }
 
 static bool next_switch(struct sm *sm, struct node *node, struct smp *smp)
@@ -234,19 +240,34 @@ static bool next_switch(struct sm *sm, struct node *node, struct smp *smp)
 		const char *why = port->number && settings_can_be_written(sm, port)
 					  ? choose_switch(sm, port, &field, &value)
 					  : nullptr;
-		if (!why)
+		if (why)
+			return switch_port(sm, port, smp, why, field, value);
+	}
+	return false;
+}
+
+/*
+ * Whatever is at the far end of a silent link still has the keys that it was last given. It gets a second chance to
+ * answer, but not if others are about to gain keys that it may share.
+ */
+static bool next_to_fence(struct sm *sm, struct node *node, struct smp *smp)
+{
+	while (node->progress->cursor < node->port_count) {
+		struct port *port = &node->ports[++node->progress->cursor];
+		if (!port->silent || port->peer || port->state <= LINK_INIT || !policy_isolates(sm->policy))
 			continue;
-		log_event(sm->log, "%s: %s", port_label(port).text, why);
-		settings_request(sm, port, smp);
-		field_set(smp->data, field, value);
-		smp->max_attempts = 1;
-		smp->done = switched;
-		return true;
+		if (progress_of(port)->backoff.failures > 1 || pkeys_are_coming(sm))
+			return switch_port(sm, port, smp,
+					   "taking it out of service, since its far end cannot be configured",
+					   IB_PORT_STATE_F, LINK_DOWN);
+		node->progress->behind = true;
 	}
 	return false;
 }
 
 const struct step switch_off_step = { "change the state of", .about_ports = true, .next = next_switch };
+const struct step fence_step = { "change the state of", .switches_only = true, .about_ports = true,
+				 .next = next_to_fence };
 
 static void open_sa(struct sm *sm)
 {
@@ -264,6 +285,11 @@ static bool put_in_service(struct sm *sm, struct node *node, struct smp *)
 	if (ready && !node->serving) {
 		node->serving = node->must_rejoin = true;
 		sa_node_ready(sm->sa, node);
+		/* A host that named itself since it was read had no SM to tell. */
+		if (node->assigned.name_is_placeholder && !node_is_switch(node)) {
+			node->progress->self_hint.allowed = sm->now + SECOND;
+			traps_look_at(sm, node);
+		}
 	}
 	return false;
 }

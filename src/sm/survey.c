@@ -23,8 +23,9 @@ void survey_node(struct sm *sm, struct node *node, uint8_t needs)
 {
 	struct progress *progress = node->progress;
 	progress->needs |= needs;
-	/* Only a master is told when cables move. Any other SM makes sure of whom it reads. */
-	if (sm->mapped && !sm->may_write && progress->surveyed && progress->via)
+	/* A cable on the way may have been moved, and its trap be late or lost. */
+	if (sm->mapped && progress->surveyed && progress->via &&
+	    !(survey_is_running(sm) && progress->identified_in == sm->round.survey))
 		progress->needs |= NEED_IDENTITY;
 	if (survey_is_running(sm) && (progress->scanned_in != sm->round.survey || progress->scans < MAX_SCANS))
 		smp_wake(sm, node);
@@ -82,8 +83,11 @@ static void identity_read(struct sm *sm, struct smp *smp, enum smp_result result
 	struct node *node = smp->node;
 	struct port *via = node->progress->via;
 	if (result == SMP_ANSWERED && via && field_get64(answer, IB_NODE_PORT_GUID_F) == node->guid &&
-	    field_get(answer, IB_NODE_LOCAL_PORT_F) == via->peer->number)
+	    field_get(answer, IB_NODE_LOCAL_PORT_F) == via->peer->number) {
+		node->progress->identified_in = sm->round.survey;
+		node->progress->needs &= ~NEED_IDENTITY;
 		return;
+	}
 	node->progress->needs |= NEED_IDENTITY;
 	if (result != SMP_ANSWERED)
 		read_failed(sm, smp, result);
@@ -215,9 +219,17 @@ static void check_addresses(struct sm *sm, struct node *node, const uint8_t *inf
 	}
 }
 
+void survey_doubt_speeds(struct node *node)
+{
+	field_set(node->ports->info, IB_PORT_CAPMASK_F, node_capabilities(node) & ~CAP_EXTENDED_SPEEDS);
+	progress_of(node->ports)->read_due = true;
+}
+
 static void port_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
 {
 	struct port *port = smp->port;
+	if (result == SMP_REFUSED)
+		survey_doubt_speeds(port->node);
 	if (result != SMP_ANSWERED || (port_is_end(port) && !learn_key(sm, port->node, answer))) {
 		progress_of(port)->read_due = true;
 		if (result != SMP_ANSWERED)

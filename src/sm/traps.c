@@ -57,6 +57,11 @@ static void look_soon(struct sm *sm, struct node *node, struct hint *hint, usec 
 	watch_remind(sm, node, hint->due);
 }
 
+void traps_look_at(struct sm *sm, struct node *node)
+{
+	look_soon(sm, node, &node->progress->self_hint, REREAD_INTERVAL);
+}
+
 void traps_receive(struct sm *sm, const struct packet *packet)
 {
 	const struct umad_smp *mad = packet->bytes;
@@ -69,12 +74,11 @@ void traps_receive(struct sm *sm, const struct packet *packet)
 	if (!issuer || sm->election.state != SM_MASTER)
 		return;
 	if (field_get(mad->data, IB_NOTICE_IS_GENERIC_F)) {
-		struct progress *progress = issuer->progress;
 		bool local_change = number == UMAD_SM_LOCAL_CHANGES_TRAP || number == UMAD_SM_SYS_IMG_GUID_CHANGED_TRAP;
 		if (number == UMAD_SM_LINK_STATE_CHANGED_TRAP && node_is_switch(issuer))
-			look_soon(sm, issuer, &progress->ports_hint, LOOK_INTERVAL);
+			look_soon(sm, issuer, &issuer->progress->ports_hint, LOOK_INTERVAL);
 		else if (local_change)
-			look_soon(sm, issuer, &progress->self_hint, REREAD_INTERVAL);
+			traps_look_at(sm, issuer);
 		else
 			log_trap(sm, issuer, number, mad->data);
 	}

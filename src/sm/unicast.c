@@ -52,7 +52,7 @@ static bool table_access_succeeded(struct sm *sm, const struct smp *smp, enum sm
 		return true;
 	if (result != SMP_DEFERRED) {
 		smp->node->progress->step_over = true;
-		smp->node->progress->barred |= 1U << sm->round.index;
+		smp->node->progress->barred |= 1ULL << sm->round.index;
 		set_refusing(sm, smp->node, true);
 	}
 	return false;

@@ -41,7 +41,8 @@ static void repeat_trap(void *subject, uint64_t tid)
 	if (!end->trap || end->trap_tid != tid)
 		return;
 	trap_send(end, end->trap, tid);
-	world_after(world, world->trap_interval, (struct event){ .fire = repeat_trap, .subject = end, .tag = tid });
+	world_after(world, world->trap_interval + world_random(world, 5000),
+		    (struct event){ .fire = repeat_trap, .subject = end, .tag = tid });
 }
 
 static void start_next_trap(struct jack *end)

@@ -299,5 +299,6 @@ void guard_narrow(struct guard *guard)
 	guard->in_play.count = 0;
 	for (struct station *station = world->stations; station < world->stations + world->station_count; station++)
 		if (station->sm)
-			guard_permit(guard, site_version_at(station));
+			vec_push(&guard->in_play, site_version_at(station));
+	guard_refresh(guard);
 }

@@ -1,5 +1,6 @@
 /* devices.c - what switches and adapters are made of, what they hold after booting, and their links. */
 #include "model/model.h"
+#include "sm/sm.h"
 
 #include <stdio.h>
 
@@ -276,18 +277,32 @@ void cable_pull(struct jack *jack)
 	jack->cable = nullptr;
 }
 
+static bool all_are_idle(const struct world *world)
+{
+	for (const struct station *station = world->stations; station < world->stations + world->station_count;
+	     station++)
+		if (station->sm && !sm_status(station->sm).settled)
+			return false;
+	return true;
+}
+
 void cable_plug(struct jack *a, struct jack *b)
 {
+	struct world *world = a->device->world;
 	cable_pull(a);
 	cable_pull(b);
 	a->cable = b;
 	b->cable = a;
-	a->plugged_at = b->plugged_at = a->device->world->training_time ? a->device->world->now : 0;
+	a->plugged_at = b->plugged_at = world->training_time ? world->now : 0;
 	for (unsigned i = 0; i < MAX_STATIONS; i++) {
 		a->probed[i] = MIN(a->probed[i], RECABLED);
 		b->probed[i] = MIN(b->probed[i], RECABLED);
 	}
+	/* No hand moves a cable between two SMPs of one round, and no SM could tell if one did. */
+	usec usual = world->training_time;
+	world->training_time = all_are_idle(world) ? usual : MAX(usual, SECOND);
 	link_restart(a);
+	world->training_time = usual;
 }
 
 uint8_t *lft_entry(struct device *device, unsigned lid)

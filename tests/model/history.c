@@ -175,8 +175,11 @@ static bool live(struct history *history)
 		return false;
 
 	history->site.drained = history->site.disabled = nullptr;
-	history_publish(history);
-	world_run(world, SECOND);
+	/* Twice, since the first may change who is master, and a new one leaves the keys alone until it is reloaded. */
+	for (int i = 0; i < 2; i++) {
+		history_publish(history);
+		world_run(world, 20 * SECOND);
+	}
 	if (!check_at_rest(history) || !in_force_everywhere(history))
 		return false;
 	unsigned load = busiest_link(world);

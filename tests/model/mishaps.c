@@ -490,9 +490,10 @@ void mishaps_calm(struct history *history)
 			if (peek(jack->info, PI_PHYSICAL) == DISABLED &&
 			    (history->memory_lost || world->station_count > 1)) {
 				jack_disable(jack, false);
+				history->needs_audit = true;
 			}
 	}
-	world_run(world, 2 * world->training_time);
+	world_run(world, 2 * SECOND);
 }
 
 void mishaps_undo(struct history *history)

@@ -123,6 +123,8 @@ static void arrive(void *subject, uint64_t)
 		host_receive(end, flight);
 		free(flight);
 	} else if (station) {
+		if (is_sa && flight->station) /* between a standby and its master */
+			flight->address.lid = htobe16(jack_lid(flight->source));
 		kernel_receive(station, flight);
 	} else {
 		lose(flight);

@@ -201,7 +201,7 @@ static void storms_leave_the_log_and_the_sweeps_bounded(void **)
 		world_run(world, 10 * MILLISECOND);
 	}
 	assert_in_range(scene->sm->log.count - lines, 1, 60 * 25);
-	assert_in_range(world->tally.smps, 1, 60 * 7 * 100); /* 100 a second for each switch, at most */
+	assert_in_range(world->tally.smps, 1, 60 * 7 * 120); /* 120 a second for each switch, at most */
 	assert_true(station_logged(scene->sm, "flapping") > 0);
 	assert_well_within(scene, 120 * SECOND);
 	scene_end(scene);
