@@ -49,13 +49,19 @@ enum selector_kind subject_kind(enum node_type type, bool is_aggregation)
 
 struct subject subject_of(const struct policy *policy, const struct fabric *fabric, const struct node *node)
 {
+	/*
+	 * Root can give a host its switch's system image GUID, and so would leave a tenant that is named by its cables.
+	 * Real aggregation nodes hang on their switch's last port.
+	 */
+	const struct port *peer = node->ports->peer;
+	bool is_aggregation =
+		node_is_aggregation(node) && (!policy->has_tenants || peer->number == peer->node->port_count);
 	struct subject subject = {
-		.kind = subject_kind(node->type, node_is_aggregation(node)),
+		.kind = subject_kind(node->type, is_aggregation),
 		.is_sm = (fabric && node == fabric->local) || policy_peer(policy, node->guid),
 		.guid = node->guid,
 		.name = node_name(node),
 	};
-	const struct port *peer = node->ports->peer;
 	if (subject.kind == SELECT_HOSTS && peer && node_is_switch(peer->node)) {
 		subject.facing = peer;
 		subject.switch_name = node_name(peer->node);

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 constexpr unsigned FORMAT_VERSION = 1;
@@ -53,10 +52,8 @@ static void write_twin(const char *path, const char *text, size_t length)
 
 static bool holds(const char *path, const char *text, size_t length)
 {
-	struct stat status;
 	size_t held_length;
-	char *held = !stat(path, &status) && (size_t)status.st_size == length ? file_read(path, length, &held_length)
-									      : nullptr;
+	char *held = file_read(path, length, &held_length);
 	bool same = held && held_length == length && memcmp(held, text, length) == 0;
 	free(held);
 	return same;

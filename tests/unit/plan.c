@@ -174,6 +174,17 @@ static void tenants_stay_apart(void **)
 	assert_int_equal(site.plan->findings.errors, 3);
 }
 
+static void a_host_cannot_leave_its_tenant_as_an_aggregation_node(void **)
+{
+	struct node *leaf = host(4)->ports->peer->node, *real = shape_add_host(site.fabric, nullptr);
+	shape_plug(real->ports, node_port(leaf, leaf->port_count));
+	host(4)->system_guid = real->system_guid = leaf->system_guid = 7;
+	planned_apply(&site, SECRET "partitions:\n  a: {pkey: 1, tenant: true, full: [{switch: leaf001}]}\n"
+				    "  sharp: {pkey: 2, full: [aggregation_nodes]}");
+	assert_keys(4, "8001 7fff");
+	assert_keys(32, "7fff 8002");
+}
+
 static void new_names_are_judged_by_their_keys(void **)
 {
 	planned_apply(&site,
@@ -502,6 +513,7 @@ int main()
 		TEST(explanations_lead_into_groups),
 		TEST(memberships_combine),
 		TEST(tenants_stay_apart),
+		TEST(a_host_cannot_leave_its_tenant_as_an_aggregation_node),
 		TEST(new_names_are_judged_by_their_keys),
 		TEST(first_names_earn_no_tenant_key_later),
 		TEST(a_lost_ledger_keeps_keys_and_gives_none),
