@@ -33,9 +33,12 @@ Job Data = 0x10, ipoib, defmember=full, sl=1, rate=7, Q_Key=0x1234 :
     mgid=ff12::77,sl=3,scope=5,FlowLabel=9
     NONE ;
 nokey : ALL_CAS=full, {guid(5):#x}=limited ; 0x20, sl=2 : ALL=full, ALL_SWITCHES=limited, {guid(6):#x};
-nokey : {guid(7):#x}=limited ;
+nokey : {guid(7):#x}=limited, mgid=ff12:401b::2
+    NONE ;
 first=060, indx0, ipoib, TClass=4 : {guid(0):#x}=full, {guid(6):#x}=full, {guid(7):#x}=full;
 first=060, sl=5, indx0 : NONE ;
+nokey : mgid=ff12::77,scope=5
+    NONE ;
 """
 
 QOS_POLICY = f"""\

@@ -169,17 +169,11 @@ static json_t *values_beyond(const struct group_flags *flags, const struct group
 	return values;
 }
 
-/* `made` has the MGIDs so far: the first definition of a group wins. */
 static void write_group(struct import *import, const struct old_partition *partition, const struct old_group *group,
-			const struct group_flags *inherited, json_t *made)
+			const struct group_flags *inherited)
 {
 	bool ipoib = mgid_is_ipoib(group->mgid);
-	struct label mgid = gid_label(group->mgid), key = label_format("%s %x", mgid.text, ipoib ? partition->pkey : 0);
-	if (json_object_get(made, key.text)) {
-		judge(import, group->at, mgid.text, NOT_NEEDED, "the group is already defined");
-		return;
-	}
-	json_object_set_new(made, key.text, json_true());
+	struct label mgid = gid_label(group->mgid);
 	json_t *entry = json_pack("{so ss}", "mgid", quoted(mgid.text), "partition", partition->name);
 	json_t *values = values_beyond(&group->flags, inherited);
 	if (!ipoib && (group->mgid.bytes[1] & 0xF) != 2)
@@ -196,7 +190,7 @@ static void write_group(struct import *import, const struct old_partition *parti
 	append(import->policy, "multicast.groups", entry);
 }
 
-static json_t *write_partition(struct import *import, const struct old_partition *partition, json_t *groups_made)
+static json_t *write_partition(struct import *import, const struct old_partition *partition)
 {
 	json_t *entry = json_pack("{so}", "pkey", json_sprintf("0x%04x", partition->pkey));
 	if (partition->ipoib)
@@ -219,7 +213,7 @@ static json_t *write_partition(struct import *import, const struct old_partition
 	}
 	warn_of_unknown_kind(import, partition);
 	each (group, partition->groups)
-		write_group(import, partition, group, &flags, groups_made);
+		write_group(import, partition, group, &flags);
 	return entry;
 }
 
@@ -250,16 +244,15 @@ static void share_list(struct import *import, const char *partition, json_t *sel
 
 void write_partitions(struct import *import)
 {
-	json_t *groups_made = json_object(), *seen = json_object();
+	json_t *seen = json_object();
 	for (unsigned i = 0; i < PKEY_DEFAULT; i++) {
 		const struct old_partition *partition = import->partitions[i ?: PKEY_DEFAULT];
 		if (!partition)
 			continue;
-		json_t *entry = write_partition(import, partition, groups_made);
+		json_t *entry = write_partition(import, partition);
 		for (enum membership membership = BOTH; membership; membership--)
 			share_list(import, partition->name, json_object_get(entry, lists[membership]), seen);
 		put(import->policy, label_format("partitions.%s", partition->name).text, entry);
 	}
-	json_decref(groups_made);
 	json_decref(seen);
 }

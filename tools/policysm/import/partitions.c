@@ -14,6 +14,7 @@ struct rule {
 struct reader {
 	struct import *import;
 	struct rule rule;
+	json_t *groups; /* the MGIDs so far */
 	size_t mentions;
 	uint16_t last_free_pkey;
 };
@@ -142,6 +143,19 @@ static void read_header(struct reader *reader, struct token header)
 	judge(import, at, partition->name, TRANSLATED, "partitions");
 }
 
+/* The first definition of a group wins. */
+static void add_group(struct reader *reader, const struct old_group *group)
+{
+	struct old_partition *partition = reader->rule.partition;
+	struct label mgid = gid_label(group->mgid),
+		     key = label_format("%s %x", mgid.text, mgid_is_ipoib(group->mgid) ? partition->pkey : 0);
+	if (json_object_get(reader->groups, key.text))
+		judge(reader->import, group->at, mgid.text, NOT_NEEDED, "the group is already defined");
+	else
+		vec_push(&partition->groups, *group);
+	json_object_set_new(reader->groups, key.text, json_true());
+}
+
 /* It takes the rest of its line, and the rule's flags other than TClass. */
 static void read_group(struct reader *reader, struct token address, struct token rest)
 {
@@ -160,10 +174,10 @@ static void read_group(struct reader *reader, struct token address, struct token
 	}
 	if (mgid_is_ipoib(group.mgid)) {
 		uint16_t pkey = gid_prefix(group.mgid) >> 16;
-		if ((pkey && pkey != (partition->pkey | PKEY_FULL)) || group.flags.mtu != reader->rule.flags.mtu ||
-		    group.flags.rate != reader->rule.flags.rate) {
+		if (!partition->ipoib || (pkey && pkey != (partition->pkey | PKEY_FULL)) ||
+		    group.flags.mtu != reader->rule.flags.mtu || group.flags.rate != reader->rule.flags.rate) {
 			judge(import, group.at, address.text, NOT_NEEDED,
-			      "OpenSM too skips an IP group whose P_Key, MTU or rate is not its partition's");
+			      "OpenSM too skips an IP group with no broadcast group of its P_Key, MTU and rate");
 			return;
 		}
 		group.mgid.bytes[4] = group.mgid.bytes[5] = 0;
@@ -172,7 +186,7 @@ static void read_group(struct reader *reader, struct token address, struct token
 	for (unsigned scope = 0; scope < 16; scope++) {
 		group.mgid.bytes[1] = (group.mgid.bytes[1] & 0xF0) | scope;
 		if (group.flags.scopes ? group.flags.scopes >> scope & 1 : scope == 2)
-			vec_push(&partition->groups, group);
+			add_group(reader, &group);
 	}
 }
 
@@ -228,7 +242,7 @@ static void read_part(struct reader *reader, struct token part, const char *comm
 
 void read_partitions(struct import *import, lines file)
 {
-	struct reader reader = { .import = import };
+	struct reader reader = { .import = import, .groups = json_object() };
 	struct old_partition *open = partition_for(import, PKEY_DEFAULT, (struct token){ .text = "Default" });
 	open->ipoib = !file.count;
 	for (size_t kind = 0; kind < KINDS; kind++)
@@ -240,6 +254,7 @@ void read_partitions(struct import *import, lines file)
 				reader.rule = (struct rule){};
 		}
 	}
+	json_decref(reader.groups);
 	/* OpenSM lets ALL=limited demote its own port, which then serves nobody. */
 	vec_push(&open->ports, (struct mention){ .membership = MAX(FULL, open->kinds[ADAPTERS].membership),
 						 .index0 = open->kinds[ADAPTERS].index0,
