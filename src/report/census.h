@@ -3,11 +3,6 @@
 #include "report/json.h"
 #include "report/site.h"
 
-struct node_list {
-	const struct node **at; /* to be freed */
-	size_t count, room;
-};
-
 /* By name, with "node9" before "node10", and then by GUID. */
 int nodes_compare(const struct node *a, const struct node *b);
 void nodes_sort(struct node_list nodes);

@@ -4,22 +4,27 @@
 
 #include <inttypes.h>
 
+static json_t *cleaned_json(char *text)
+{
+	text_clean(text, text, strlen(text));
+	return json_string_nocheck(text);
+}
+
+json_t *label_json(struct label label)
+{
+	return cleaned_json(label.text);
+}
+
 json_t *taken_json(char *text)
 {
-	json_t *string = text_json(text);
+	json_t *string = text ? cleaned_json(text) : json_null();
 	free(text);
 	return string;
 }
 
 json_t *text_json(const char *text)
 {
-	if (!text)
-		return json_null();
-	char *clean = xcalloc(strlen(text) + 1, 1);
-	text_clean(clean, text, strlen(text));
-	json_t *string = json_string_nocheck(clean);
-	free(clean);
-	return string;
+	return taken_json(text ? memcpy(xcalloc(strlen(text) + 1, 1), text, strlen(text)) : nullptr);
 }
 
 json_t *guid_json(uint64_t guid)

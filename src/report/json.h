@@ -8,6 +8,7 @@
 /* A string from any bytes, as text_clean leaves them; null gives JSON's null. The second frees its text. */
 json_t *text_json(const char *text);
 json_t *taken_json(char *text);
+json_t *label_json(struct label label);
 /* "0x0002c90300100001", since a JSON number cannot hold it. */
 json_t *guid_json(uint64_t guid);
 /* "0x7fff", without the membership bit. */
@@ -20,11 +21,6 @@ json_t *node_json(const struct node *node);
 json_t *group_json(const struct policy *policy, const struct umad_sa_mcmember_record *record);
 /* [{name, sha256}] */
 json_t *files_json(const struct policy *policy);
-
-static inline json_t *label_json(struct label label)
-{
-	return text_json(label.text);
-}
 
 static inline json_t *flag_json(bool flag)
 {

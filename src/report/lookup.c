@@ -37,9 +37,18 @@ static enum likeness compare(const struct node *node, struct wanted wanted)
 		       ?: compare_name(node->description, wanted.text, DESCRIPTION, DESCRIBED_HOST);
 }
 
-bool node_is_called(const struct node *node, const char *text)
+struct node_list site_ports_called(const struct site *site, const char *text, struct diags *diags)
 {
-	return compare(node, parse(text)) != UNLIKE;
+	struct wanted wanted = parse(text);
+	struct node_list found = {};
+	each_node (node, site->fabric)
+		if (compare(node, wanted))
+			vec_push(&found, node);
+	if (!found.count) {
+		diag_error(diags, NO_PLACE, "unknown-port", "no port on this fabric is \"%s\"", text);
+		diag_fix(diags, "give a port GUID, a LID, a node description or a host name");
+	}
+	return found;
 }
 
 static void report_ambiguity(struct node_list found, const char *text, struct diags *diags)
@@ -55,25 +64,16 @@ static void report_ambiguity(struct node_list found, const char *text, struct di
 
 struct node *site_find_port(const struct site *site, const char *text, struct diags *diags)
 {
-	struct wanted wanted = parse(text);
-	struct node_list found = {};
+	struct node_list found = site_ports_called(site, text, diags), surest = { .at = found.at };
 	enum likeness best = UNLIKE;
-	each_node (node, site->fabric) {
-		enum likeness likeness = compare(node, wanted);
-		if (likeness > best) {
-			best = likeness;
-			found.count = 0;
-		}
-		if (likeness && likeness == best)
-			vec_push(&found, node);
-	}
-	struct node *only = found.count == 1 ? (struct node *)found.at[0] : nullptr;
-	if (found.count > 1) {
-		report_ambiguity(found, text, diags);
-	} else if (!only) {
-		diag_error(diags, NO_PLACE, "unknown-port", "no port on this fabric is \"%s\"", text);
-		diag_fix(diags, "give a port GUID, a LID, a node description or a host name");
-	}
+	each (node, found)
+		best = MAX(best, compare(*node, parse(text)));
+	each (node, found)
+		if (compare(*node, parse(text)) == best)
+			surest.at[surest.count++] = *node;
+	struct node *only = surest.count == 1 ? (struct node *)surest.at[0] : nullptr;
+	if (surest.count > 1)
+		report_ambiguity(surest, text, diags);
 	free(found.at);
 	return only;
 }

@@ -16,25 +16,20 @@ static bool are_one_host(const struct site *site, const struct node *a, const st
 static void choose(const struct site *site, const char *word, bool to_accept, bool *chosen, struct diags *diags)
 {
 	const struct node *first = nullptr, *rival = nullptr;
-	bool exists = false;
-	each_node (node, site->fabric) {
-		if (!node_is_called(node, word))
-			continue;
-		exists = chosen[node->id] = true;
-		if (!to_accept || !node->assigned.name_held)
-			continue;
-		if (!first)
-			first = node;
-		else if (!are_one_host(site, first, node))
-			rival = node;
+	struct node_list called = site_ports_called(site, word, diags);
+	each (node, called) {
+		chosen[(*node)->id] = true;
+		if (to_accept && (*node)->assigned.name_held) {
+			rival = first && !are_one_host(site, first, *node) ? *node : rival;
+			first = first ?: *node;
+		}
 	}
-	if (!exists) {
-		site_find_port(site, word, diags);
-	} else if (rival) {
+	free(called.at);
+	if (rival) {
 		diag_error(diags, NO_PLACE, "ambiguous-port", "\"%s\" could be %s or %s", word, node_label(first).text,
 			   node_label(rival).text);
 		diag_fix(diags, "give port GUIDs; `policysm show names --held` lists them");
-	} else if (to_accept && !first) {
+	} else if (to_accept && called.count && !first) {
 		diag_warning(diags, NO_PLACE, "not-held", "no name is held for \"%s\"", word);
 	}
 }

@@ -112,26 +112,25 @@ enum link_change { BOUNCED, DRAINED, UNDRAINED, DISABLED, ENABLED, LINK_CHANGES 
 struct link {
 	const struct port *port;
 	bool drained, disabled;
+	uint8_t changes;
 };
 
 static struct link link_at(const struct port *port)
 {
-	return (struct link){ port, port->number ? cable_is_drained(port) : port->node->drained,
-			      port->disabled || (port->peer && port->peer->disabled) };
+	return (struct link){ port, .drained = port->number ? cable_is_drained(port) : port->node->drained,
+			      .disabled = port->disabled || (port->peer && port->peer->disabled) };
 }
 
-/* The new plan is installed by now. */
-static bool undergoes(const struct preview *preview, struct link was, enum link_change change)
+/* A bit for each link_change. The new plan is installed by now. */
+static unsigned changes_of(const struct preview *preview, struct link was)
 {
 	const struct policy *running = preview->site->policy, *next = preview->plan->policy;
 	struct link is = link_at(was.port);
-	if (change == DRAINED || change == UNDRAINED)
-		return is.drained != was.drained && is.drained == (change == DRAINED);
-	if (change == DISABLED || change == ENABLED)
-		return is.disabled != was.disabled && is.disabled == (change == DISABLED);
-	return is.port->peer && !is.disabled &&
-	       (link_terms(next, is.port, link_limits_differ(running, next)).bounce ||
-		(link_is_allowed(running, is.port) && !link_is_allowed(next, is.port)));
+	bool bounces = is.port->peer && !is.disabled &&
+		       (link_terms(next, is.port, link_limits_differ(running, next)).bounce ||
+			(!link_is_allowed(next, is.port) && link_is_allowed(running, is.port)));
+	return bounces << BOUNCED | (is.drained != was.drained) << (is.drained ? DRAINED : UNDRAINED) |
+	       (is.disabled != was.disabled) << (is.disabled ? DISABLED : ENABLED);
 }
 
 static json_t *cable_json(const struct port *port)
@@ -154,13 +153,15 @@ static void change_links(const struct preview *preview, json_t *list)
 				vec_push(&links, link_at(port));
 	free(nodes.at);
 	plan_install(preview->plan, preview->site->fabric, preview->site->ledger);
+	each (link, links)
+		link->changes = changes_of(preview, *link);
 
 	for (enum link_change change = 0; change < LINK_CHANGES; change++) {
 		json_t *cables = json_array();
 		struct node_list hosts = {};
 		size_t count = 0;
 		each (link, links) {
-			if (!undergoes(preview, *link, change))
+			if (!(link->changes & 1 << change))
 				continue;
 			if (link->port->peer && !node_is_switch(link->port->neighbour))
 				vec_push(&hosts, link->port->neighbour);

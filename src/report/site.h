@@ -26,6 +26,11 @@ static inline struct site site_of_engine(const struct sm_status *status)
 			      .live = status };
 }
 
+struct node_list {
+	const struct node **at; /* to be freed */
+	size_t count, room;
+};
+
 /* The place of a diagnostic about a request, or about the fabric. */
 constexpr struct place NO_PLACE = {};
 
@@ -34,7 +39,7 @@ constexpr struct place NO_PLACE = {};
  * case. Null, with an error that names the candidates, if there is none or more than one.
  */
 struct node *site_find_port(const struct site *site, const char *text, struct diags *diags);
-/* Whether `text` is the node's GUID, LID, name or description, or the first word of either. */
-bool node_is_called(const struct node *node, const char *text);
+/* Every port that goes by `text` in any of those ways. If there is none, it adds an error. */
+[[nodiscard]] struct node_list site_ports_called(const struct site *site, const char *text, struct diags *diags);
 /* The partition with this name or P_Key. Null, with an error, if there is none. */
 const struct partition *site_find_partition(const struct site *site, const char *text, struct diags *diags);

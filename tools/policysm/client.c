@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <glob.h>
+#include <stdio_ext.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -61,6 +62,7 @@ static int connect_to_only(struct diags *diags)
 /* Null unless it came whole. */
 static json_t *read_answer(FILE *in)
 {
+	__fsetlocking(in, FSETLOCKING_BYCALLER);
 	json_t *answer = json_loadf(in, JSON_DISABLE_EOF_CHECK, nullptr);
 	size_t length = number_at(answer, "text_length");
 	if (!length)

@@ -92,7 +92,9 @@ enum exit_status command_finish(struct call *call, enum exit_status status, json
 			print(result);
 	}
 	json_decref(diagnostics);
-	json_decref(result);
+	/* The process ends here, and freeing a long list piece by piece would take a fifth of its time. */
+	[[gnu::used]] static json_t *kept;
+	kept = result;
 	return status;
 }
 

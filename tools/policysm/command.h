@@ -59,7 +59,7 @@ enum exit_status load_failure(const struct diags *diags);
 typedef void printer(const json_t *result);
 
 /*
- * Ends a subcommand, and frees `result`, which may be null. With --json it prints the result, with "ok" and
+ * Ends a subcommand, and takes over `result`, which may be null. With --json it prints the result, with "ok" and
  * "diagnostics" added. Otherwise diagnostics go to stderr, and a result that is not empty to `print`.
  */
 enum exit_status command_finish(struct call *call, enum exit_status status, json_t *result, printer *print);

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <getopt.h>
+#include <stdio_ext.h>
 
 /* In the order that help shows them. */
 static const struct command *const commands[] = {
@@ -159,6 +160,7 @@ static enum exit_status dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+	__fsetlocking(stdout, FSETLOCKING_BYCALLER);
 	enum exit_status status = dispatch(argc, argv);
 	if (fflush(stdout) == 0 && !ferror(stdout))
 		return status;
