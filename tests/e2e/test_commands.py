@@ -97,12 +97,21 @@ def test_the_saved_topology_draws_the_same_graph(site, tmp_path):
     assert sorted(drawn_text(offline.stdout)) == sorted(text for text in live if text != "SM")
 
 
+def test_lists_from_files_are_those_of_the_daemon(site, tmp_path):
+    (tmp_path / "fabric").write_text(site.command("show", "topology").stdout)
+    for words in ["ports", "node00006"], ["partitions", "green"]:
+        offline = policysm("show", *words, "--json", "--policy", site.policy, "--topology", tmp_path / "fabric")
+        assert json.loads(offline.stdout) == site.json("show", *words)
+
+
 def test_promtool_accepts_the_metrics(site):
     metrics = site.command("metrics").stdout
     check = subprocess.run([paths.PROMTOOL, "check", "metrics"], input=metrics, capture_output=True, text=True)
     assert (check.returncode, check.stderr) == (0, "")
     assert 'policysm_partition_members{partition="blue",membership="full"} 3\n' in metrics
     assert "\npolicysm_healthy 1\n" in metrics
+    zeros = set(re.findall(r"(?m)^policysm_(\w+) 0$", metrics))
+    assert not zeros & {"subnet_up", "state_saved", "last_reload_successful", "links", "smp_window", "smp_sets_total"}
 
 
 @pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
@@ -209,6 +218,7 @@ def test_a_new_name_is_held_until_accepted(simulate):
         ("status --socket", "needs a value"),
         ("status now", "too many"),
         ("graph --policy x", "--topology"),
+        ("graph --detail pod", "hosts, switches, leaves or pods"),
         ("graph --policy absent.yaml --topology absent.txt", "absent.txt"),
         ("status --socket absent", "cannot reach policysmd at absent"),
     ],

@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import re
+import subprocess
 
 import pytest
 
@@ -140,6 +141,19 @@ def test_plan_says_what_would_change(plan, new, status, lines):
     run = plan(BLUE, new)
     assert run.returncode == status, run.stderr
     assert set(lines) <= {" ".join(line.split()) for line in run.stdout.splitlines()}, run.stdout
+
+
+def test_plan_warns_as_check_does(plan):
+    assert "[all-limited]" in plan(BLUE, BLUE + "  p: {pkey: 2, limited: [hosts]}\n").stderr
+
+
+def test_a_large_graph_fits_a_page(offline):
+    rows = (f'  t{n}: {{pkey: {n + 1}, full: [{{hosts: "node[{8 * n:05}-{8 * n + 7:05}]"}}]}}\n' for n in range(432))
+    dot = offline("graph", "--policy", "p", p=HEAD + "".join(rows), fabric=shapes.fattree3(24)).stdout
+    svg = subprocess.run(["dot", "-Tsvg"], input=dot, capture_output=True, text=True, check=True).stdout
+    width, height = map(int, re.search(r'width="(\d+)pt" height="(\d+)pt"', svg).groups())
+    assert height < width < 2400
+    assert (svg.count("18 partitions"), svg.count("144 cables up")) == (24, 48)
 
 
 def hosts_in(names):

@@ -146,13 +146,14 @@ class Machine:
         assert Snapshot(self.sim).routes().sound
 
 
-def test_the_guide_from_nothing(sim, package):
+@pytest.mark.parametrize("standby", [[], ["Add a standby"]], ids=["alone", "with peers"])
+def test_the_guide_from_nothing(sim, package, standby):
     machine = Machine(sim, package)
     machine.follow("Install", "Bring a fabric up")
     assert keys(sim, 3) == {LIMITED, RED, STORAGE}
-    machine.follow("Change the policy")
+    machine.follow("Change the policy", "Watch it")
     assert keys(sim, 3) == {LIMITED, BLUE, STORAGE}
-    machine.follow("Hold against root on a host", "Add a standby")
+    machine.follow("Hold against root on a host", *standby)
     fabric = Snapshot(sim)
     assert fabric.pkeys(fabric.nodes[guid(3)])[0] == BLUE
     machine.follow("Go back to OpenSM")

@@ -89,6 +89,16 @@ static void print_join(const json_t *result)
 	print_decided_by(result);
 }
 
+static struct label join_state_label(long long state)
+{
+	static const char *const names[] = { "full", "non-member", "send-only", "send-only full" };
+	struct label label = {};
+	for (size_t bit = 0; bit < countof(names); bit++)
+		if (state >> bit & 1)
+			label = label_format("%s%s%s", label.text, *label.text ? ", " : "", names[bit]);
+	return label;
+}
+
 static void print_port(const json_t *result)
 {
 	const json_t *cable = json_object_get(result, "cable");
@@ -121,8 +131,8 @@ static void print_port(const json_t *result)
 
 	struct table groups = { .heading = "GROUP\tMLID\tPARTITION\tJOIN STATE", .indent = 2 };
 	each_json (group, result, "groups")
-		table_row(&groups, "%s\t%s\t%s\t%lld", text_at(group, "mgid"), text_at(group, "mlid"),
-			  text_at(group, "partition"), number_at(group, "join_state"));
+		table_row(&groups, "%s\t%s\t%s\t%s", text_at(group, "mgid"), text_at(group, "mlid"),
+			  text_at(group, "partition"), join_state_label(number_at(group, "join_state")).text);
 	if (groups.rows.count)
 		putchar('\n');
 	table_print(&groups);

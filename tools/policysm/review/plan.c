@@ -1,5 +1,6 @@
 /* `policysm plan`: what a reload would change, and whom it would disturb. */
 #include "policysm/command.h"
+#include "policysm/review/lint.h"
 
 #include <nettle/base64.h>
 
@@ -154,6 +155,7 @@ static enum exit_status run(struct call *call)
 	struct policy *policy = policy_load(call->operands.at[0], &call->diags);
 	if (!policy)
 		return command_finish(call, load_failure(&call->diags), nullptr, nullptr);
+	lint_policy(policy, &call->diags);
 	bool in_full = call_option(call, "json") || call_option(call, "all");
 	json_t *request = object_of("files", sources_json(policy), "in_full", in_full);
 	policy_free(policy);
