@@ -168,7 +168,9 @@ def test_status_says_where_it_hurts(simulate):
     assert '"slow HCA-1" runs at 1xEDR, though both ends support 4xEDR' in text
     assert f"{sm.policy}:5:" in text
     assert re.search(r"refused-joins\n.*node00005", text)
-    assert {"leaf003 port 2: silent", "leaf000 port 5: only 1xEDR", "foreign SM"} <= set(drawn_text(sm.command("graph").stdout))
+    assert {"leaf003 port 2: silent", "leaf000 port 5: only 1xEDR", "foreign SM"} <= set(
+        drawn_text(sm.command("graph").stdout)
+    )
 
     assert stray.json("status")["master"]["guid"] == guid(0)
     assert stray.reload().returncode == 3

@@ -121,7 +121,11 @@ def test_explain_says_why_a_listed_port_lacks_its_key(offline):
                 "A reload would be accepted, and change the keys of 2 ports.",
             ],
         ),
-        (BLUE.replace("ipoib", "index0: true, ipoib"), 0, ["default (0x7fff) to blue (0x0010) 3 ports node[00001-00003]"]),
+        (
+            BLUE.replace("ipoib", "index0: true, ipoib"),
+            0,
+            ["default (0x7fff) to blue (0x0010) 3 ports node[00001-00003]"],
+        ),
         (
             BLUE + "multicast: {defaults: {mtu: 1024}}\n",
             0,
@@ -185,7 +189,9 @@ def test_plan_names_exactly_the_pairs_whose_reach_changes(plan, seed):
 def test_a_plan_that_moves_thousands_stays_short(plan):
     def eights(shift):
         spans = ((n, shift + 8 * n) for n in range(1, 401))
-        return HEAD + "".join(f'  t{n}: {{pkey: {n}, full: [{{hosts: "node[{a:05}-{a + 7:05}]"}}]}}\n' for n, a in spans)
+        return HEAD + "".join(
+            f'  t{n}: {{pkey: {n}, full: [{{hosts: "node[{a:05}-{a + 7:05}]"}}]}}\n' for n, a in spans
+        )
 
     change, fabric = (eights(0), eights(4)), shapes.fattree3(24)
     lines = plan(*change, fabric=fabric).stdout.splitlines()
