@@ -10,7 +10,8 @@ struct revision {
 	struct group_terms terms;
 	struct field_values values;
 	unsigned chosen;
-	bool differs, closes; /* its values change; its members are put out */
+	bool differs, rises; /* its values change; its MTU or rate goes up */
+	bool closes; /* all its members are put out */
 };
 
 /* Each existing group's entry in `configured`, by slot; to be freed. */
@@ -47,6 +48,8 @@ static struct revision revise(const struct mcast *mcast, const struct live_group
 		next.values.of[field] =
 			next.chosen >> field & 1 ? group->values.of[field] : next.terms.values[field].value;
 	next.differs = memcmp(&next.values, &group->values, sizeof next.values) != 0;
+	next.rises = next.values.of[GROUP_MTU] > group->values.of[GROUP_MTU] ||
+		     rate_rank(next.values.of[GROUP_RATE]) > rate_rank(group->values.of[GROUP_RATE]);
 	bool moves = next.entry && next.entry->partition->pkey.value != group->pkey;
 	next.closes = moves || next.terms.denied || (!next.entry && loses_broadcast(mcast, group, entries));
 	if (moves)
@@ -106,7 +109,7 @@ void mcast_check_reload(const struct mcast *mcast, const struct plan *next, stru
 		if (!group || (mgid_is_ipoib(group->mgid) && bit_test(reported, group->pkey)))
 			continue;
 		struct revision revision = revise(mcast, group, next->policy, entries);
-		if ((links_change || revision.differs) && !revision.closes &&
+		if ((links_change || revision.rises) && !revision.closes &&
 		    report_shut_out(next, links_change, group, &revision, diags) && mgid_is_ipoib(group->mgid))
 			bit_set(reported, group->pkey);
 	}
@@ -115,24 +118,21 @@ void mcast_check_reload(const struct mcast *mcast, const struct plan *next, stru
 }
 
 /* Tells every member to rejoin, and puts out those that would be refused. The others go on receiving meanwhile. */
-static void recall_members(struct mcast *mcast, struct live_group *group, bool put_out_all)
+static void recall_members(struct mcast *mcast, struct live_group *group, const struct revision *next)
 {
 	const uint32_t *of = group->values.of;
 	for (size_t place = group->public.members.count; place-- > 0;) {
 		struct node *node = group->public.members.at[place].node;
 		node->must_rejoin = true;
 		fabric_touch(mcast->fabric, node);
-		if (put_out_all || group_beyond_link(node->ports, of[GROUP_MTU], of[GROUP_RATE]) != GROUP_FIELDS)
+		if (next->closes ||
+		    (next->rises && group_beyond_link(node->ports, of[GROUP_MTU], of[GROUP_RATE]) != GROUP_FIELDS))
 			member_remove(mcast, group, place);
 	}
 }
 
 static void apply(struct mcast *mcast, struct live_group *group, const struct revision *next)
 {
-	size_t members = group->public.members.count;
-	if (members && (next->closes || (next->differs && next->entry)))
-		log_event(mcast->log, "group %s %s; its %zu members are told to rejoin", gid_label(group->mgid).text,
-			  next->closes ? "is closed" : "has new values", members);
 	group->entry = next->entry;
 	group->chosen = next->chosen;
 	group->values = next->values;
@@ -143,7 +143,7 @@ static void apply(struct mcast *mcast, struct live_group *group, const struct re
 			bit_set(mcast->unsound, group->tree->index);
 	}
 	if (next->differs || next->closes)
-		recall_members(mcast, group, next->closes);
+		recall_members(mcast, group, next);
 	if (next->closes && group->tree && !mgid_is_solicited(group->mgid))
 		heirs_sift(mcast, group->tree, 0);
 	group_collect(mcast, group);
@@ -153,15 +153,24 @@ static void apply(struct mcast *mcast, struct live_group *group, const struct re
 static void revise_groups(struct mcast *mcast, struct configured_groups configured)
 {
 	const struct multicast_group **entries = match_entries(mcast, configured);
+	size_t recalled = 0;
+	struct gid last = {};
 	for (int broadcasts = false; broadcasts <= true; broadcasts++) {
 		each (slot, mcast->slots) {
 			struct live_group *group = *slot;
-			if (group && mgid_is_broadcast(group->mgid) == broadcasts) {
-				struct revision revision = revise(mcast, group, mcast->policy, entries);
-				apply(mcast, group, &revision);
+			if (!group || mgid_is_broadcast(group->mgid) != broadcasts)
+				continue;
+			struct revision revision = revise(mcast, group, mcast->policy, entries);
+			if (group->public.members.count && (revision.differs || revision.closes)) {
+				recalled++;
+				last = group->mgid;
 			}
+			apply(mcast, group, &revision);
 		}
 	}
+	if (recalled)
+		log_event(mcast->log, "the policy changes or closes group %s%s; members are told to rejoin",
+			  gid_label(last).text, recalled > 1 ? label_format(" and %zu more", recalled - 1).text : "");
 	free(entries);
 }
 

@@ -10,20 +10,23 @@ constexpr size_t SMALL_TREE = 64; /* switches */
 
 enum side { PLANNED, HELD };
 
+static uint16_t mask_of(const struct hub *hub, const struct tree *tree, enum side side, unsigned position)
+{
+	const struct mft_block *block = node_mft_find(hub->node, tree->index / MFT_BLOCK, position);
+	return block ? (side == HELD ? block->held : block->planned)[tree->index % MFT_BLOCK] : 0;
+}
+
 static struct port_set ports_of(const struct hub *hub, const struct tree *tree, enum side side)
 {
 	struct port_set ports = {};
-	for (unsigned position = 0; position < node_mft_positions(hub->node); position++) {
-		const struct mft_block *block = node_mft_find(hub->node, tree->index / MFT_BLOCK, position);
-		uint64_t mask = block ? (side == HELD ? block->held : block->planned)[tree->index % MFT_BLOCK] : 0;
-		ports.words[position / 4] |= mask << position % 4 * MFT_PORTS;
-	}
+	for (unsigned position = 0; position < node_mft_positions(hub->node); position++)
+		ports.words[position / 4] |= (uint64_t)mask_of(hub, tree, side, position) << position % 4 * MFT_PORTS;
 	return ports;
 }
 
 static bool has_port(const struct hub *hub, const struct tree *tree, enum side side, unsigned port)
 {
-	return bit_test(ports_of(hub, tree, side).words, port);
+	return mask_of(hub, tree, side, port / MFT_PORTS) >> port % MFT_PORTS & 1;
 }
 
 static unsigned count_ports(struct port_set ports)
@@ -51,15 +54,15 @@ void tree_lose_hub(struct tree *tree, const struct hub *hub)
 
 static void plan_port(struct mcast *mcast, struct hub *hub, struct tree *tree, unsigned port, bool on)
 {
-	struct port_set before = ports_of(hub, tree, PLANNED);
-	if (bit_test(before.words, port) == on)
+	if (has_port(hub, tree, PLANNED, port) == on)
 		return;
-	if (on && !count_ports(before))
+	uint16_t *mask =
+		&node_mft_make(hub->node, tree->index / MFT_BLOCK, port / MFT_PORTS)->planned[tree->index % MFT_BLOCK];
+	if (!*mask && !is_on(hub, tree))
 		vec_push(&tree->hubs, hub);
-	if (!on && count_ports(before) == 1)
+	*mask ^= 1 << port % MFT_PORTS;
+	if (!*mask && !is_on(hub, tree))
 		tree_lose_hub(tree, hub);
-	struct mft_block *block = node_mft_make(hub->node, tree->index / MFT_BLOCK, port / MFT_PORTS);
-	block->planned[tree->index % MFT_BLOCK] ^= 1 << port % MFT_PORTS;
 	fabric_touch(mcast->fabric, hub->node);
 }
 

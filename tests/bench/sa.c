@@ -102,12 +102,12 @@ static void time_tables(struct sa_rig *rig)
 }
 
 /* Every host is in the default partition, and in one other. */
-static void install(struct sa_rig *rig, const char *defaults, const char *name)
+static void install(struct sa_rig *rig, const char *multicast, const char *name)
 {
 	char *text;
 	size_t length;
 	FILE *out = text_stream(&text, &length);
-	fprintf(out, "version: 1\nmulticast: {defaults: {%s}}\npartitions:\n", defaults);
+	fprintf(out, "version: 1\nmulticast: {%s}\npartitions:\n", multicast);
 	fputs("  default: {pkey: 0x7fff, ipoib: true, full: [all]}\n", out);
 	for (unsigned i = 0; i < PARTITIONS; i++) {
 		unsigned first = i * hosts / PARTITIONS, last = MAX(first + 1, (i + 1) * hosts / PARTITIONS) - 1;
@@ -151,7 +151,6 @@ static void time_multicast(struct sa_rig *rig)
 {
 	enum : uint64_t { IPV4 = 0xFF12'401B'FFFF'0000, IPV6 = 0xFF12'601B'FFFF'0000, SOLICITED = 0x1'FF00'0000 };
 	uint64_t seed = 1;
-	install(rig, "", "5,000 partitions");
 	for (unsigned i = 0; i < hosts; i++) {
 		unsigned host = i * 7919ULL % hosts;
 		join(rig, host, IPV4, UINT32_MAX);
@@ -171,15 +170,15 @@ static void time_multicast(struct sa_rig *rig)
 	SLICE(mcast_node_gone(rig->mcast, shape_host(rig->fabric, 2)));
 	mend(rig, "That port lost");
 
-	for (size_t i = 0; i < rig->fabric->switches.count; i += 10)
-		rig->fabric->switches.at[i]->drained = port_is_trunk(&rig->fabric->switches.at[i]->ports[1]);
-	mcast_topology_changed(rig->mcast);
-	mend(rig, "A tenth of upper switches drained");
 	install(rig, "", "A reload that changes nothing");
-	install(rig, "mtu: 1024", "One that changes every group");
+	install(rig, "defaults: {mtu: 1024}", "One that changes every group");
 	mend(rig, "Mending after it");
-	install(rig, "mtu: 1024}, rules: [{match: {mgid: 'ff00::/8'}, deny: true}], required_components: {",
-		"One that closes every group");
+
+	const struct node *leaf = shape_host(rig->fabric, 0)->ports->neighbour;
+	struct node *upper = leaf->ports[leaf->port_count].neighbour ?: leaf->ports[1].neighbour;
+	SLICE(sa_rig_remove(rig, upper));
+	mend(rig, "A switch lost");
+	install(rig, "rules: [{match: {mgid: 'ff00::/8'}, deny: true}]", "One that closes every group");
 }
 
 int main(int count, char **arguments)
@@ -198,8 +197,9 @@ int main(int count, char **arguments)
 	printf("%s, in process\n", arguments[1]);
 	bool answered = time_paths(rig, "Get(PathRecord)");
 	time_tables(rig);
+	install(rig, "", "5,000 partitions");
+	answered &= time_paths(rig, "Get(PathRecord) among them");
 	time_multicast(rig);
-	answered &= time_paths(rig, "Get(PathRecord), 5,000 partitions");
 	sa_rig_free(rig);
 	return !answered;
 }
