@@ -164,7 +164,9 @@ static bool may_create(struct hearing *hearing)
 		return true;
 	if (!gid_is_multicast(mgid) || mgid.bytes[1] & 0xE0)
 		return invalid(hearing, "an MGID must start with ff0 or ff1");
-	if ((uint16_t)(gid_prefix(mgid) >> 32) == SA_SIGNATURE && mgid_scope(mgid) == UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL)
+	/* One that the last master made must come back as its members rejoin. */
+	if ((uint16_t)(gid_prefix(mgid) >> 32) == SA_SIGNATURE &&
+	    mgid_scope(mgid) == UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL && !mlid_recall(hearing->mcast, mgid))
 		return invalid(hearing, "only the SA makes link-local MGIDs with the signature a01b");
 	/* Else a host could take the name of another partition's group, and so lock that partition out of it. */
 	uint16_t pkey = hearing->draft.pkey, named = mgid_pkey(mgid);

@@ -316,6 +316,18 @@ static void test_more_configured_groups_than_mlids(void **)
 	rig_free(&rig);
 }
 
+static void test_an_invented_mgid_outlives_its_master(void **)
+{
+	struct rig rig = rig_new(shape_build("fattree2 4"), policy_of(OPEN_POLICY));
+	struct join_request request = rig_request(&rig, host(&rig, 0), "::", 0xffff);
+	struct join_verdict made = mcast_join(rig.mcast, &request);
+	rig_write(&rig, 0);
+	rig_take_over(&rig, true, nullptr);
+	assert_int_equal(rig_join(&rig, host(&rig, 0), gid_label(gid_at(made.reply.mgid)).text, 0xffff),
+			 be16toh(made.reply.mlid));
+	rig_free(&rig);
+}
+
 static struct policy *hpc_policy(const char *hosts, const char *rest)
 {
 	return policy_of("version: 1\npartitions: {hpc: {pkey: 0x10, full: [{hosts: 'node0000[%s]'}], %s}}", hosts,
@@ -401,6 +413,7 @@ int main()
 		cmocka_unit_test(test_a_proxy_stays_in_its_own_partitions),
 		cmocka_unit_test(test_hosts_cannot_take_configured_mlids),
 		cmocka_unit_test(test_more_configured_groups_than_mlids),
+		cmocka_unit_test(test_an_invented_mgid_outlives_its_master),
 		cmocka_unit_test(test_reloads),
 		cmocka_unit_test(test_a_new_rule_reaches_live_groups),
 	};
