@@ -13,20 +13,14 @@ struct balance {
 	vec(struct channel *) hot;
 };
 
-static bool is_in_layer(const struct balance *balance, unsigned lid)
-{
-	const struct target *target = &balance->graph->targets[lid];
-	return target->kind == TARGET_HOST && target->layer == balance->layer;
-}
-
 /* Returns whether the layer has any LID that may move. */
 static bool find_floors(struct balance *balance, uint32_t tolerated)
 {
 	const struct graph *graph = balance->graph;
 	uint64_t hosts = graph->hosts, lids = 0, movable = 0, usual = 0;
 	for (unsigned lid = 1; lid <= graph->top; lid++) {
-		lids += is_in_layer(balance, lid);
-		movable += is_in_layer(balance, lid) && bit_test(balance->movable->bits, lid);
+		lids += target_is_in(&graph->targets[lid], balance->layer);
+		movable += target_is_in(&graph->targets[lid], balance->layer) && bit_test(balance->movable->bits, lid);
 	}
 	if (!movable)
 		return false;
@@ -70,7 +64,8 @@ static bool relieve(struct balance *balance, const struct channel *channel, uint
 	bool helped = false;
 	for (unsigned i = 0; i < graph->top && graph->work < BALANCE_WORK; i++) {
 		unsigned lid = 1 + start + i - (start + i < graph->top ? 0 : graph->top);
-		if (table[lid] != channel->port || !is_in_layer(balance, lid) || !bit_test(balance->movable->bits, lid))
+		if (table[lid] != channel->port || !target_is_in(&graph->targets[lid], balance->layer) ||
+		    !bit_test(balance->movable->bits, lid))
 			continue;
 		if (!is_hot(balance, channel, near(heavy)))
 			return true;

@@ -36,12 +36,11 @@ struct vertex *graph_find(const struct graph *graph, uint64_t guid)
 	return nullptr;
 }
 
-size_t graph_batch(const struct graph *graph, const struct lids *lids, enum target_kind kind, size_t *from,
-		   uint16_t batch[LID_BATCH])
+size_t graph_batch(const struct graph *graph, const struct lids *lids, size_t *from, uint16_t batch[LID_BATCH])
 {
 	size_t count = 0;
 	for (; count < LID_BATCH && (*from = bit_next(lids->bits, *from, graph->width)) < graph->width; ++*from)
-		if (graph->targets[*from].kind >= kind)
+		if (graph->targets[*from].kind)
 			batch[count++] = *from;
 	return count;
 }

@@ -9,7 +9,7 @@
 #include "routing/routes.h"
 
 constexpr size_t LID_COUNT = LID_MAX + 1;
-constexpr size_t LID_BATCH = 2048; /* LIDs to take through all the switches at a time, for the cache's sake */
+constexpr size_t LID_BATCH = 1024; /* LIDs to take through all the switches at a time, for the cache's sake */
 
 enum use : uint8_t { USE_NONE, USE_LAST_HOP, USE_ANY };
 /* Most traffic goes to base LIDs, so they are balanced among themselves, and the further LIDs of LMC likewise. */
@@ -64,7 +64,8 @@ struct graph {
 	bool arrivals; /* this update has routed hosts that had no routes */
 	uint32_t par; /* a busiest load that fresh routes are not expected to beat */
 
-	uint16_t *order; /* the switches from the top down; null unless the ranks follow it */
+	uint16_t *order; /* the switches from the top down */
+	bool ordered; /* the ranks still follow it */
 	uint64_t *turns; /* by channel, `turn_words` each: the ports that its packets may have been given next */
 	size_t turn_words;
 	bool unranked; /* any turn is recorded, for turns_sort to rank afterwards */
@@ -81,6 +82,11 @@ struct graph {
 #define each_channel(item, vertex) \
 	for (struct channel *item = (vertex)->ports + 1, *item##_end = item + (vertex)->port_count; item < item##_end; \
 	     item++)
+
+static inline bool target_is_in(const struct target *target, enum layer layer)
+{
+	return target->kind == TARGET_HOST && target->layer == layer;
+}
 
 static inline struct lids lids_all()
 {
@@ -126,6 +132,13 @@ static inline struct channel *graph_hop(const struct graph *graph, unsigned at, 
 	return port <= vertex->port_count && vertex->ports[port].to != at ? &vertex->ports[port] : nullptr;
 }
 
+/* Asks early for what the next switch holds of a batch, since each table is far from the last in memory. */
+static inline void graph_prefetch(const struct graph *graph, size_t at, const uint16_t *batch, size_t count)
+{
+	for (size_t i = 0; at + 1 < graph->switches.count && i < count; i += LFT_BLOCK)
+		__builtin_prefetch(graph->switches.at[at + 1].table + batch[i]);
+}
+
 /* Whether a switch must have a route for this LID. */
 static inline bool graph_owes(const struct graph *graph, unsigned at, unsigned lid)
 {
@@ -138,9 +151,8 @@ static inline bool graph_owes(const struct graph *graph, unsigned at, unsigned l
 [[nodiscard]] struct graph *graph_survey(const struct fabric *fabric);
 void graph_free(struct graph *graph);
 struct vertex *graph_find(const struct graph *graph, uint64_t guid);
-/* Lists the next of `lids` that are of this kind or a later one, moves `from` past them, and returns how many. */
-size_t graph_batch(const struct graph *graph, const struct lids *lids, enum target_kind kind, size_t *from,
-		   uint16_t batch[LID_BATCH]);
+/* Lists the next of `lids` that are assigned, moves `from` past them, and returns how many. */
+size_t graph_batch(const struct graph *graph, const struct lids *lids, size_t *from, uint16_t batch[LID_BATCH]);
 /* How many hosts the switch of a typical host has. */
 unsigned graph_usual_hosts(const struct graph *graph);
 /* While a tree's hosts are booting, the load that its links will bear once its leaves are full. Otherwise 0. */

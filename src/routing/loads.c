@@ -1,49 +1,98 @@
 /* Counts the paths between hosts on each channel. */
 #include "routing/graph.h"
 
-/* The senders whose packets wait at each switch, for each LID of a batch. Flows that meet are followed as one. */
-struct flood {
-	uint32_t *
-		waiting; /* by cell: switch x LID_BATCH + place in the batch. Sums wrap, so senders can be taken away */
-	vec(uint32_t) cells;
-	enum layer layers[LID_BATCH];
+/* The senders whose packets wait at one switch, for each LID of a batch. Flows that meet are followed as one. */
+struct pool {
+	uint64_t wet[BIT_WORDS(LID_BATCH)];
+	uint32_t senders[LID_BATCH]; /* sums wrap, so senders can be taken away */
 };
 
-static inline void forward(struct flood *flood, struct channel *channel, size_t place, uint32_t senders)
+struct flood {
+	struct graph *graph;
+	struct pool *pools; /* by switch */
+	enum layer layer;
+	uint16_t lids[LID_BATCH];
+	size_t count;
+};
+
+/* A switch's ports: where each leads, and how many senders have left by it. */
+struct outlets {
+	struct pool *pools[NO_ROUTE + 1];
+	uint32_t senders[NO_ROUTE + 1];
+};
+
+static inline void let_out(struct outlets *outlets, unsigned port, size_t i, uint32_t senders)
 {
-	if (!channel)
+	struct pool *pool = outlets->pools[port];
+	if (!pool)
 		return;
-	uint32_t cell = channel->to * LID_BATCH + place;
-	channel->load[flood->layers[place]] += senders;
-	if (!flood->waiting[cell])
-		vec_push(&flood->cells, cell);
-	flood->waiting[cell] += senders;
+	if (!pool->senders[i])
+		bit_set(pool->wet, i);
+	pool->senders[i] += senders;
+	outlets->senders[port] += senders;
 }
 
-static void pour(struct graph *graph, const struct lids *lids, const int *senders)
+/* Sends on by one hop what waits at a switch, and the packets of its `own` senders. False if there is nothing. */
+static bool drain(struct flood *flood, size_t at, uint32_t own)
 {
-	struct flood flood = { .waiting = xcalloc(graph->switches.count * LID_BATCH, sizeof *flood.waiting) };
-	uint16_t hosts[LID_BATCH];
-	for (size_t count, from = 0; (count = graph_batch(graph, lids, TARGET_HOST, &from, hosts));
-	     flood.cells.count = 0) {
-		for (size_t i = 0; i < count; i++)
-			flood.layers[i] = graph->targets[hosts[i]].layer;
-		for (size_t at = 0; at < graph->switches.count; at++)
-			for (size_t i = 0, own = senders[at]; own && i < count; i++)
-				forward(&flood, graph_hop(graph, at, hosts[i]), i, own);
-		for (size_t i = 0; i < flood.cells.count; i++) {
-			uint32_t cell = flood.cells.at[i], waiting = flood.waiting[cell];
-			flood.waiting[cell] = 0;
-			forward(&flood, graph_hop(graph, cell / LID_BATCH, hosts[cell % LID_BATCH]), cell % LID_BATCH,
-				waiting);
+	struct pool *pool = &flood->pools[at];
+	size_t count = flood->count;
+	bool dry = bit_next(pool->wet, 0, count) == count;
+	if (dry && !own)
+		return false;
+	const struct vertex *vertex = &flood->graph->switches.at[at];
+	const uint8_t *table = vertex->table;
+	struct outlets outlets = {};
+	each_channel (channel, vertex)
+		outlets.pools[channel->port] = channel->to == at ? nullptr : &flood->pools[channel->to];
+	graph_prefetch(flood->graph, at, flood->lids, count);
+
+	for (size_t i = 0; dry && i < count; i++) /* a leaf, and most of a tree's work */
+		let_out(&outlets, table[flood->lids[i]], i, own);
+	for (size_t i = 0; !dry && i < count && (own || (i = bit_next(pool->wet, i, count)) < count); i++) {
+		let_out(&outlets, table[flood->lids[i]], i, own + pool->senders[i]);
+		pool->senders[i] = 0;
+	}
+	memset(pool->wet, 0, sizeof pool->wet);
+	each_channel (channel, vertex)
+		channel->load[flood->layer] += outlets.senders[channel->port];
+	return true;
+}
+
+/* One sweep up the order and one down are enough for paths that follow it. Others take more. */
+static void pour_batch(struct flood *flood, const int *senders)
+{
+	const uint16_t *order = flood->graph->order;
+	size_t count = flood->graph->switches.count;
+	bool flowing = true;
+	for (size_t sweep = 0; flowing; sweep++) {
+		flowing = false;
+		for (size_t i = 0; i < count; i++) {
+			size_t at = order[sweep % 2 ? i : count - 1 - i];
+			flowing |= drain(flood, at, sweep ? 0 : senders[at]);
 		}
 	}
-	vec_free(&flood.cells);
-	free(flood.waiting);
+}
+
+/* Adds the paths to the hosts among `lids` from so many more senders on each switch. */
+static void pour(struct graph *graph, const struct lids *lids, const int *senders)
+{
+	struct flood flood = { graph, .pools = xcalloc(graph->switches.count, sizeof *flood.pools) };
+	for (; flood.layer < LAYERS; flood.layer++) {
+		struct lids hosts = {};
+		each_bit (lid, lids->bits, graph->width)
+			if (target_is_in(&graph->targets[lid], flood.layer))
+				bit_set(hosts.bits, lid);
+		for (size_t from = 0; (flood.count = graph_batch(graph, &hosts, &from, flood.lids));)
+			pour_batch(&flood, senders);
+	}
+	free(flood.pools);
 }
 
 void loads_add(struct graph *graph, const struct lids *lids, int sign)
 {
+	if (lids_are_empty(lids))
+		return;
 	int *senders = xcalloc(graph->switches.count, sizeof *senders);
 	for (size_t at = 0; at < graph->switches.count; at++)
 		senders[at] = sign * graph->switches.at[at].senders;

@@ -165,7 +165,7 @@ static bool route_arrivals(struct graph *graph, struct news *news)
 	uint32_t tolerated[LAYERS], booting = graph_boot_load(graph);
 	find_tolerated(graph, 0, tolerated);
 	tolerated[LAYER_BASE] = MAX(tolerated[LAYER_BASE], booting + booting / 8);
-	if (graph->order) {
+	if (graph->ordered) {
 		spread_routes(graph, &news->arrived);
 		loads_add(graph, &news->arrived, +1);
 	}
@@ -192,8 +192,8 @@ bool mend_follow(struct graph *graph, const struct graph *now)
 	follow_switches(graph, now, &news);
 
 	graph->arrivals = news.arrivals;
-	bool too_many =
-		!graph->order && news.arrivals > news.stayers && news.arrivals * graph->channels.count > PIECEMEAL_WORK;
+	bool too_many = !graph->ordered && news.arrivals > news.stayers &&
+			news.arrivals * graph->channels.count > PIECEMEAL_WORK;
 	bool sound = !too_many && (!news.lost.count || route_around_losses(graph, &news)) &&
 		     ((!news.arrivals && !news.first_hosts) || route_arrivals(graph, &news));
 	vec_free(&news.lost);

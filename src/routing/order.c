@@ -17,7 +17,7 @@ constexpr unsigned FAR = 1 << 30;
 struct place {
 	unsigned weight; /* the hosts that it has, or in a fabric that has hardly any, could have */
 	unsigned position, hops;
-	double priority, flow;
+	double flow;
 };
 
 struct search {
@@ -56,7 +56,7 @@ static void weigh(struct search *search)
 		search->hosts_above |=
 			graph->switches.at[at].hosts && 4U * graph->switches.at[at].hosts < search->heaviest;
 	}
-	search->samples = MIN(search->leaves, MAX(8, SAMPLE_WORK / graph->channels.count));
+	search->samples = MIN(search->leaves, MAX(4, SAMPLE_WORK / graph->channels.count));
 }
 
 /* Prefers a leaf, then the most neighbours, the most cables, and if it matters the fewest hosts. */
@@ -89,37 +89,43 @@ static unsigned best_root(const struct search *search)
 	return best;
 }
 
+static size_t highest(const double *values, size_t count)
+{
+	size_t best = 0;
+	double most = values[0];
+	for (size_t i = 1; i < count; i++)
+		if (__builtin_expect(values[i] > most, false))
+			most = values[best = i];
+	return best;
+}
+
 /* Grows an order from a root: by most cables to those placed if `dense`, or else breadth first with leaves last. */
 static void grow(struct search *search, unsigned root, bool dense, uint16_t *order)
 {
 	const struct graph *graph = search->graph;
-	struct place *places = search->places;
 	size_t count = graph->switches.count;
+	double *priorities = xcalloc(count, sizeof *priorities);
 	for (size_t at = 0; at < count; at++) {
 		/* Dead ends go last, and so carry no one else's packets. */
-		places[at].priority = -1;
+		priorities[at] = -1;
 		each_channel (channel, &graph->switches.at[at])
-			if (channel_reverse(graph, channel)->use == USE_ANY)
-				places[at].priority = at == root ? 0.5 : 0;
-		order[at] = at;
+			if (priorities[at] < 0 && channel_reverse(graph, channel)->use == USE_ANY)
+				priorities[at] = at == root ? 0.5 : 0;
 	}
 	for (size_t done = 0; done < count; done++) {
-		size_t best = done;
-		for (size_t i = done; i < count; i++)
-			if (places[order[i]].priority > places[order[best]].priority)
-				best = i;
-		unsigned at = order[best];
-		memmove(order + done + 1, order + done, (best - done) * sizeof *order);
+		size_t at = highest(priorities, count);
 		order[done] = at;
-		places[at].position = done;
+		search->places[at].position = done;
+		priorities[at] = -INFINITY;
 		each_channel (channel, &graph->switches.at[at]) {
-			double *priority = &places[channel->to].priority;
+			double *priority = &priorities[channel->to];
 			if (channel->use == USE_ANY && dense)
 				*priority = floor(*priority) + 1 + next_random(search);
 			else if (channel->use == USE_ANY && !*priority)
 				*priority = (is_leaf(search, channel->to) ? 1 : 2) * count - done;
 		}
 	}
+	free(priorities);
 	search->work += count * count / 8;
 }
 
@@ -217,5 +223,6 @@ void order_choose(struct graph *graph)
 	free(search.places);
 	free(graph->order);
 	graph->order = best;
+	graph->ordered = true;
 	rank_channels(graph, best);
 }

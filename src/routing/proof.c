@@ -93,6 +93,7 @@ static void check_entries(struct graph *graph, unsigned at, const uint16_t *lids
 	const uint8_t *next_tables[NO_ROUTE + 1] = {};
 	const uint64_t *turns = turns_of(graph, vertex->ports);
 	size_t words = graph->turn_words;
+	graph_prefetch(graph, at, lids, count);
 	each_channel (channel, vertex)
 		next_tables[channel->port] = channel->use == USE_ANY ? graph->switches.at[channel->to].table : nullptr;
 	for (const uint8_t *table = vertex->table; count--; lids++) {
@@ -100,6 +101,29 @@ static void check_entries(struct graph *graph, unsigned at, const uint16_t *lids
 		if (next / 64 >= words || !bit_test(turns + port * words, next))
 			check_entry(graph, at, *lids);
 	}
+}
+
+static int by_entry(const void *a, const void *b)
+{
+	const struct entry *left = a, *right = b;
+	return left->at - right->at ?: left->lid - right->lid;
+}
+
+/* Checks each entry that has been written, and those that lead to it, unless its LID was `checked` whole. */
+static void check_written(struct graph *graph, const struct lids *checked)
+{
+	if (graph->written.count)
+		qsort(graph->written.at, graph->written.count, sizeof *graph->written.at, by_entry);
+	each (entry, graph->written) {
+		if ((entry > graph->written.at && !by_entry(entry - 1, entry)) || bit_test(checked->bits, entry->lid) ||
+		    bit_test(graph->unproved.bits, entry->lid))
+			continue;
+		check_entry(graph, entry->at, entry->lid);
+		each_channel (channel, &graph->switches.at[entry->at])
+			if (channel->use && graph->switches.at[channel->to].table[entry->lid] == channel->far_port)
+				check_entry(graph, channel->to, entry->lid);
+	}
+	vec_free(&graph->written);
 }
 
 static void check_loose_lids(struct graph *graph)
@@ -126,18 +150,10 @@ bool proof_holds(struct graph *graph)
 			bit_clear(graph->unproved.bits, lid);
 	}
 	uint16_t batch[LID_BATCH];
-	for (size_t count, from = 0; (count = graph_batch(graph, &whole, TARGET_SWITCH, &from, batch));)
+	for (size_t count, from = 0; (count = graph_batch(graph, &whole, &from, batch));)
 		for (size_t at = 0; at < graph->switches.count; at++)
 			check_entries(graph, at, batch, count);
-	each (entry, graph->written) {
-		if (bit_test(whole.bits, entry->lid) || bit_test(graph->unproved.bits, entry->lid))
-			continue;
-		check_entry(graph, entry->at, entry->lid);
-		each_channel (channel, &graph->switches.at[entry->at])
-			if (channel->use)
-				check_entry(graph, channel->to, entry->lid);
-	}
-	vec_free(&graph->written);
+	check_written(graph, &whole);
 	check_loose_lids(graph);
 	return lids_are_empty(&graph->unproved);
 }

@@ -8,6 +8,11 @@
 #include "routing/graph.h"
 
 constexpr size_t LANES = 16; /* loops of this fixed length become vector instructions */
+#ifdef __x86_64__
+#define WIDE [[gnu::target_clones("avx2", "default")]]
+#else
+#define WIDE
+#endif
 constexpr int16_t UP = 0x2000; /* in a distance: the path starts upwards, which is worse than any way down */
 constexpr int16_t FAR = 0x7000;
 constexpr unsigned UNSEEN = UINT16_MAX;
@@ -84,6 +89,17 @@ static unsigned ways_up(const struct spread *spread, unsigned at)
 	return ways;
 }
 
+/* The first of the leaves with hosts that a switch is cabled to, or else the number of switches. */
+static unsigned first_leaf(const struct spread *spread, unsigned at)
+{
+	const struct vertex *switches = spread->graph->switches.at;
+	unsigned first = spread->graph->switches.count;
+	each_channel (channel, &switches[at])
+		if (!spread->seats[channel->to].level && switches[channel->to].hosts > 1)
+			first = MIN(first, channel->to);
+	return first;
+}
+
 /* Leaves are told by their room for hosts and an even distance from the root, so empty ones are ready for theirs. */
 static void find_dividers(struct spread *spread, unsigned root)
 {
@@ -107,10 +123,7 @@ static void find_dividers(struct spread *spread, unsigned root)
 		bool doubtful = !seats[at].level && switches[at].hosts <= 1;
 		each_channel (channel, &switches[at]) {
 			struct seat *above = &seats[channel->to];
-			bool outvoted = false;
-			each_channel (other, &switches[channel->to])
-				outvoted |= doubtful && !seats[other->to].level && switches[other->to].hosts > 1;
-			if (above->level > seats[at].level && !outvoted)
+			if (above->level > seats[at].level && !(doubtful && first_leaf(spread, channel->to) < count))
 				above->divider = MAX(above->divider, divider);
 		}
 	}
@@ -130,12 +143,8 @@ static void find_places(struct spread *spread)
 	const struct vertex *switches = spread->graph->switches.at;
 	size_t count = spread->graph->switches.count;
 	struct seat *seats = spread->seats;
-	for (size_t at = 0; at < count; at++) {
-		seats[at].pod = count;
-		each_channel (channel, &switches[at])
-			if (!seats[channel->to].level && switches[channel->to].hosts > 1)
-				seats[at].pod = MIN(seats[at].pod, channel->to);
-	}
+	for (size_t at = 0; at < count; at++)
+		seats[at].pod = first_leaf(spread, at);
 	for (size_t at = 0; at < count; at++)
 		each_channel (channel, &switches[at]) {
 			unsigned pod = seats[channel->to].pod;
@@ -230,7 +239,7 @@ static int16_t direction(const struct spread *spread, const struct channel *chan
 	return spread->seats[channel->to].position < spread->seats[channel->from].position ? UP : 0;
 }
 
-static void shorten(int16_t *restrict own, const int16_t *restrict next, int16_t way, size_t count)
+WIDE static void shorten(int16_t *restrict own, const int16_t *restrict next, int16_t way, size_t count)
 {
 	for (size_t lane = 0; lane < count; lane += LANES, own += LANES, next += LANES) {
 		for (size_t i = 0; i < LANES; i++) {
@@ -252,7 +261,8 @@ static void measure(struct spread *spread, unsigned at, int16_t way)
 }
 
 /* Marks the columns for which a channel is a shortest way and was not for the column before, or the reverse. */
-static void mark_changes(int16_t *restrict changes, const int16_t *own, const int16_t *next, int16_t way, size_t count)
+WIDE static void mark_changes(int16_t *restrict changes, const int16_t *own, const int16_t *next, int16_t way,
+			      size_t count)
 {
 	for (size_t lane = 0; lane < count; lane += LANES, changes += LANES, own += LANES, next += LANES) {
 		for (ptrdiff_t i = 0; i < (ptrdiff_t)LANES; i++) {
@@ -268,11 +278,54 @@ static uint64_t reciprocal(unsigned divisor)
 	return (1ULL << 40) / divisor + 1;
 }
 
+/* The equally short ways from one switch to some others. */
+struct choice {
+	uint8_t ports[NO_ROUTE];
+	unsigned count;
+};
+
+/* Routes the LIDs of these columns, each by its ticket's digit. */
+static void deal_ways(const struct spread *spread, const struct seat *seat, const struct choice *choice, size_t first,
+		      size_t end, unsigned turn, uint8_t *restrict table)
+{
+	const struct ticket *ticket = spread->tickets + spread->first_ticket[first];
+	const struct ticket *last = spread->tickets + spread->first_ticket[end];
+	uint64_t ways = choice->count, by_divider = reciprocal(seat->divider), by_ways = reciprocal(ways);
+	for (; ways == 1 && ticket < last; ticket++)
+		table[ticket->lid] = choice->ports[0];
+	for (; ticket < last; ticket++) {
+		uint64_t digits = (ticket->number * by_divider >> 40) + turn;
+		table[ticket->lid] = choice->ports[digits - (digits * by_ways >> 40) * ways];
+	}
+}
+
+/* Routes a run of columns that the same ways lead to. */
+static void fill_run(const struct spread *spread, const struct seat *seat, const struct choice *choice, size_t first,
+		     size_t end, uint8_t *table)
+{
+	if (!choice->count) {
+		for (size_t i = spread->first_ticket[first]; i < spread->first_ticket[end]; i++) {
+			const struct target *target = &spread->graph->targets[spread->tickets[i].lid];
+			table[spread->tickets[i].lid] = seat == &spread->seats[target->home] ? target->port : NO_ROUTE;
+		}
+		return;
+	}
+	/* A leaf with ways to spare is reached by another set of them from each sender. */
+	for (size_t column = first; !seat->level && choice->count > 1 && column < end; column++) {
+		unsigned hosts = spread->seats[spread->homes[column]].tickets;
+		if (hosts && choice->count >= 2 * hosts) {
+			deal_ways(spread, seat, choice, first, column, 0, table);
+			deal_ways(spread, seat, choice, column, column + 1, seat->place * hosts, table);
+			first = column + 1;
+		}
+	}
+	deal_ways(spread, seat, choice, first, end, 0, table);
+}
+
 static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uint8_t *table)
 {
-	const struct graph *graph = spread->graph;
 	const struct channel *channels[NO_ROUTE];
-	size_t count = spread->columns, trunks = list_channels(&graph->switches.at[at], channels), ways = 0;
+	size_t count = spread->columns, trunks = list_channels(&spread->graph->switches.at[at], channels);
 	const int16_t *own = distances_of(spread, at), *nexts[NO_ROUTE];
 	int16_t directions[NO_ROUTE];
 	memset(changes, 0, spread->stride * sizeof *changes);
@@ -286,29 +339,17 @@ static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uin
 			changes[column] = changes[column + 1] = true;
 	}
 
-	uint8_t ports[NO_ROUTE];
-	const struct seat *seat = &spread->seats[at];
-	uint64_t by_divider = reciprocal(seat->divider), by_ways = 0;
-	for (size_t column = 0; column < count; column++) {
-		if (changes[column] || !column) {
-			ways = 0;
-			for (size_t i = 0; i < trunks; i++)
-				if ((nexts[i][column] | directions[i]) + 1 == own[column] &&
-				    channel_serves(channels[i], spread->homes[column]))
-					ports[ways++] = channels[i]->port;
-			by_ways = reciprocal(ways ?: 1);
+	for (size_t first = 0, end; first < count; first = end) {
+		struct choice choice;
+		choice.count = 0;
+		for (size_t i = 0; i < trunks; i++) {
+			choice.ports[choice.count] = channels[i]->port;
+			choice.count += (nexts[i][first] | directions[i]) + 1 == own[first] &&
+					channel_serves(channels[i], spread->homes[first]);
 		}
-		const struct ticket *ticket = spread->tickets + spread->first_ticket[column];
-		const struct ticket *end = spread->tickets + spread->first_ticket[column + 1];
-		/* A leaf with ways to spare is reached by another set of them from each sender. */
-		size_t hosts = spread->seats[spread->homes[column]].tickets;
-		size_t turn = !seat->level && hosts && ways >= 2 * hosts ? seat->place * hosts : 0;
-		for (; ways && ticket < end; ticket++) {
-			uint64_t digits = (ticket->number * by_divider >> 40) + turn;
-			table[ticket->lid] = ports[digits - (digits * by_ways >> 40) * ways];
-		}
-		for (; ticket < end; ticket++)
-			table[ticket->lid] = own[column] ? NO_ROUTE : graph->targets[ticket->lid].port;
+		for (end = first + 1; end < count && !changes[end];)
+			end++;
+		fill_run(spread, &spread->seats[at], &choice, first, end, table);
 	}
 }
 

@@ -74,8 +74,10 @@ void tables_settle(struct graph *graph)
 	each (vertex, graph->switches) {
 		for (size_t block = 0; vertex->before && block < graph->width / LFT_BLOCK; block++) {
 			const uint8_t *was = vertex->before[block], *is = vertex->table + block * LFT_BLOCK;
-			vertex->changed = vertex->changed || (was && memcmp(was, is, LFT_BLOCK) != 0);
-			for (size_t i = 0; was && was != empty_block && i < LFT_BLOCK; i++)
+			if (!was || !memcmp(was, is, LFT_BLOCK))
+				continue;
+			vertex->changed = true;
+			for (size_t i = 0; was != empty_block && i < LFT_BLOCK; i++)
 				graph->moved += was[i] != is[i] && was[i] != NO_ROUTE && is[i] != NO_ROUTE;
 		}
 		vertex->before = nullptr;

@@ -83,10 +83,7 @@ bool turns_sort(struct graph *graph)
 		sorted = !by_rank[rank] || rank_from(&sorting, by_rank[rank]);
 	for (size_t i = 0; sorted && i < count; i++)
 		graph->channels.at[i].rank = sorting.ranks[i];
-	if (sorted) {
-		free(graph->order);
-		graph->order = nullptr;
-	}
+	graph->ordered &= !sorted;
 	graph->work += count;
 	vec_free(&sorting.stack);
 	free(sorting.ranks);
