@@ -102,7 +102,7 @@ const struct selector_list *selection_gave_up(const struct selection *selection)
 static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
-	return a->text ? strcmp(a->text, b->text) : compare_numbers(a->number, b->number);
+	return a->text && b->text ? strcmp(a->text, b->text) : compare_numbers(a->number, b->number);
 }
 
 static void index_subject(struct selection *selection, enum key key, uint32_t number)

@@ -65,16 +65,11 @@ static void grouped_output_is_read(void **)
 static void saving_habits_change_nothing(void **)
 {
 	static const char *const habits[][2] = {
-		{ "\n", "\r\n" },
-		{ "\n", "\r" },
-		{ "\n", "\n\n" },
-		{ "\n", "  \n    " },
-		{ "\t", "    " },
-		{ "[root", "\xEF\xBB\xBF[root" },
-		{ "Switch", "SWITCH" },
-		{ "a00", "A00" },
-		{ "HDR", "hdr" },
-		{ "\n[root@head ~]#\n", "" },
+		{ "\n", "\r\n" },	{ "\n", "\r" },
+		{ "\n", "\n\n" },	{ "\n", "  \n    " },
+		{ "\t", "    " },	{ "[root", "\xEF\xBB\xBF[root" },
+		{ "Switch", "SWITCH" }, { "a00", "A00" },
+		{ "HDR", "hdr" },	{ "\n[root@head ~]#\n", "" },
 	};
 	char *expected = written(parse(sample, strlen(sample), &(struct diags){}));
 	for (size_t i = 0; i < countof(habits); i++) {

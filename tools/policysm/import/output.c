@@ -81,7 +81,9 @@ static size_t flow_width(json_t *value)
 	size_t width = 0, index;
 	json_t *inner;
 	json_array_foreach(value, index, inner) if ((width += flow_width(inner) + 2) > WIDTH) break;
-	json_object_foreach(value, key, inner) if ((width += strlen(key) + flow_width(inner) + 4) > WIDTH) break;
+	json_object_foreach (value, key, inner)
+		if ((width += strlen(key) + flow_width(inner) + 4) > WIDTH)
+			break;
 	return MAX(width, 2);
 }
 
@@ -96,8 +98,7 @@ static void print_flow(json_t *value, FILE *out)
 		fputs(index ? ", " : "", out);
 		print_flow(inner, out);
 	}
-	json_object_foreach(value, key, inner)
-	{
+	json_object_foreach (value, key, inner) {
 		fprintf(out, "%s%s: ", separator, key);
 		print_flow(inner, out);
 		separator = ", ";
@@ -141,8 +142,7 @@ static void print_value(json_t *value, const struct key *row, int indent, size_t
 	json_t *inner;
 	json_array_foreach(value, index, inner)
 		print_value(inner, nullptr, indent + 2, fprintf(out, "%*s-", indent, ""), out);
-	json_object_foreach(value, key, inner)
-	{
+	json_object_foreach (value, key, inner) {
 		fprintf(out, "%*s%s:", after_dash ? 1 : indent, "", key);
 		print_value(inner, row && row->type == KEY_SECTION ? key_named(row->keys, key) : nullptr, indent + 2,
 			    indent + strlen(key) + 1, out);

@@ -17,13 +17,11 @@ static void print_verdicts(const json_t *result, const char *word)
 			json_object_set_new(reasons, reason, json_object());
 		json_object_set(json_object_get(reasons, reason), text_at(verdict, "key"), json_true());
 	}
-	json_object_foreach(reasons, reason, keys)
-	{
+	json_object_foreach (reasons, reason, keys) {
 		size_t column = fprintf(stderr, "%s%s%s%s:", word, *reason ? " (" : "", reason, *reason ? ")" : "");
 		const char *key, *separator = "";
 		json_t *unused;
-		json_object_foreach(keys, key, unused)
-		{
+		json_object_foreach (keys, key, unused) {
 			bool wraps = column + strlen(key) > WIDTH;
 			column = (wraps ? 0 : column) +
 				 fprintf(stderr, "%s%s%s", separator, wraps ? "\n    " : " ", key);

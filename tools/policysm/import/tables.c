@@ -121,6 +121,6 @@ void feed_starved_lanes(struct import *import)
 	if (!import->qos)
 		return;
 	feed_lane(import, json_string_value(get(import->policy, "sm.sl")) ?: "0");
-	json_object_foreach(get(import->policy, "qos.classes"), name, class)
+	json_object_foreach (get(import->policy, "qos.classes"), name, class)
 		feed_lane(import, json_string_value(get(class, "sl")));
 }
