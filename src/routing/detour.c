@@ -391,8 +391,9 @@ bool detour_complete(struct detour *detour, unsigned lid)
 	for (size_t at = 0; at < detour->graph->switches.count; at++)
 		if (!is_routed(detour, at) && graph_owes(detour->graph, at, lid))
 			vec_push(&detour->cut, at);
-	for (size_t at = 0; !detour->loaded && at < detour->graph->switches.count; at++)
-		if (vertex_at(detour, at)->hosts && is_routed(detour, at) && path_price(detour, at, 0) == INFINITY)
+	for (size_t at = 0; at < detour->graph->switches.count; at++)
+		if ((detour->loaded || vertex_at(detour, at)->hosts) && is_routed(detour, at) &&
+		    path_price(detour, at, 0) == INFINITY)
 			cut_off(detour, at);
 	return mend(detour);
 }

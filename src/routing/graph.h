@@ -192,6 +192,8 @@ bool turns_record(struct graph *graph, const struct channel *channel, unsigned p
 
 /* proof.c. Reads what has been written, and records its turns. The LIDs that fail stay `unproved`. */
 bool proof_holds(struct graph *graph);
+/* Records only the turns of the paths from hosts to hosts. */
+void proof_record_hosts(struct graph *graph);
 /* Erases the entries of those LIDs whose packets do not arrive, and returns how many are owed and missing. */
 size_t proof_prune(struct graph *graph);
 
@@ -200,7 +202,7 @@ size_t proof_prune(struct graph *graph);
 void detour_free(struct detour *detour);
 /* Replaces the routes that cross these channels and may no longer, by the shortest. False if it finds none. */
 [[nodiscard]] bool detour_around(struct detour *detour, unsigned lid, struct channel *const *lost, size_t count);
-/* Fills in what is missing, and replaces routes that have come to carry a host's packets and break the rule. */
+/* Fills in what is missing, and replaces the routes that must keep the rule and do not. */
 [[nodiscard]] bool detour_complete(struct detour *detour, unsigned lid);
 /* Replaces the routes that cross this channel, if that evens the loads. Those near `heavy` and above count most. */
 bool detour_relieve(struct detour *detour, unsigned lid, const struct channel *channel, uint32_t heavy);

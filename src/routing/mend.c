@@ -35,27 +35,40 @@ static bool complete_all(struct graph *graph, const struct lids *lids)
 	return complete;
 }
 
-/* Ranks the channels to fit the tables, starting from the order that a fresh plan would have. */
-static bool rank_held(struct graph *graph, size_t owed, struct lids *incomplete)
+/* Ranks the channels to fit the turns that the tables take, or only those taken between hosts. */
+static bool fit_ranks(struct graph *graph, bool between_hosts)
+{
+	turns_forget(graph);
+	graph->unranked = true;
+	if (between_hosts)
+		proof_record_hosts(graph);
+	else
+		proof_holds(graph);
+	graph->unranked = false;
+	return turns_sort(graph);
+}
+
+/* Starts from the order that a fresh plan would have. The LIDs that need mending are left `unproved`. */
+static bool rank_held(struct graph *graph, size_t owed)
 {
 	order_choose(graph);
 	turns_forget(graph);
 	if (proof_holds(graph))
 		return true;
-
 	if (2 * proof_prune(graph) > owed)
 		return false;
-	turns_forget(graph);
-	graph->unranked = true;
+	if (fit_ranks(graph, false))
+		return true;
+	/* Other SMs do not mind loops that need a switch's own packets. Those paths move, and the hosts' stay. */
+	if (!fit_ranks(graph, true))
+		return false;
 	proof_holds(graph);
-	graph->unranked = false;
-	*incomplete = graph->unproved;
-	return turns_sort(graph);
+	return true;
 }
 
 bool mend_adopt(struct graph *graph)
 {
-	struct lids unassigned = {}, incomplete = {};
+	struct lids unassigned = {};
 	size_t lids = 0;
 	for (unsigned lid = 0; lid < graph->width; lid++) {
 		const struct target *target = &graph->targets[lid];
@@ -66,8 +79,9 @@ bool mend_adopt(struct graph *graph)
 			bit_set(unassigned.bits, lid);
 	}
 	erase(graph, &unassigned);
-	if (!rank_held(graph, lids * graph->switches.count, &incomplete))
+	if (!rank_held(graph, lids * graph->switches.count))
 		return false;
+	struct lids incomplete = graph->unproved;
 	loads_recount(graph);
 	uint32_t tolerated[LAYERS];
 	find_tolerated(graph, 1, tolerated);
@@ -171,11 +185,12 @@ static bool route_arrivals(struct graph *graph, struct news *news)
 	}
 	for (unsigned lid = 1; news->first_hosts && lid <= graph->top; lid++) {
 		if (bit_test(graph->loose.bits, lid) && graph->targets[lid].kind) {
-			bit_set(news->arrived.bits, lid);
 			bit_set(graph->unproved.bits, lid);
 		}
 	}
-	bool routed = complete_all(graph, &news->arrived);
+	proof_holds(graph);
+	struct lids incomplete = graph->unproved;
+	bool routed = complete_all(graph, &incomplete);
 	if (routed)
 		balance_loads(graph, &news->arrived, tolerated);
 	return routed;

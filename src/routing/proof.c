@@ -158,6 +158,15 @@ bool proof_holds(struct graph *graph)
 	return lids_are_empty(&graph->unproved);
 }
 
+void proof_record_hosts(struct graph *graph)
+{
+	struct trace trace = trace_new(graph);
+	for (unsigned lid = 1; lid <= graph->top; lid++)
+		if (graph->targets[lid].kind == TARGET_HOST)
+			check_loosely(&trace, lid);
+	trace_free(&trace);
+}
+
 size_t proof_prune(struct graph *graph)
 {
 	struct trace trace = trace_new(graph);

@@ -385,6 +385,33 @@ static void sound_tables_of_others_are_adopted_and_credit_loops_are_not(void **)
 	tear_down(&site);
 }
 
+static void a_loop_that_needs_the_packets_of_switches_moves_no_path_between_hosts(void **)
+{
+	struct site site = bring_up(shape_build("fattree3 8"), 0);
+	shape_pull(port_of(&site, "pod03-leaf00", 5));
+	shape_pull(port_of(&site, "pod05-leaf02", 6));
+	update(&site);
+	/* Each of the two spines now takes its own packets for the leaf that it lost down, and up the other's plane. */
+	static const struct {
+		const char *spine, *leaf;
+		unsigned host, down, up;
+	} turns[] = { { "pod03-spine00", "pod03-leaf01", 48, 2, 6 }, { "pod05-spine01", "pod05-leaf01", 88, 2, 5 } };
+	for (size_t i = 0; i < countof(turns); i++) {
+		for (unsigned host = turns[i].host; host < turns[i].host + 4; host++) {
+			unsigned lid = shape_host(site.fabric, host)->assigned.lid;
+			shape_named(site.fabric, turns[i].spine)->lft.at[lid] = turns[i].down;
+			shape_named(site.fabric, turns[i].leaf)->lft.at[lid] = turns[i].up;
+		}
+	}
+	struct audit held = shape_audit(site.fabric);
+	assert_true(held.credit_loop && !held.unreachable);
+	restart(&site);
+	assert_false(site.summary.rebalanced);
+	assert_in_range(site.summary.moved, 1, 1000); /* of 16,640 */
+	assert_int_equal(site.audit.busiest, held.busiest);
+	tear_down(&site);
+}
+
 static void adoption_mends_only_what_is_broken(void **)
 {
 	struct site site = bring_up(shape_build("fattree3 8"), 0);
@@ -546,6 +573,7 @@ int main()
 		cmocka_unit_test(marked_cables_carry_only_what_has_no_other_way),
 		cmocka_unit_test(marked_switches_carry_only_their_own),
 		cmocka_unit_test(sound_tables_of_others_are_adopted_and_credit_loops_are_not),
+		cmocka_unit_test(a_loop_that_needs_the_packets_of_switches_moves_no_path_between_hosts),
 		cmocka_unit_test(adoption_mends_only_what_is_broken),
 		cmocka_unit_test(a_cable_that_came_back_unseen_is_put_to_use),
 		cmocka_unit_test(the_order_of_discovery_does_not_matter),
