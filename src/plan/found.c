@@ -74,9 +74,10 @@ static void note_excess(struct draft *draft, enum note_kind kind, const struct n
 			draft_note(draft, kind, node, grant->pkey, 0);
 }
 
+/* The keys of a port that was out of reach at the takeover may come from any policy at all. */
 static bool is_running(const struct port *own)
 {
-	return own->state == LINK_ACTIVE && field_get(own->info, IB_PORT_LID_F) && own->pkeys;
+	return own->state == LINK_ACTIVE && !own->node->latecomer && field_get(own->info, IB_PORT_LID_F) && own->pkeys;
 }
 
 void found_survey(struct draft *draft)
@@ -109,7 +110,10 @@ uint16_t found_adopt(struct draft *draft, const struct node *node)
 	each (grant, kept) {
 		/* With nothing to go by, a disputed key might let it reach a port that neither policy allows. */
 		bool withheld = !running && grant->pkey != PKEY_DEFAULT && bit_test(draft->disputed, grant->pkey);
-		enum membership allowed = bound ? table_find(bound, grant->pkey) : withheld ? MEMBER_NOT : MEMBER_FULL;
+		bool strayed = own->state == LINK_ACTIVE && !node->serving;
+		enum membership allowed = withheld && (!bound || strayed) ? MEMBER_NOT
+					  : bound			  ? table_find(bound, grant->pkey)
+									  : MEMBER_FULL;
 		if (allowed < MEMBER_FULL)
 			grant->membership = MIN(grant->membership, allowed);
 	}

@@ -15,6 +15,7 @@ struct node *cables_add_node(struct sm *sm, const uint8_t *node_info)
 		return nullptr;
 	node->progress = xcalloc(1, sizeof *node->progress + node_port_slots(node) * sizeof *node->progress->ports);
 	node->progress->m_key = keys_m_key(sm->ring.at, node->guid);
+	node->latecomer = sm->may_write;
 	survey_all_of(sm, node);
 	vec_push(&sm->round.arrivals, node->id);
 	return node;

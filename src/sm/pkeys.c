@@ -201,6 +201,22 @@ static bool is_fenced(const struct port *port)
 	       progress_of(fence)->enforcing;
 }
 
+/* Adds to `bases` the keys that the node was to lose and may still use. Returns whether there are any. */
+static bool keeps_too_much(const struct node *node, uint64_t *bases, size_t size)
+{
+	const struct port *port = node->ports;
+	bool found = false;
+	/* On a locked fabric hosts are not trusted, so what counts is what the switch lets in. */
+	if (node->progress->locked && node_is_switch(node))
+		each_port (gate, node)
+			found |= carries_data(gate) && holds_too_much(gate, bases);
+	if (!carries_data(port) || is_fenced(port))
+		return found;
+	if (!port->pkeys && node->progress->deferred) /* the next round will read them */
+		return memset(bases, 0xFF, size);
+	return holds_too_much(port->pkeys || !port->peer ? port : port->peer, bases) || found;
+}
+
 /* While some host keeps a key that it was to lose, whoever gained that key could reach it. So nobody does. */
 static void find_unrevoked(struct sm *sm)
 {
@@ -209,10 +225,8 @@ static void find_unrevoked(struct sm *sm)
 	round->withholding = false;
 	each (id, round->work) {
 		const struct node *node = node_by_id(sm, *id);
-		const struct port *port = node->ports;
-		if (node->progress->behind && carries_data(port) && !is_fenced(port))
-			round->withholding |=
-				holds_too_much(port->pkeys || !port->peer ? port : port->peer, round->withheld_keys);
+		if (node->progress->behind)
+			round->withholding |= keeps_too_much(node, round->withheld_keys, sizeof round->withheld_keys);
 	}
 }
 
@@ -240,7 +254,7 @@ bool pkeys_are_coming(const struct sm *sm)
 static void withhold(struct sm *sm, const struct port *port, uint16_t *table)
 {
 	for (size_t i = 0, room = port_pkey_room(port); i < room; i++) {
-		if (!bit_test(sm->round.withheld_keys, table[i] & PKEY_BASE))
+		if (!table[i] || !bit_test(sm->round.withheld_keys, table[i] & PKEY_BASE))
 			continue;
 		uint16_t allowed = carries_data(port) ? strongest_held(port, table[i]) : 0;
 		if ((table[i] & PKEY_BASE) == PKEY_DEFAULT)

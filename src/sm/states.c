@@ -43,6 +43,8 @@ static void state_changed(struct sm *sm, struct smp *smp, enum smp_result result
 
 static bool may_advance(const struct sm *sm, const struct port *port, enum link_state to)
 {
+	if (port->peer && (progress_of(port)->read_due || progress_of(port->peer)->read_due))
+		return false;
 	if (to == LINK_ARMED)
 		return link_is_fit(sm, port);
 	if (!port->peer)
@@ -163,7 +165,9 @@ void states_note_disabled(struct sm *sm)
 	each (link, sm->plan->links) {
 		struct node *node = node_by_id(sm, link->node);
 		const struct port *port = link->port && node_is_switch(node) ? node_port(node, link->port) : nullptr;
-		if (link->disabled && port && !is_switched_off(port) && !find_disabled(sm, port)) {
+		/* One that is off already was turned off by someone else, unless a peer ran the fabric. */
+		bool is_ours = port && (!is_switched_off(port) || sm->ledger->keeps_found_keys);
+		if (link->disabled && is_ours && !find_disabled(sm, port)) {
 			vec_push(&sm->ledger->disabled, (struct ledger_link){ .guid = node->guid, .port = link->port });
 			persist_before_writing(sm);
 		}

@@ -216,6 +216,7 @@ static void check_addresses(struct sm *sm, struct node *node, const uint8_t *inf
 				     master != field_get(node->ports->info, IB_PORT_SMLID_F))) {
 		watch_drift(sm, node, "has LID %u and SM LID %u, which this SM did not write", lid, master);
 		node->must_rejoin = true;
+		survey_all_of(sm, node); /* it has restarted, or another SM has been at it */
 	}
 }
 

@@ -81,6 +81,7 @@ struct node {
 	bool silent; /* it has stopped answering SMPs; its cables may still carry traffic */
 	bool refusing; /* a switch that does not take its tables, which routes go around */
 	bool drained; /* a switch that the plan in force takes out of the routes */
+	bool latecomer; /* it was found after this SM became master */
 	bool must_rejoin; /* the engine owes it a ClientReregister */
 	bool touched; /* see fabric_touch */
 	struct manager manager;

@@ -17,7 +17,7 @@ struct history {
 	vec(struct cable) cables; /* where each belongs */
 	usec noise_ends; /* of flapping and of trap storms */
 	bool needs_audit; /* something has changed that no trap or poll tells of */
-	bool secret_changed, memory_lost;
+	bool secret_changed, memory_lost, routes_tampered;
 };
 
 /* Returns why it failed, as text that lasts until the next call, or null. `prepare` may be null. */

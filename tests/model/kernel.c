@@ -157,6 +157,12 @@ static void load_node(struct station *station, struct request *request, struct f
 		world_violate(station->world, "a directed path goes through an adapter");
 	if (!at)
 		return;
+	/* A discovery begins like this, and knows nothing of what the last one left on the wire. */
+	if (!trail.count && peek(flight->mad, MAD_ATTRIBUTE) == NODE_INFO)
+		for (struct request *other = station->requests; other; other = other->hh.next)
+			unload(other);
+	each (device, station->world->devices)
+		flight->misled |= (*device)->is_clone && (*device)->guid == at->device->guid;
 	request->probe = is_probe ? trail.jacks[trail.count - 1] : nullptr;
 	struct jack *loaded = request->probe ?: at;
 	/* The ports of one adapter are separate nodes to an SM. */

@@ -120,7 +120,7 @@ struct station {
 	uint32_t agent; /* the upper half of its TIDs, new at each start */
 	struct request *requests;
 	vec(struct job) jobs;
-	usec wake_at;
+	usec wake_at, up_at; /* the latter is when it last said SUBNET UP */
 	unsigned spins;
 	bool dying;
 	vec(char *) log;

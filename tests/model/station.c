@@ -155,6 +155,8 @@ static void write_log(struct io *io, const char *line)
 	if (station->dying)
 		return;
 	world_say(station->world, "sm%u: %s", station->index, line);
+	if (strstr(line, "SUBNET UP"))
+		station->up_at = station->world->now;
 	vec_push(&station->log, text_format("%s", line));
 }
 
