@@ -7,6 +7,13 @@ constexpr size_t SLICE = 4096;
 constexpr size_t WORK_PER_RUN = 6 * SLICE;
 /* While unfinished answers hold more than this, only the largest grows. It ends soon, one way or the other. */
 constexpr size_t BYTES_SHARED = 64 << 20;
+/*
+ * The kernel keeps a table until its requester acknowledges it, or for 8 s. So that one who never does cannot fill
+ * memory, tables of more than a few packets go out at a pace: 32 MB a second, after a burst of four seconds' worth.
+ */
+constexpr size_t SMALL_ANSWER = 4096;
+constexpr usec BYTES_PER_USEC = 32;
+constexpr usec BURST = 4 * SECOND;
 /* The longest request is a MultiPathRecord with 255 GIDs on each side. */
 constexpr size_t REQUEST_MAX = SA_HEADER + 24 + sizeof(struct gid) * 2 * 255;
 
@@ -57,6 +64,25 @@ void jobs_add(struct query *query)
 	sa->job_bytes += job->reply.count;
 }
 
+static void send_large(struct query *query, usec now)
+{
+	struct sa *sa = query->sa;
+	if (!query->status)
+		sa->paused_until = MAX(sa->paused_until, now - BURST) + (usec)query->reply->count / BYTES_PER_USEC;
+	query_reply(query);
+}
+
+void jobs_answer(struct query *query)
+{
+	struct io *io = query->sa->io;
+	if (query->reply->count <= SMALL_ANSWER)
+		query_reply(query);
+	else if (io->now(io) >= query->sa->paused_until)
+		send_large(query, io->now(io));
+	else
+		jobs_add(query);
+}
+
 static void end_first_job(struct sa *sa, struct client *client)
 {
 	struct job *job = client->jobs;
@@ -87,9 +113,9 @@ static struct client *next_turn(struct sa *sa)
 	return chosen;
 }
 
-bool jobs_run(struct sa *sa)
+usec jobs_run(struct sa *sa, usec now)
 {
-	for (size_t work = 0; sa->waiting && work < WORK_PER_RUN;) {
+	for (size_t work = 0; sa->waiting && now >= sa->paused_until && work < WORK_PER_RUN;) {
 		struct client *client = next_turn(sa);
 		struct job *job = client->jobs;
 		size_t worked = job->query.work, held = job->reply.count;
@@ -97,9 +123,9 @@ bool jobs_run(struct sa *sa)
 		work += MAX(SLICE / 8, job->query.work - worked);
 		sa->job_bytes += job->reply.count - held;
 		if (complete) {
-			query_reply(&job->query);
+			send_large(&job->query, now);
 			end_first_job(sa, client);
 		}
 	}
-	return sa->waiting;
+	return sa->waiting ? MAX(now, sa->paused_until) : NEVER;
 }

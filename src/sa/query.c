@@ -21,11 +21,11 @@ static void fill_bits(void *set, size_t first, size_t count)
 			bytes[bit / 8] |= 0x80 >> bit % 8;
 }
 
+/* The first component that names a port counts. */
 static void pin(struct query *query, const struct node *node)
 {
-	if (!query->pinned)
-		query->port = node;
-	query->pinned = true;
+	if (query->nodes.end == MAX_NODES)
+		query->nodes = node ? (struct span){ node->id, node->id + 1 } : (struct span){};
 }
 
 static void compile_field(struct query *query, const struct field *field, size_t offset)
@@ -68,7 +68,7 @@ static void compile_field(struct query *query, const struct field *field, size_t
 void query_compile(struct query *query, const struct field *fields)
 {
 	size_t offset = 0, component = 0;
-	query->ports.end = UINT8_MAX + 1;
+	query->nodes.end = query->ports.end = MAX_NODES;
 	memcpy(query->pattern, query_data(query), query->kind->size);
 	for (const struct field *field = fields; field->name; field++) {
 		bool hidden = query->trust < field->shown_to;
@@ -152,13 +152,11 @@ static void search_node(struct query *query, size_t id)
 
 static bool search_nodes(struct query *query)
 {
-	size_t count = query->pinned ? 0 : query->sa->fabric->nodes.count;
+	size_t end = MIN(query->nodes.end, query->sa->fabric->nodes.count);
 	uint64_t *id = query->cursor;
-	if (query->port)
-		search_node(query, query->port->id);
-	for (; *id < count && query_continues(query); ++*id)
+	for (*id = MAX(*id, query->nodes.first); *id < end && query_continues(query); ++*id)
 		search_node(query, *id);
-	return *id >= count;
+	return *id >= end;
 }
 
 bool query_search(struct query *query, size_t work)

@@ -58,6 +58,7 @@ struct sa {
 
 	struct client *waiting; /* in the order of their next turns */
 	size_t job_count, job_bytes;
+	usec paused_until; /* for large answers; see jobs.c */
 	buffer scratch; /* for the answers that are given at once */
 
 	struct client *clients[MAX_NODES]; /* by node id */
@@ -105,9 +106,7 @@ struct query {
 
 	/* The component mask and the fields' table, worked out into bits of a record. */
 	uint64_t pattern[RECORD_MAX / 8], compared[RECORD_MAX / 8], hidden[RECORD_MAX / 8];
-	bool pinned; /* the mask names one port, which is `port` if it exists */
-	const struct node *port;
-	struct span ports; /* the numbers to search on a switch */
+	struct span nodes, ports; /* the ids to search, and the port numbers on a switch */
 
 	uint64_t cursor[2]; /* the search's own; zero at first */
 	size_t work, budget; /* a unit is about one record looked at */
@@ -193,10 +192,12 @@ bool sa_is_local_gid(const struct sa *sa, struct gid gid);
 /* The port with this GID, its own or an alias, or null. */
 struct node *sa_port(struct sa *sa, struct gid gid);
 
-/* jobs.c: searches that are too long to finish at once. */
+/* jobs.c: searches that are too long to finish at once, or whose answers must wait. */
 void jobs_add(struct query *query);
-/* Returns whether any are left. */
-bool jobs_run(struct sa *sa);
+/* Sends a complete answer, or queues its request. */
+void jobs_answer(struct query *query);
+/* Returns when to call again. */
+usec jobs_run(struct sa *sa, usec now);
 void jobs_drop(struct sa *sa, struct client *client);
 
 /* aliases.c */

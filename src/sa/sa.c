@@ -105,7 +105,7 @@ static void answer(struct sa *sa, const struct packet *packet, struct node *requ
 	};
 	sa->scratch.count = SA_HEADER;
 	if (dispatch(&query))
-		query_reply(&query);
+		jobs_answer(&query);
 	else
 		jobs_add(&query);
 }
@@ -143,8 +143,8 @@ void sa_receive(struct sa *sa, const struct packet *packet)
 usec sa_run(struct sa *sa)
 {
 	usec now = sa->io->now(sa->io);
-	usec reports_due = reports_run(sa, now);
-	return jobs_run(sa) ? now : reports_due;
+	usec reports = reports_run(sa, now), jobs = jobs_run(sa, now);
+	return MIN(reports, jobs);
 }
 
 struct client *sa_client(struct sa *sa, struct node *node)

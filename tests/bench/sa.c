@@ -55,6 +55,7 @@ static void ask(struct sa_rig *rig, const struct sa_request *request)
 	SLICE(sa_receive(rig->sa, &packet));
 	while (answers == before)
 		SLICE(sa_run(rig->sa));
+	rig->now += (usec)answer_bytes; /* so that no table waits for the last one to drain */
 }
 
 /* rdma_cm's request, between hosts drawn at random. */

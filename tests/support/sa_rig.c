@@ -79,7 +79,7 @@ struct sa_rig *sa_rig_new(const char *shape, const char *policy)
 {
 	struct sa_rig *rig = xcalloc(1, sizeof *rig);
 	rig->io = (struct io){ .send = keep_packet, .now = tell_time, .write_log = keep_line };
-	rig->now = SECOND;
+	rig->now = 60 * SECOND;
 	rig->fabric = shape_build("%s", shape);
 	rig->fabric->local = shape_host(rig->fabric, 0);
 	rig->fabric->local->manager = (struct manager){ .answered = true, .state = SM_MASTER, .priority = 7 };

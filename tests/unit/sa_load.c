@@ -137,6 +137,29 @@ static void a_large_table_holds_up_no_one(void **)
 	sa_rig_free(rig);
 }
 
+static void tables_leave_at_a_pace(void **)
+{
+	struct sa_rig *rig =
+		sa_rig_new("fattree2 16", "version: 1\npartitions: {default: {pkey: 0x7fff, full: [all]}}\n");
+	const struct sa_request all_paths = { 1, TABLE, PATH }, all_nodes = { 2, TABLE, NODE };
+	size_t bytes = 0;
+	for (const struct sent *answer; (answer = sa_rig_ask(rig, &all_paths));) {
+		bytes += answer->packet.length;
+		assert_in_range(bytes, 0, 130'000'000);
+	}
+	assert_in_range(bytes, 128'000'000, 130'000'000);
+	assert_null(sa_rig_ask(rig, &all_nodes));
+	assert_int_equal(sa_rig_ask(rig, &(struct sa_request){ 2, TABLE, NODE, 1, { { 0, 2, 1 } } })->count, 1);
+
+	sa_rig_forget(rig);
+	for (usec next; (next = sa_rig_run(rig)) != NEVER;)
+		rig->now = next;
+	assert_int_equal(rig->sent.count, 2);
+	assert_int_equal(rig->sent.at[0].count + rig->sent.at[1].count,
+			 rig->fabric->node_count * (1 + rig->fabric->node_count));
+	sa_rig_free(rig);
+}
+
 static void queued_work_is_capped_and_outlives_changes(void **)
 {
 	struct sa_rig *rig = sa_rig_new("fattree3 8", OPEN "sa: {limits: {queued_requests: 3}}\n");
@@ -337,6 +360,7 @@ int main()
 		cmocka_unit_test(what_cannot_be_answered_is_dropped),
 		cmocka_unit_test(any_request_gets_an_answer),
 		cmocka_unit_test(a_large_table_holds_up_no_one),
+		cmocka_unit_test(tables_leave_at_a_pace),
 		cmocka_unit_test(queued_work_is_capped_and_outlives_changes),
 		cmocka_unit_test(all_pairs_of_a_large_fabric_are_too_many),
 		cmocka_unit_test(many_services_are_listed_once_each),
