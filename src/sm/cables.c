@@ -69,6 +69,8 @@ static void uncable(struct sm *sm, struct port *port)
 	if (!peer)
 		return;
 	note_recabling(sm, port);
+	if (!node_is_switch(peer->node) && peer->state < LINK_ACTIVE)
+		progress_of(port)->stray_key = peer->node->progress->locked ? peer->node->progress->m_key : 0;
 	if ((port_is_trunk(port) || port->node == sm->fabric->local) && port->state != LINK_DOWN) {
 		progress_of(port)->last_peer = digest_of(peer);
 		progress_of(port)->last_peer_in = sm->round.survey;

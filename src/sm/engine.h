@@ -36,6 +36,7 @@ struct port_progress {
 	uint32_t last_peer_in, last_peer; /* the survey in which a trunk was uncabled, and a digest of its far end */
 	uint64_t settings_written; /* a digest of the last settings, and of what the port made of them */
 	uint64_t qos_written, qos_writing;
+	uint64_t stray_key; /* the M_Key of a host that left here half configured, which its successor may have got */
 	usec first_flap, flapping_until;
 	struct backoff backoff; /* of probes */
 };
@@ -53,6 +54,7 @@ struct progress {
 	bool queued, parked, unread, reminded;
 	uint8_t needs, chores, scans;
 	uint32_t scanned_in, identified_in; /* numbers of surveys */
+	uint32_t calm_in; /* a switch's links are known not to have fallen unseen before this round */
 	bool surveyed; /* all its ports have been read once */
 	bool doubted; /* a switch whose GUID another has too: only its own probes say what it is cabled to */
 	bool silent, refusing; /* published to the node before routes are planned */

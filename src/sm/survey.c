@@ -134,7 +134,13 @@ static void scan_ports(struct sm *sm, struct node *node)
 		bool soon_written = !sm->mapped && progress->surveyed &&
 				    (!port->number || (port->peer && port->state == LINK_INIT));
 		progress_of(port)->read_due |= !soon_written;
+		/* A host that restarted between its last read and its arming shows nothing but this mark. */
+		if (port->peer && progress_of(port->peer)->vouched_in >= MAX(progress->calm_in, 1)) {
+			progress_of(port->peer)->keys_stale = true;
+			round_touch(sm, port->neighbour);
+		}
 	}
+	progress->calm_in = sm->round.serial;
 }
 
 static void switch_info_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
@@ -172,8 +178,10 @@ static bool learn_key(struct sm *sm, struct node *node, const uint8_t *info)
 	struct progress *progress = node->progress;
 	uint64_t shown = field_get64(info, IB_PORT_MKEY_F);
 	bool hidden = !shown && field_get(info, IB_PORT_MKEY_PROT_BITS_F);
-	if (hidden && progress->keys_tried < sm->ring.count) {
-		progress->m_key = keys_m_key(&sm->ring.at[progress->keys_tried++], node->guid);
+	uint64_t stray = progress->via ? progress_of(progress->via)->stray_key : 0;
+	if (hidden && progress->keys_tried < sm->ring.count + !!stray) {
+		unsigned turn = progress->keys_tried++;
+		progress->m_key = turn < sm->ring.count ? keys_m_key(&sm->ring.at[turn], node->guid) : stray;
 		return false;
 	}
 	if (hidden)

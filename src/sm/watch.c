@@ -104,8 +104,8 @@ static void checked(struct sm *sm, struct smp *smp, enum smp_result result, cons
 		try_again(sm, node);
 	}
 	if (!shows_news(sm, node, answer))
-		return;
-	if (node_is_switch(node))
+		node->progress->calm_in = sm->round.serial + !sm->round.step;
+	else if (node_is_switch(node))
 		survey_node(sm, node, NEED_SWITCH_INFO);
 	else
 		survey_port(sm, node->ports);
