@@ -59,11 +59,14 @@ static void weigh(struct search *search)
 	search->samples = MIN(search->leaves, MAX(4, SAMPLE_WORK / graph->channels.count));
 }
 
-/* Prefers a leaf, then the most neighbours, the most cables, and if it matters the fewest hosts. */
+/*
+ * Prefers a leaf, then one with few leaves beside it (unlike a spine with hosts), the most neighbours, the most
+ * cables, and if it matters the fewest hosts.
+ */
 static unsigned root_score(const struct search *search, unsigned at)
 {
 	const struct vertex *vertex = &search->graph->switches.at[at];
-	unsigned neighbours = 0, cables = 0;
+	unsigned neighbours = 0, cables = 0, to_leaves = 0;
 	each_channel (channel, vertex) {
 		if (channel_reverse(search->graph, channel)->use != USE_ANY)
 			continue;
@@ -72,10 +75,12 @@ static unsigned root_score(const struct search *search, unsigned at)
 			first++;
 		neighbours += first == channel;
 		cables++;
+		to_leaves += is_leaf(search, channel->to);
 	}
-	return cables ? is_leaf(search, at) << 24 | neighbours << 16 | cables << 8 |
-				(search->hosts_above ? 255 - vertex->hosts : 0)
-		      : 0;
+	if (!cables)
+		return 0;
+	return is_leaf(search, at) << 25 | (3 * to_leaves < cables) << 24 | neighbours << 16 | cables << 8 |
+	       (search->hosts_above ? 255 - vertex->hosts : 0);
 }
 
 static unsigned best_root(const struct search *search)
@@ -87,6 +92,21 @@ static unsigned best_root(const struct search *search)
 			best = at, best_score = score;
 	}
 	return best;
+}
+
+/*
+ * In a tree, paths between hosts on upper switches can only turn at the root. Leaves that are placed just below its
+ * first neighbour share that work, but reach each other by that neighbour alone, which limits their number.
+ */
+static unsigned count_deputies(const struct search *search, unsigned root)
+{
+	const struct graph *graph = search->graph;
+	const struct vertex *vertex = &graph->switches.at[root];
+	uint64_t above = 0, own = MAX(vertex->hosts, 1), cables = MAX(vertex->port_count - vertex->room, 1);
+	for (size_t at = 0; at < graph->switches.count; at++)
+		above += is_leaf(search, at) ? 0 : graph->switches.at[at].hosts;
+	uint64_t needed = 16 * above * above / (own * MAX(graph->hosts, 1));
+	return MIN(needed, graph->hosts / (2 * own * cables));
 }
 
 static size_t highest(const double *values, size_t count)
@@ -104,6 +124,7 @@ static void grow(struct search *search, unsigned root, bool dense, uint16_t *ord
 {
 	const struct graph *graph = search->graph;
 	size_t count = graph->switches.count;
+	unsigned deputies = dense ? 0 : count_deputies(search, root);
 	double *priorities = xcalloc(count, sizeof *priorities);
 	for (size_t at = 0; at < count; at++) {
 		/* Dead ends go last, and so carry no one else's packets. */
@@ -119,10 +140,14 @@ static void grow(struct search *search, unsigned root, bool dense, uint16_t *ord
 		priorities[at] = -INFINITY;
 		each_channel (channel, &graph->switches.at[at]) {
 			double *priority = &priorities[channel->to];
-			if (channel->use == USE_ANY && dense)
+			if (channel->use != USE_ANY || (!dense && *priority))
+				continue;
+			if (dense)
 				*priority = floor(*priority) + 1 + next_random(search);
-			else if (channel->use == USE_ANY && !*priority)
-				*priority = (is_leaf(search, channel->to) ? 1 : 2) * count - done;
+			else if (!is_leaf(search, channel->to))
+				*priority = 2 * count - done;
+			else
+				*priority = done == 1 && deputies ? 2 * count + deputies-- : count - done;
 		}
 	}
 	free(priorities);

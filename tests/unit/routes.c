@@ -115,6 +115,26 @@ static void other_shapes_are_balanced(void **)
 	}
 }
 
+static void hosts_on_upper_switches_crowd_no_leaf(void **)
+{
+	/* One on every switch, as with SHARP's aggregation nodes. Turning them all at one leaf would load it with
+	 * 2,327. */
+	struct fabric *fabric = shape_build("fattree3 12 +1");
+	each (node, fabric->switches)
+		shape_add_host(fabric, *node);
+	struct site site = bring_up(fabric, 0);
+	assert_in_range(site.audit.busiest, 1, 1200);
+	tear_down(&site);
+
+	/* A spine with as many as a leaf. At the top of the order, it would leave the other spines idle. */
+	fabric = shape_build("fattree3 8 +4");
+	for (int i = 0; i < 4; i++)
+		shape_add_host(fabric, shape_named(fabric, "pod00-spine00"));
+	site = bring_up(fabric, 0);
+	assert_in_range(site.audit.busiest, 128, 128 * 5 / 4);
+	tear_down(&site);
+}
+
 static void the_smallest_fabrics_are_routed(void **)
 {
 	struct fabric *fabric = fabric_new();
@@ -563,6 +583,7 @@ int main()
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(fat_trees_are_at_the_bound_with_shortest_paths),
 		cmocka_unit_test(other_shapes_are_balanced),
+		cmocka_unit_test(hosts_on_upper_switches_crowd_no_leaf),
 		cmocka_unit_test(the_smallest_fabrics_are_routed),
 		cmocka_unit_test(the_lids_of_a_port_take_different_paths),
 		cmocka_unit_test(a_lost_cable_moves_little_and_its_return_restores_all),
