@@ -146,7 +146,7 @@ void group_destroy(struct mcast *mcast, struct live_group *group)
 
 void group_collect(struct mcast *mcast, struct live_group *group)
 {
-	if (!group->entry && !group->full_members)
+	if (group_is_spent(group))
 		group_destroy(mcast, group);
 }
 

@@ -3,6 +3,7 @@
  * it and then join the draft, so both meet the same checks.
  */
 #include "mcast/state.h"
+#include "plan/qos.h"
 
 #include <inttypes.h>
 
@@ -261,6 +262,14 @@ static bool values_agree(struct hearing *hearing)
 	return true;
 }
 
+static bool is_carried(struct hearing *hearing)
+{
+	unsigned sl = hearing->group->values.of[GROUP_SL];
+	unsigned kinds = 1U << PORT_SWITCH | 1U << qos_port_kind(hearing->request->port->ports);
+	return !qos_discards(hearing->mcast->policy, kinds, sl) ||
+	       invalid(hearing, "SL %u is mapped to VL 15, which discards it; see qos.tables", sl);
+}
+
 static bool link_suffices(struct hearing *hearing)
 {
 	const struct port *port = hearing->request->port->ports;
@@ -327,9 +336,10 @@ static bool finds_an_mlid(struct hearing *hearing)
 }
 
 static bool (*const join_checks[])(struct hearing *) = {
-	is_well_formed, names_a_group,	       is_not_denied,	      has_required_components,
-	may_create,	is_in_partition,       drafts_values,	      values_agree,
-	link_suffices,	may_change_membership, is_within_memberships, finds_an_mlid,
+	is_well_formed, names_a_group,	 is_not_denied,		has_required_components,
+	may_create,	is_in_partition, drafts_values,		values_agree,
+	is_carried,	link_suffices,	 may_change_membership, is_within_memberships,
+	finds_an_mlid,
 };
 
 static void open_hearing(struct hearing *hearing, const struct mcast *mcast, const struct join_request *request)
@@ -431,8 +441,10 @@ struct join_verdict mcast_leave(struct mcast *mcast, const struct join_request *
 	} else if (may_change_membership(&hearing)) {
 		member.join_state &= ~hearing.asked.join_state;
 		hearing.tree = hearing.existing->tree;
-		reply(&hearing, &member);
 		member_set(mcast, hearing.existing, member);
+		if (group_is_spent(hearing.existing))
+			member.join_state = 0; /* what is left goes with the group */
+		reply(&hearing, &member);
 		group_collect(mcast, hearing.existing);
 	}
 	return hearing.verdict;

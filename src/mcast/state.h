@@ -162,6 +162,11 @@ static inline bool is_heir(const struct mcast *mcast, const struct tree *tree, c
 	return inherited && tree->index < mcast->adopted && bit_test(inherited, tree->index);
 }
 
+static inline bool group_is_spent(const struct live_group *group)
+{
+	return !group->entry && !group->full_members;
+}
+
 /* survey.c */
 
 /* Brings hubs and seats up to date, if the cabling has changed or `newcomer`, which may be null, has moved. */
@@ -225,7 +230,7 @@ void group_describe(struct live_group *group);
 struct live_group *group_create(struct mcast *mcast, const struct live_group *draft, struct tree *tree,
 				struct node *payer);
 void group_destroy(struct mcast *mcast, struct live_group *group);
-/* Destroys a group that is not configured and has no full member. */
+/* Destroys a group if it is spent. */
 void group_collect(struct mcast *mcast, struct live_group *group);
 
 struct group_member *member_find(const struct mcast *mcast, const struct live_group *group, const struct node *node,

@@ -244,6 +244,16 @@ void qos_compile(const struct policy *policy, const struct port *port, uint8_t v
 		tables->sl2vl[sl / 2] = map[sl] << 4 | map[sl + 1];
 }
 
+bool qos_discards(const struct policy *policy, unsigned kinds, uint8_t sl)
+{
+	for (unsigned kind = 0; policy->qos.given && kind < PORT_KINDS; kind++) {
+		const struct qos_tables *tables = &policy->qos.tables[kind];
+		if (kinds >> kind & 1 && sl < tables->sl2vl.count && tables->sl2vl.at[sl] == VL_DISCARD)
+			return true;
+	}
+	return false;
+}
+
 static bool is_end_of(const struct node *node, size_t bit)
 {
 	return node && node->assigned.qos_ends && bit_test(node->assigned.qos_ends, bit);

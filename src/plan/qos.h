@@ -20,6 +20,9 @@ static inline enum port_kind qos_port_kind(const struct port *port)
 /* For a port that runs with this OperationalVLs code, under a policy that has a `qos` section. */
 void qos_compile(const struct policy *policy, const struct port *port, uint8_t vls, struct port_qos *tables);
 
+/* Whether a raw table maps this SL to VL 15 on any of these kinds of port, a bit for each. */
+bool qos_discards(const struct policy *policy, unsigned kinds, uint8_t sl);
+
 struct qos_request {
 	const struct node *source, *destination;
 	uint16_t pkey;

@@ -1,4 +1,5 @@
 /* GUIDInfoRecord: the further GUIDs that a port's virtual functions go by. The engine writes them to the port. */
+#include "base/bits.h"
 #include "sa/reports.h"
 
 #include <inttypes.h>
@@ -192,15 +193,15 @@ static void delete_guids(struct query *query)
 {
 	const struct guid_record *asked = query_data(query);
 	struct node *node = port_to_change(query, asked);
+	size_t first = asked->block * GUID_BLOCK;
+	uint64_t slots = query->mask >> GUID_FIRST;
 	if (!node)
 		return;
-	for (size_t i = 0; i < GUID_BLOCK; i++)
-		if (query_has(query, GUID_FIRST + i) &&
-		    is_in_group(query, node, asked->block * GUID_BLOCK + i, STATUS_DENIED))
+	each_bit (i, &slots, GUID_BLOCK)
+		if (is_in_group(query, node, first + i, STATUS_DENIED))
 			return;
-	for (size_t i = 0; i < GUID_BLOCK; i++)
-		if (query_has(query, GUID_FIRST + i))
-			assign(query->sa, node, asked->block * GUID_BLOCK + i, 0);
+	each_bit (i, &slots, GUID_BLOCK)
+		assign(query->sa, node, first + i, 0);
 	struct guid_record record = record_of(node, asked->block);
 	query_add(query, &record);
 }

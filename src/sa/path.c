@@ -77,17 +77,6 @@ static uint16_t choose_key(const struct path_request *request)
 	return node_key(source, !base && source == destination ? source->assigned.first_key : base);
 }
 
-/* Only raw tables can map an SL to VL 15. */
-static bool discards(const struct policy *policy, unsigned kinds, uint8_t sl)
-{
-	for (unsigned kind = 0; policy->qos.given && kind < PORT_KINDS; kind++) {
-		const struct qos_tables *tables = &policy->qos.tables[kind];
-		if (kinds >> kind & 1 && sl < tables->sl2vl.count && tables->sl2vl.at[sl] == 15)
-			return true;
-	}
-	return false;
-}
-
 /* Lowers `*value` to meet a bound, if it can without going under `least`. */
 static bool lower(uint8_t *value, struct bound bound, int64_t least)
 {
@@ -174,7 +163,7 @@ static enum path_refusal decide(const struct policy *policy, const struct path_r
 
 	/* 3. Its SL, and its class's limits. */
 	apply_class(policy, request, path);
-	if (discards(policy, there.kinds | back.kinds, path->sl))
+	if (qos_discards(policy, there.kinds | back.kinds, path->sl))
 		return PATH_SL_DISCARDED;
 
 	/* 4. The request's own limits. */

@@ -71,11 +71,6 @@ static bool read_terms(struct search *search, const struct ibv_path_record *aske
 	return !query->status && !raw;
 }
 
-static struct end end_of(const struct query *query, const struct node *node)
-{
-	return (struct end){ .node = node, .gid = sa_gid(query->sa, node->guid) };
-}
-
 /* False if the request names a port that there is not. */
 static bool read_end(struct query *query, struct end *end, unsigned by_gid, const void *gid, unsigned by_lid,
 		     __be16 lid)
@@ -190,7 +185,7 @@ static bool visit(struct query *query, struct end *end, size_t id)
 	if (!query_sees(query, node))
 		return false;
 	if (!end->named)
-		*end = end_of(query, node);
+		*end = (struct end){ .node = node, .gid = sa_gid(query->sa, node->guid) };
 	return true;
 }
 
@@ -239,8 +234,8 @@ static void answer_multicast(const struct search *search, const struct ibv_path_
 		.rate = values->rate,
 		.packetlifetime = values->pkt_life,
 	};
-	memcpy(&record.sgid, (search->source.named ? search->source : end_of(query, source)).gid.bytes,
-	       sizeof record.sgid);
+	struct gid sgid = search->source.named ? search->source.gid : sa_gid(query->sa, source->guid);
+	memcpy(&record.sgid, &sgid, sizeof sgid);
 	const struct path_request *request = &search->request;
 	if (values->mlid && search->per_pair && group_is_within(values, request->mtu, GROUP_MTU) &&
 	    group_is_within(values, request->rate, GROUP_RATE) &&

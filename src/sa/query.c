@@ -169,11 +169,6 @@ bool query_search(struct query *query, size_t work)
 	return query->status || query->count == query->wanted;
 }
 
-static uint8_t reply_method(uint8_t method)
-{
-	return (method == UMAD_METHOD_SET ? UMAD_METHOD_GET : method) | UMAD_METHOD_RESP_MASK;
-}
-
 void query_reply(struct query *query)
 {
 	uint8_t method = query->mad->mad_hdr.method;
@@ -187,7 +182,7 @@ void query_reply(struct query *query)
 	packet.address.qkey = htobe32(UMAD_QKEY);
 	memset(mad, 0, SA_HEADER);
 	mad->mad_hdr = query->mad->mad_hdr;
-	mad->mad_hdr.method = reply_method(method);
+	mad->mad_hdr.method = (method == UMAD_METHOD_SET ? UMAD_METHOD_GET : method) | UMAD_METHOD_RESP_MASK;
 	mad->mad_hdr.status = htobe16(query->status);
 	mad->comp_mask = query->mad->comp_mask;
 	if (query->kind == &multipath_records)
@@ -209,7 +204,7 @@ void query_reply(struct query *query)
 	query->sa->io->send(query->sa->io, &packet);
 }
 
-static struct label request_label(const struct query *query)
+const char *method_name(uint8_t method)
 {
 	static const char *const methods[256] = {
 		[UMAD_METHOD_GET] = "Get",
@@ -218,10 +213,7 @@ static struct label request_label(const struct query *query)
 		[UMAD_SA_METHOD_GET_TABLE] = "GetTable",
 		[UMAD_SA_METHOD_GET_MULTI] = "GetMulti",
 	};
-	const struct umad_hdr *header = &query->mad->mad_hdr;
-	const char *method = methods[header->method];
-	return label_format("%s(%s)", method ?: label_format("method 0x%02x", header->method).text,
-			    query->kind ? query->kind->name : label_format("0x%04x", be16toh(header->attr_id)).text);
+	return methods[method];
 }
 
 void query_refuse(struct query *query, uint16_t status, const char *format, ...)
@@ -233,7 +225,10 @@ void query_refuse(struct query *query, uint16_t status, const char *format, ...)
 	va_end(arguments);
 	query->status = status;
 	query->sa->counters->refused++;
-	log_request(query->sa->log, "refused %s from %s: %s", request_label(query).text,
+	const struct umad_hdr *header = &query->mad->mad_hdr;
+	log_request(query->sa->log, "refused %s(%s) from %s: %s",
+		    method_name(header->method) ?: label_format("method 0x%02x", header->method).text,
+		    query->kind ? query->kind->name : label_format("0x%04x", be16toh(header->attr_id)).text,
 		    node_label(query->requester).text, reason);
 }
 

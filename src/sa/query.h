@@ -154,6 +154,8 @@ static inline bool query_continues(const struct query *query)
 	return !query->status && query->count < query->wanted && query->work < query->budget;
 }
 
+/* Null for a method that the SA does not have. */
+const char *method_name(uint8_t method);
 /* Fills in the pattern from the request. */
 void query_compile(struct query *query, const struct field *fields);
 /* Searches for about this much more work, and returns whether the answer is complete. */

@@ -57,12 +57,6 @@ static bool is_search(const struct record_kind *kind, uint8_t method)
 	return kind != &inform_info && (method == UMAD_METHOD_GET || method == UMAD_SA_METHOD_GET_TABLE);
 }
 
-static bool is_request(uint8_t method)
-{
-	return method == UMAD_METHOD_GET || method == UMAD_METHOD_SET || method == UMAD_SA_METHOD_GET_TABLE ||
-	       method == UMAD_SA_METHOD_GET_MULTI || method == UMAD_SA_METHOD_DELETE;
-}
-
 /* Returns whether the answer is complete. */
 static bool dispatch(struct query *query)
 {
@@ -73,7 +67,7 @@ static bool dispatch(struct query *query)
 	if (header->base_version != UMAD_BASE_VERSION || header->class_version != UMAD_SA_CLASS_VERSION)
 		query_refuse(query, UMAD_STATUS_BAD_VERSION, "its base and class versions are %u and %u, not 1 and 2",
 			     header->base_version, header->class_version);
-	else if (!is_request(header->method))
+	else if (!method_name(header->method))
 		query_refuse(query, UMAD_STATUS_METHOD_NOT_SUPPORTED, "the SA has no such method");
 	else if (kind && kind->set && header->method == UMAD_METHOD_SET)
 		kind->set(query);

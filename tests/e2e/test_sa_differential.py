@@ -114,8 +114,8 @@ class Generator:
         pkey = self.pkey()
         mgid = self.random.choice([mads.broadcast_mgid(pkey), f"ff12:401b:{pkey:x}::1", f"ff15:1234::{pkey:x}"])
         values = {"qkey": self.pick(0x0B1B, 5), "mtu": self.pick(0x84, 0x85), "rate": 0x83, "pkey": pkey}
-        full = 8 if host == ASKERS[-1] else 1  # OpenSM may take both from a port that gives up one
-        state = self.pick(self.random.choice([full, full, full, 2, 4]), 0)
+        states = [8] if host == ASKERS[-1] else [1, 1, 1, 2, 4]  # OpenSM miscounts a port that mixes 8 with others
+        state = self.pick(self.random.choice(states), 0)
         data = mads.mc_member(mgid, mads.gid(self.pick(shapes.host_guid(host), 0x99)), scope_state=state, **values)
         method = self.random.choice([SET, SET, DELETE, GET, GET_TABLE])
         if method in (GET, GET_TABLE):
@@ -188,6 +188,7 @@ class Case:
     ours: tuple
     partitioned: bool
     switch_lids: frozenset
+    outsider_lid: int
 
     @property
     def statuses(self):
@@ -239,8 +240,13 @@ def switch_ports(case):
     request = case.request
     if not case.partitioned or request.attribute not in (PORT, SL2VL, LINK, PKEYS, VLARB):
         return False
-    if request.attribute == LINK:  # every link has a switch port
-        return case.statuses == (0, 0) or case.counts_differ()
+    if request.attribute == LINK:  # OpenSM also hides the link of a host that is only a limited member
+
+        def is_of_tenant(record):
+            ends = {number(record, 0, 2), number(record, 4, 2)}
+            return not ends <= case.switch_lids | {case.outsider_lid}
+
+        return case.counts_differ() or case.agree(on=is_of_tenant)
 
     def is_of_host(record):
         return number(record, 0, 2) not in case.switch_lids
@@ -309,7 +315,8 @@ def test_both_answer_alike(simulate, partitioned):
     whole = [Request(0, GET_TABLE, attribute, key=1) for attribute in SEARCHES]
     tables = {request.attribute: records for request, (_, records) in zip(whole, ask_all(sim, whole), strict=True)}
     switch_lids = frozenset(number(record, 0, 2) for record in tables[SWITCH])
-    requests = Generator(tables, Snapshot(sim).lids()).requests()
+    lids = Snapshot(sim).lids()
+    requests = Generator(tables, lids).requests()
     theirs = ask_all(sim, requests)
     opensm.kill()
     policysm.start()
@@ -318,7 +325,7 @@ def test_both_answer_alike(simulate, partitioned):
     verdicts, unexplained = Counter(), []
     for request, *answers in zip(requests, theirs, ours, strict=True):
         their, our = (without(answer, FREE.get(request.attribute, ())) for answer in answers)
-        case = Case(request, their, our, partitioned, switch_lids)
+        case = Case(request, their, our, partitioned, switch_lids, lids[guids[-1]])
         explained = (name for name, explains in DIFFERENCES.items() if explains(case))
         verdict = "same" if their == our else next(explained, None)
         verdicts[verdict] += 1

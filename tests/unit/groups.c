@@ -168,7 +168,7 @@ static void test_join_states_and_proxies(void **)
 		unsigned requester, port;
 		int state, result, members; /* a negative state leaves */
 	} steps[] = {
-		{ 0, 0, 8, 8, 1 }, { 0, 0, 3, 11, 1 },	{ 0, 0, -4, -1, 1 }, { 0, 0, -9, 2, -1 },
+		{ 0, 0, 8, 8, 1 }, { 0, 0, 3, 11, 1 },	{ 0, 0, -4, -1, 1 }, { 0, 0, -9, 0, -1 },
 		{ 0, 0, 1, 1, 1 }, { 1, 1, 4, 4, 2 },	{ 0, 1, 2, -1, 2 },  { 0, 1, -4, -1, 2 },
 		{ 0, 2, 2, 2, 3 }, { 5, 2, -2, -1, 3 }, { 1, 2, -2, 0, 2 },  { 0, 2, 2, 2, 3 },
 		{ 2, 2, 4, 6, 3 }, { 0, 2, -2, -1, 3 }, { 3, 3, -1, -1, 3 }, { 0, 0, -1, 0, -1 },
@@ -328,6 +328,19 @@ static void test_an_invented_mgid_outlives_its_master(void **)
 	rig_free(&rig);
 }
 
+static void test_no_group_has_a_discarded_sl(void **)
+{
+	struct rig rig = rig_new(
+		shape_build("fattree2 4"),
+		policy_of(OPEN_POLICY "qos: {tables: {switches: {sl2vl: [0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,15]}}}"));
+	struct join_request request = rig_request(&rig, host(&rig, 0), "ff15::1", 0xffff);
+	request.record.sl_flow_hop = htobe32(15U << 28);
+	assert_says(mcast_join(rig.mcast, &request).reason, "SL 15 is mapped to VL 15");
+	request.record.sl_flow_hop = htobe32(14U << 28);
+	assert_string_equal(mcast_join(rig.mcast, &request).reason, "");
+	rig_free(&rig);
+}
+
 static struct policy *hpc_policy(const char *hosts, const char *rest)
 {
 	return policy_of("version: 1\npartitions: {hpc: {pkey: 0x10, full: [{hosts: 'node0000[%s]'}], %s}}", hosts,
@@ -414,6 +427,7 @@ int main()
 		cmocka_unit_test(test_hosts_cannot_take_configured_mlids),
 		cmocka_unit_test(test_more_configured_groups_than_mlids),
 		cmocka_unit_test(test_an_invented_mgid_outlives_its_master),
+		cmocka_unit_test(test_no_group_has_a_discarded_sl),
 		cmocka_unit_test(test_reloads),
 		cmocka_unit_test(test_a_new_rule_reaches_live_groups),
 	};
