@@ -94,15 +94,16 @@ bool sealed_load(const char *directory, const char *name, body_reader *read, voi
 		if (!text && (errno == ENOENT || errno == ENOTDIR))
 			continue;
 		const char *fault = text ? check_seal(name, text, length, &seal_length) : strerror(errno);
-		if (!fault && !read(text + seal_length, length - seal_length, target))
+		if (text && !fault && !read(text + seal_length, length - seal_length, target))
 			fault = "this release cannot use what it holds";
-		if (!fault)
+		bool good = text && !fault;
+		if (good)
 			write_both(directory, name, text, length); /* mends the other copy, if need be */
 		free(text);
-		if (!fault && copy)
+		if (good && copy)
 			diag_warning(diags, (struct place){}, "state-restored", "%s/%s is restored from its twin",
 				     directory, name);
-		if (!fault)
+		if (good)
 			return true;
 		struct path aside = path_of(directory, name, ".damaged");
 		diag_warning(diags, (struct place){}, "state-damaged", "cannot use %s: %s%s", path.text, fault,

@@ -29,8 +29,7 @@ struct cable {
 struct record {
 	uint64_t vendor, device, system_guid, node_guid, port_guid;
 	uint64_t keys, enforced_keys, mtu, vls; /* where the text gives them */
-	enum node_type type; /* 0 until the heading is read */
-	unsigned port_count;
+	unsigned type, port_count; /* 0 until the heading is read */
 	char description[DESCRIPTION_SIZE + 1];
 	struct node *node;
 };

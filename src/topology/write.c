@@ -104,7 +104,7 @@ void topology_write(const struct fabric *fabric, FILE *out)
 	each (entry, nodes) {
 		const struct node *node = *entry;
 		if (!previous || node_is_switch(node) || previous->node_guid != node->node_guid ||
-		    strcmp(node_name(previous), node_name(node)))
+		    strcmp(node_name(previous), node_name(node)) != 0)
 			write_heading(fabric, node, out);
 		each_port (port, node)
 			if (port->peer)
