@@ -50,6 +50,8 @@ static enum flow allow_writing(struct sm *sm)
 {
 	if (sm->election.state != SM_MASTER || sm->election.yielding || sm->may_write)
 		return FLOW_NEXT;
+	if (sm->policy->built_in && sm->round.step != &built_in_step) /* it must see the keys first */
+		return FLOW_NEXT;
 	const struct port *keyed = sm->policy->built_in ? find_foreign_key(sm->fabric) : nullptr;
 	if (keyed) {
 		log_notice(
@@ -77,6 +79,7 @@ static enum flow allow_writing(struct sm *sm)
 }
 
 const struct step first_write_step = { .leave = allow_writing };
+const struct step built_in_step = { .leave = allow_writing };
 
 static void computed(void *engine)
 {

@@ -52,6 +52,7 @@ struct progress {
 
 	struct smp *smps[SMPS_PER_NODE];
 	bool queued, parked, unread, reminded;
+	bool slow; /* its latest answer was overdue */
 	uint8_t needs, chores, scans;
 	uint32_t scanned_in, identified_in; /* numbers of surveys */
 	uint32_t calm_in; /* a switch's links are known not to have fallen unseen before this round */
@@ -279,7 +280,7 @@ bool cables_settle(struct sm *sm);
 void cables_forget_node(struct sm *sm, struct node *node);
 
 /* decide.c */
-extern const struct step first_write_step, plan_step, route_step, trees_step;
+extern const struct step first_write_step, built_in_step, plan_step, route_step, trees_step;
 
 /* pkeys.c */
 extern const struct step read_keys_step, revoke_step, grant_switches_step, grant_ends_step;

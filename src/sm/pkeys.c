@@ -47,10 +47,8 @@ static void keys_read(struct sm *sm, struct smp *smp, enum smp_result result, co
 		differs |= port->pkeys[block * PKEY_BLOCK + i] != key_at(answer, i);
 		port->pkeys[block * PKEY_BLOCK + i] = key_at(answer, i);
 	}
-	if (differs && progress_of(port)->keys_known && sm->may_write) {
+	if (differs && progress_of(port)->keys_known && sm->may_write)
 		watch_drift(sm, port->node, "has P_Keys on port %u that this SM did not write", port->number);
-		port->node->progress->qos_stale = true;
-	}
 }
 
 /* A standby needs only its own table, to reach the master's SA. */

@@ -5,8 +5,9 @@ static const struct step *const steps[] = {
 	/* Learn. */
 	&survey_step,
 	&election_step,
-	&read_keys_step,
 	&first_write_step,
+	&read_keys_step,
+	&built_in_step,
 	&read_lft_step,
 	&read_mft_step,
 	&read_qos_step,

@@ -175,6 +175,8 @@ bool settings_absorb(struct sm *sm, const struct smp *smp, const uint8_t *answer
 	enum link_state state = MIN(field_get(answer, IB_PORT_STATE_F), LINK_ACTIVE);
 	if (port->number && state < expected) { /* the link has been down meanwhile */
 		survey_port(sm, port);
+		if (port_is_end(port) && port->peer)
+			progress_of(port->peer)->stray_key = field_get64(smp->data, IB_PORT_MKEY_F);
 		port->node->progress->behind = true;
 		return false;
 	}

@@ -1,6 +1,5 @@
 #include "sm/engine.h"
 
-#include <assert.h>
 #include <utlist.h>
 
 constexpr unsigned MIN_WINDOW = 4;
@@ -15,6 +14,22 @@ static unsigned max_window(const struct sm *sm)
 static usec timeout(const struct sm *sm)
 {
 	return sm->policy->sm.smp_timeout.value;
+}
+
+/* One that is far later than most is no longer in any queue. */
+static usec patience(const struct sm *sm)
+{
+	return MIN(MAX(MIN_PATIENCE, 4 * sm->window.round_trip), timeout(sm));
+}
+
+/* While SMPs are being lost, the first attempts at a node that is usually quick are given up sooner. */
+static usec time_allowed(const struct sm *sm, const struct smp *smp)
+{
+	if (smp->set && smp->attribute == UMAD_SM_ATTR_SLVL_TABLE && smp->modifier >> 16)
+		return timeout(sm) * 5 / 2; /* it sets many tables at once */
+	bool is_quick = smp->node && !smp->node->progress->slow && smp->attribute != UMAD_SM_ATTR_SM_INFO;
+	return is_quick && sm->now < sm->window.lossy_until && smp->attempts <= 3 && !smp->max_attempts ? patience(sm)
+													: timeout(sm);
 }
 
 /*
@@ -82,6 +97,8 @@ static void transmit(struct sm *sm, struct smp *smp)
 	smp->attempts++;
 	smp->sent = sm->now;
 	smp->window_before = 0;
+	usec allowed = time_allowed(sm, smp);
+	smp->deadline = sm->now + MAX(allowed, timeout(sm)) * 3 / 2;
 
 	/* The low byte of a TID is its slot. */
 	uint8_t slot = ++window->serial;
@@ -101,7 +118,7 @@ static void transmit(struct sm *sm, struct smp *smp)
 	sm->io->send(sm->io, &(struct packet){ .address.lid = LID_PERMISSIVE,
 					       .bytes = &mad,
 					       .length = sizeof mad,
-					       .timeout_ms = timeout(sm) / MILLISECOND });
+					       .timeout_ms = allowed / MILLISECOND });
 }
 
 static void take_off_wire(struct smp_window *window, struct smp *smp)
@@ -326,6 +343,7 @@ void smp_receive(struct sm *sm, const struct packet *packet)
 				  mad->data);
 		return;
 	}
+	smp->node->progress->slow = sm->now - smp->sent > patience(sm);
 	sm->window.round_trip += (sm->now - smp->sent - sm->window.round_trip) / 8;
 	if (smp->attempts > 1)
 		sm->window.lossy_until = sm->now + 10 * SECOND;
@@ -340,9 +358,7 @@ void smp_receive(struct sm *sm, const struct packet *packet)
 usec smp_expire(struct sm *sm)
 {
 	struct smp_window *window = &sm->window;
-	/* One that is far later than most is no longer in any queue, so it need not keep others waiting. */
-	usec patience = MIN(MAX(MIN_PATIENCE, 4 * window->round_trip), timeout(sm));
-	while (window->recent && window->recent->sent + patience <= sm->now) {
+	while (window->recent && window->recent->sent + patience(sm) <= sm->now) {
 		struct smp *smp = window->recent;
 		shrink_window(sm, smp);
 		DL_DELETE(window->recent, smp);
@@ -351,13 +367,15 @@ usec smp_expire(struct sm *sm)
 		smp->overdue = true;
 	}
 	/* The kernel reports most time-outs itself, but not a send that failed. */
-	usec deadline = timeout(sm) * 3 / 2;
-	for (struct smp *smp; (smp = window->overdue) && smp->sent + deadline <= sm->now;) {
-		assert(smp->overdue);
-		time_out(sm, smp);
+	usec due = window->recent ? window->recent->sent + patience(sm) : NEVER;
+	for (struct smp *smp = window->overdue, *next; smp; smp = next) {
+		next = smp->next;
+		if (smp->deadline <= sm->now)
+			time_out(sm, smp);
+		else
+			due = MIN(due, smp->deadline);
 	}
-	return MIN(window->recent ? window->recent->sent + patience : NEVER,
-		   window->overdue ? window->overdue->sent + deadline : NEVER);
+	return due;
 }
 
 void smp_probe_local(struct sm *sm, smp_handler *done)

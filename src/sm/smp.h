@@ -44,7 +44,7 @@ struct smp {
 	uint32_t tid; /* 0 while it waits to be sent again */
 	unsigned window_before; /* if its lateness shrank the window */
 	bool overdue, again;
-	usec first_sent, sent;
+	usec first_sent, sent, deadline;
 	struct smp *prev, *next;
 };
 

@@ -135,8 +135,9 @@ static void scan_ports(struct sm *sm, struct node *node)
 				    (!port->number || (port->peer && port->state == LINK_INIT));
 		progress_of(port)->read_due |= !soon_written;
 		/* A host that restarted between its last read and its arming shows nothing but this mark. */
-		if (port->peer && progress_of(port->peer)->vouched_in >= MAX(progress->calm_in, 1)) {
-			progress_of(port->peer)->keys_stale = true;
+		if (port->peer && !port_is_trunk(port) &&
+		    (port->state < LINK_ACTIVE || progress_of(port->peer)->vouched_in >= MAX(progress->calm_in, 1))) {
+			progress_of(port->peer)->keys_stale = port->neighbour->progress->qos_stale = true;
 			round_touch(sm, port->neighbour);
 		}
 	}

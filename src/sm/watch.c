@@ -101,6 +101,8 @@ static void checked(struct sm *sm, struct smp *smp, enum smp_result result, cons
 	}
 	if (node->progress->silent) {
 		set_silent(sm, node, false);
+		if (node_capabilities(node) & CAP_IS_SM && node != sm->fabric->local)
+			survey_node(sm, node, NEED_SM_INFO); /* it may have become a master meanwhile */
 		try_again(sm, node);
 	}
 	if (!shows_news(sm, node, answer))

@@ -200,12 +200,19 @@ static void spread(const struct jack *out, unsigned mlid, const struct jack *to,
 				spread(next, mlid, to, copies);
 }
 
+/* A host that was refused the broadcast group uses none of the partition's others. */
+static bool is_in_use(const struct jack *host, const struct membership *membership)
+{
+	const struct membership *broadcast = membership ? host_membership(host, membership->pkey, 0) : nullptr;
+	return broadcast && broadcast->mlid && membership->mlid;
+}
+
 static bool check_member(const struct jack *host, const struct membership *membership)
 {
 	struct world *world = host->device->world;
 	each (other, world->hosts) {
 		const struct membership *theirs = host_membership(*other, membership->pkey, membership->group);
-		if (*other == host || !theirs || !theirs->mlid || master_over(*other) != master_over(host))
+		if (*other == host || !is_in_use(*other, theirs) || master_over(*other) != master_over(host))
 			continue;
 		unsigned copies = 0;
 		spread(host, membership->mlid, *other, &copies);
@@ -221,7 +228,7 @@ bool check_delivery(struct world *world)
 {
 	each (host, world->hosts)
 		each (membership, (*host)->host->memberships)
-			if (!*world->violation && membership->mlid && master_over(*host) &&
+			if (!*world->violation && is_in_use(*host, membership) && master_over(*host) &&
 			    !check_member(*host, membership))
 				return false;
 	return true;

@@ -60,7 +60,9 @@ static unsigned check_transition(const struct flight *flight, const struct jack 
 		return sender_knew(flight, jack) ? agent_refuse(flight, "the port is not in the state before that one")
 						 : BAD_FIELD;
 	if (state == ACTIVE && jack->cable && jack_state(jack->cable) < ARMED)
-		return sender_knew(flight, jack) ? agent_refuse(flight, "the far end is not Armed") : BAD_FIELD;
+		return sender_knew(flight, jack) && sender_knew(flight, jack->cable)
+			       ? agent_refuse(flight, "the far end is not Armed")
+			       : BAD_FIELD;
 	return 0;
 }
 
