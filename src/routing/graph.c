@@ -45,6 +45,13 @@ size_t graph_batch(const struct graph *graph, const struct lids *lids, size_t *f
 	return count;
 }
 
+void graph_set_par(struct graph *graph, uint32_t par)
+{
+	graph->par = par;
+	each (vertex, graph->switches)
+		vertex->par_hosts = vertex->hosts;
+}
+
 unsigned graph_usual_hosts(const struct graph *graph)
 {
 	unsigned hosts_on[NO_ROUTE] = {}, usual = 0;

@@ -34,6 +34,7 @@ struct vertex {
 	uint8_t port_count;
 	uint8_t hosts, room; /* adapters and routers, and ports that are not trunks */
 	uint8_t senders; /* its hosts, as `load` counts them */
+	uint8_t par_hosts; /* its hosts when `par` was set */
 	bool gone, changed;
 };
 
@@ -62,7 +63,7 @@ struct graph {
 
 	uint32_t hosts, most_hosts; /* now, and ever */
 	bool arrivals; /* this update has routed hosts that had no routes */
-	uint32_t par; /* a busiest load that fresh routes are not expected to beat */
+	uint32_t par; /* a busiest load that fresh routes are not expected to beat, unless hosts change places */
 
 	uint16_t *order; /* the switches from the top down */
 	bool ordered; /* the ranks still follow it */
@@ -153,6 +154,7 @@ void graph_free(struct graph *graph);
 struct vertex *graph_find(const struct graph *graph, uint64_t guid);
 /* Lists the next of `lids` that are assigned, moves `from` past them, and returns how many. */
 size_t graph_batch(const struct graph *graph, const struct lids *lids, size_t *from, uint16_t batch[LID_BATCH]);
+void graph_set_par(struct graph *graph, uint32_t par);
 /* How many hosts the switch of a typical host has. */
 unsigned graph_usual_hosts(const struct graph *graph);
 /* While a tree's hosts are booting, the load that its links will bear once its leaves are full. Otherwise 0. */
@@ -214,3 +216,9 @@ void balance_loads(struct graph *graph, const struct lids *movable, const uint32
 [[nodiscard]] bool mend_adopt(struct graph *graph);
 /* Follows a newer survey, in which no switch or channel has gained a use. */
 [[nodiscard]] bool mend_follow(struct graph *graph, const struct graph *now);
+
+/* review.c. Mended and adopted tables pass the same test, so that a restart finds nothing to change. */
+[[nodiscard]] bool review_passes(struct graph *graph, const struct fabric *fabric);
+
+/* routes.c. Plans afresh, from the survey alone, and returns whether the proof holds. */
+[[nodiscard]] bool routes_plan(struct graph *graph);

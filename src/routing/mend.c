@@ -88,7 +88,7 @@ bool mend_adopt(struct graph *graph)
 	if (!complete_all(graph, &incomplete))
 		return false;
 	balance_loads(graph, &incomplete, tolerated);
-	graph->par = graph->arrivals ? 0 : loads_busiest(graph, LAYER_BASE);
+	graph_set_par(graph, graph->arrivals ? 0 : loads_busiest(graph, LAYER_BASE));
 	return true;
 }
 
@@ -169,7 +169,7 @@ static bool route_around_losses(struct graph *graph, const struct news *news)
 	if (mended)
 		balance_loads(graph, &broken, tolerated);
 	uint32_t busiest = loads_busiest(graph, LAYER_BASE);
-	graph->par = MAX(graph->par, busiest);
+	graph_set_par(graph, MAX(graph->par, busiest));
 	return mended;
 }
 

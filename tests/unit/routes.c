@@ -19,7 +19,8 @@ static void update(struct site *site)
 	assert_true(site->summary.proved);
 	each (node, site->fabric->switches) {
 		const uint8_t *table = routes_table(site->routes, *node);
-		for (unsigned lid = 0; !routes_changed(site->routes, *node) && lid <= routes_top(site->routes); lid++)
+		bool announced = routes_changed(site->routes, *node) || !(*node)->lft.count; /* new, with an old GUID */
+		for (unsigned lid = 0; !announced && lid <= routes_top(site->routes); lid++)
 			if (table[lid] != node_route(*node, lid))
 				fail_msg("%s changed unannounced at LID %u", (*node)->description, lid);
 	}
@@ -360,7 +361,7 @@ static void marked_switches_carry_only_their_own(void **)
 	tear_down(&site);
 }
 
-/* Shortest paths by the lowest port, with no care for credit loops. */
+/* Shortest paths, trying the ports in turn, with no care for credit loops. */
 static void hold_shortest_paths(struct fabric *fabric)
 {
 	vec(struct node *) queue = {};
@@ -371,7 +372,8 @@ static void hold_shortest_paths(struct fabric *fabric)
 		queue.count = 0;
 		vec_push(&queue, last->node);
 		for (size_t i = 0; i < queue.count; i++) {
-			each_port (port, queue.at[i]) {
+			for (unsigned n = 0; n < queue.at[i]->port_count; n++) {
+				struct port *port = node_port(queue.at[i], 1 + (n + lid) % queue.at[i]->port_count);
 				if (port_is_trunk(port) && port->peer->node->lft.at[lid] == NO_ROUTE) {
 					port->peer->node->lft.at[lid] = port->peer->number;
 					vec_push(&queue, port->peer->node);
@@ -457,6 +459,29 @@ static void a_cable_that_came_back_unseen_is_put_to_use(void **)
 		restart(&site);
 		assert_int_equal(site.audit.busiest, 124);
 	}
+	tear_down(&site);
+}
+
+static void a_switch_that_came_back_unseen_is_put_to_use(void **)
+{
+	struct site site = bring_up(shape_build("fattree2 6"), 0);
+	struct node *spine = shape_named(site.fabric, "spine001");
+	spine->drained = true;
+	update(&site);
+	restart(&site);
+	assert_untouched(&site);
+	spine->drained = false;
+	restart(&site);
+	assert_int_equal(site.audit.busiest, 15);
+	tear_down(&site);
+
+	site = bring_up(shape_build("fattree3 12"), 0);
+	struct node *core = shape_named(site.fabric, "core007");
+	core->drained = true;
+	update(&site);
+	core->drained = false;
+	restart(&site);
+	assert_int_equal(site.audit.busiest, 426);
 	tear_down(&site);
 }
 
@@ -597,6 +622,7 @@ int main()
 		cmocka_unit_test(a_loop_that_needs_the_packets_of_switches_moves_no_path_between_hosts),
 		cmocka_unit_test(adoption_mends_only_what_is_broken),
 		cmocka_unit_test(a_cable_that_came_back_unseen_is_put_to_use),
+		cmocka_unit_test(a_switch_that_came_back_unseen_is_put_to_use),
 		cmocka_unit_test(the_order_of_discovery_does_not_matter),
 		cmocka_unit_test(any_history_stays_sound_and_is_adopted_as_it_is),
 	};

@@ -1,0 +1,141 @@
+/* Judges whether tables that were mended or adopted may stay, or leave so much unused that fresh ones are due. */
+#include "routing/graph.h"
+
+constexpr size_t MANY_HOSTS = 8;
+constexpr size_t LARGEST_TRIAL = 64 << 20; /* bytes of tables that may be held twice */
+
+static size_t host_lids_by(const struct graph *graph, const struct channel *channel)
+{
+	size_t count = 0;
+	for (unsigned lid = 1; lid <= graph->top; lid++)
+		count += graph->targets[lid].kind == TARGET_HOST &&
+			 graph->switches.at[channel->from].table[lid] == channel->port;
+	return count;
+}
+
+static bool has_crowded_parallel(const struct graph *graph, const struct channel *channel, uint32_t busiest)
+{
+	each_channel (other, &graph->switches.at[channel->from])
+		if (other->to == channel->to && other->load[LAYER_BASE] > busiest - busiest / 4 &&
+		    host_lids_by(graph, other) >= MANY_HOSTS)
+			return true;
+	return false;
+}
+
+/*
+ * Whether tables look like those from before a cable came back: a switch sends nothing by it, although it reaches
+ * the neighbour's own LID the long way round, or has many hosts' on a parallel cable that is among the busiest.
+ */
+static bool leaves_cable_idle(const struct graph *graph)
+{
+	uint32_t busiest = loads_busiest(graph, LAYER_BASE);
+	uint16_t *lids = xcalloc(graph->switches.count, sizeof *lids);
+	for (unsigned lid = graph->top; lid; lid--)
+		if (graph->targets[lid].kind == TARGET_SWITCH)
+			lids[graph->targets[lid].home] = lid;
+	bool idle = false;
+	each (channel, graph->channels) {
+		if (!channel->use || channel->load[LAYER_BASE] || !lids[channel->to])
+			continue;
+		const struct channel *taken = graph_hop(graph, channel->from, lids[channel->to]);
+		if (taken != channel && (taken->to != channel->to || has_crowded_parallel(graph, channel, busiest)))
+			idle |= !memchr(graph->switches.at[channel->from].table, channel->port, graph->width);
+	}
+	free(lids);
+	return idle;
+}
+
+/* Whether the switch that a channel leaves sends anything by it that the next one must pass on. */
+static bool has_transit(const struct graph *graph, const struct channel *channel)
+{
+	const uint8_t *table = graph->switches.at[channel->from].table;
+	for (unsigned lid = 1; lid <= graph->top; lid++)
+		if (table[lid] == channel->port && graph->targets[lid].home != channel->to)
+			return true;
+	return false;
+}
+
+/* Whether hosts' packets go between two of a switch's neighbours by another that has `few` hosts, or fewer. */
+static bool has_busy_twin(const struct graph *graph, const struct vertex *vertex, unsigned few)
+{
+	const struct channel *first = nullptr;
+	uint64_t others[BIT_WORDS(MAX_NODES)] = {};
+	each_channel (channel, vertex) {
+		if (channel_reverse(graph, channel)->use != USE_ANY)
+			continue;
+		first = first ?: channel;
+		if (channel->to != first->to)
+			bit_set(others, channel->to);
+	}
+	if (!first)
+		return false;
+	each_channel (in, &graph->switches.at[first->to])
+		if (in->load[LAYER_BASE] && graph->switches.at[in->to].hosts <= few && has_transit(graph, in))
+			each_channel (out, &graph->switches.at[in->to])
+				if (out->load[LAYER_BASE] && bit_test(others, out->to))
+					return true;
+	return false;
+}
+
+/* Whether tables look like those from when a spine was drained or at fault: no entry leads through it. */
+static bool leaves_switch_idle(const struct graph *graph)
+{
+	unsigned few = graph_usual_hosts(graph) > 1; /* where each has a host, that may be an aggregation node */
+	each (vertex, graph->switches)
+		few &= vertex->hosts || vertex->gone;
+	each (vertex, graph->switches) {
+		bool idle = !vertex->gone && vertex->hosts <= few;
+		each_channel (channel, vertex)
+			idle = idle && (vertex->hosts || !channel->load[LAYER_BASE]);
+		idle = idle && has_busy_twin(graph, vertex, few);
+		each_channel (channel, vertex)
+			idle = idle && !(channel->use && has_transit(graph, channel_reverse(graph, channel)));
+		if (idle)
+			return true;
+	}
+	return false;
+}
+
+/* The busiest load of fresh routes. Where they are too large to try, they are taken to be better than any. */
+static uint32_t try_afresh(const struct fabric *fabric)
+{
+	struct graph *trial = graph_survey(fabric);
+	uint32_t busiest = 0;
+	if (trial->top * trial->switches.count <= LARGEST_TRIAL) {
+		tables_widen(trial);
+		busiest = routes_plan(trial) ? trial->par : UINT32_MAX;
+	}
+	graph_free(trial);
+	return busiest;
+}
+
+/*
+ * Routes to hosts that boot are fitted in among the rest, which may leave a link busier than fresh routes would. That
+ * is borne up to an eighth, unless every leaf is full and fresh routes are perfect.
+ */
+static bool is_crowded(struct graph *graph, const struct fabric *fabric)
+{
+	uint32_t bound = 0, busiest = loads_busiest(graph, LAYER_BASE), booting = graph_boot_load(graph);
+	bool full = true, gained = false, lost = false;
+	each (vertex, graph->switches) {
+		uint32_t floor = loads_floor(vertex, graph->hosts);
+		bound = MAX(bound, floor);
+		gained |= vertex->hosts > vertex->par_hosts;
+		lost |= vertex->hosts < vertex->par_hosts;
+		full &= vertex->hosts == vertex->room || (!vertex->hosts && !(booting && vertex->room));
+	}
+	uint32_t eased = busiest - busiest / 9, fair = MAX(bound, gained && lost ? 0 : graph->par);
+	if (full ? busiest <= fair : eased <= MAX(fair, booting))
+		return false;
+	graph_set_par(graph, try_afresh(fabric));
+	return eased > graph->par || (full && graph->par <= bound);
+}
+
+bool review_passes(struct graph *graph, const struct fabric *fabric)
+{
+	if (!proof_holds(graph) || leaves_cable_idle(graph))
+		return false;
+	if (leaves_switch_idle(graph) && try_afresh(fabric) < loads_busiest(graph, LAYER_BASE))
+		return false;
+	return !graph->arrivals || !is_crowded(graph, fabric);
+}
