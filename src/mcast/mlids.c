@@ -82,15 +82,15 @@ void mlid_settle(struct mcast *mcast, struct tree *tree)
 		bit_clear(mcast->used, tree->index);
 }
 
-static struct tree *lowest_vacant(const struct mcast *mcast)
+/* An index, which may be past the capacity. */
+static size_t lowest_vacant(const struct mcast *mcast)
 {
-	for (size_t word = 0; word < BIT_WORDS(mcast->capacity); word++) {
+	for (size_t word = 0; word < countof(mcast->used); word++) {
 		uint64_t vacant = ~(mcast->used[word] | mcast->remembered[word]);
-		size_t index = vacant ? word * 64 + __builtin_ctzll(vacant) : MLID_COUNT;
-		if (index < mcast->capacity)
-			return &mcast->trees[index];
+		if (vacant)
+			return word * 64 + __builtin_ctzll(vacant);
 	}
-	return nullptr;
+	return MLID_COUNT;
 }
 
 /* How little is lost by taking this tree for another group, when none is vacant. 0 means that it cannot be taken. */
@@ -105,6 +105,20 @@ static unsigned spareness(const struct mcast *mcast, const struct tree *tree, co
 	return is_idle && (need->configured || mcast->asked_for < mcast->capacity / HOSTS_PART) ? 2 : 0;
 }
 
+static struct tree *most_spare(const struct mcast *mcast, const struct mlid_need *need)
+{
+	struct tree *chosen = nullptr;
+	unsigned best = 0;
+	for (unsigned index = mcast->capacity; index-- > 0;) {
+		unsigned spare = spareness(mcast, &mcast->trees[index], need);
+		if (spare > best) {
+			best = spare;
+			chosen = &mcast->trees[index];
+		}
+	}
+	return chosen;
+}
+
 struct tree *mlid_choose(const struct mcast *mcast, const struct mlid_need *need)
 {
 	struct tree *tree = mlid_recall(mcast, need->mgid);
@@ -114,17 +128,10 @@ struct tree *mlid_choose(const struct mcast *mcast, const struct mlid_need *need
 	struct gid key;
 	if (find_share_key(mcast, need->mgid, &key) && (tree = shared_tree(mcast, key)))
 		return tree;
-	if ((tree = lowest_vacant(mcast)) || !need->joiner)
-		return tree;
-	unsigned best = 0;
-	for (unsigned index = mcast->capacity; index-- > 0;) {
-		unsigned spare = spareness(mcast, &mcast->trees[index], need);
-		if (spare > best) {
-			best = spare;
-			tree = &mcast->trees[index];
-		}
-	}
-	return tree;
+	size_t vacant = lowest_vacant(mcast);
+	if (vacant < mcast->capacity)
+		return &mcast->trees[vacant];
+	return need->joiner ? most_spare(mcast, need) : nullptr;
 }
 
 bool mlid_is_new(const struct mcast *mcast, const struct tree *tree, struct gid mgid)

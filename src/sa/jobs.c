@@ -57,7 +57,7 @@ void jobs_add(struct query *query)
 	job->reply.count = SA_HEADER;
 
 	if (!client->jobs)
-		DL_APPEND(sa->waiting, client);
+		CDL_APPEND(sa->waiting, client);
 	DL_APPEND(client->jobs, job);
 	client->job_count++;
 	sa->job_count++;
@@ -88,7 +88,7 @@ static void end_first_job(struct sa *sa, struct client *client)
 	struct job *job = client->jobs;
 	DL_DELETE(client->jobs, job);
 	if (!client->jobs)
-		DL_DELETE(sa->waiting, client);
+		CDL_DELETE(sa->waiting, client);
 	client->job_count--;
 	sa->job_count--;
 	sa->job_bytes -= job->reply.count;
@@ -105,11 +105,11 @@ void jobs_drop(struct sa *sa, struct client *client)
 static struct client *next_turn(struct sa *sa)
 {
 	struct client *chosen = sa->waiting;
-	for (struct client *other = chosen; other && sa->job_bytes > BYTES_SHARED; other = other->next)
+	for (struct client *other = chosen->next; other != sa->waiting && sa->job_bytes > BYTES_SHARED;
+	     other = other->next)
 		if (other->jobs->reply.count > chosen->jobs->reply.count)
 			chosen = other;
-	DL_DELETE(sa->waiting, chosen);
-	DL_APPEND(sa->waiting, chosen);
+	sa->waiting = chosen->next;
 	return chosen;
 }
 

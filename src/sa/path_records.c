@@ -215,7 +215,7 @@ static void answer_multicast(const struct search *search, const struct ibv_path_
 	const struct group *group = mcast_find(query->sa->mcast, gid_at(&asked->dgid));
 	const struct node *source = search->source.node ?: query->requester;
 	uint16_t pkey = group ? be16toh(group->record.pkey) : 0;
-	if (!node_key(query->requester, pkey) || !node_key(source, pkey) || !query_sees(query, source)) {
+	if (!group || !node_key(query->requester, pkey) || !node_key(source, pkey) || !query_sees(query, source)) {
 		query_refuse(query, 0, "there is no group %s in its partitions", gid_label(gid_at(&asked->dgid)).text);
 		return;
 	}
@@ -343,7 +343,7 @@ static bool search_multipath(struct query *query)
 		return true;
 	size_t pairs = (size_t)asked->source_count * asked->destination_count;
 	query->wanted = MIN(search.per_pair, PATHS_MAX);
-	search.per_pair = howmany(query->wanted, pairs);
+	search.per_pair = howmany(query->wanted, MAX(1, pairs));
 	for (; *n < pairs && query_continues(query); ++*n, query->work++) {
 		struct pair pair = nth_pair(*n, asked->source_count, asked->destination_count);
 		search.source = multipath_end(query, asked->gids[pair.source]);

@@ -56,7 +56,7 @@ struct sa {
 	usec unsubscribes_unnamed_until;
 	struct reports *reports;
 
-	struct client *waiting; /* in the order of their next turns */
+	struct client *waiting; /* a ring, from the one whose turn is next */
 	size_t job_count, job_bytes;
 	usec paused_until; /* for large answers; see jobs.c */
 	buffer scratch; /* for the answers that are given at once */

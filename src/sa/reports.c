@@ -153,8 +153,8 @@ static bool is_about_security(const struct notice *notice)
 
 static bool may_hear(const struct sa *sa, const struct subscription *subscription, const struct posting *posting)
 {
-	const struct node *node = subscription->client->node;
-	if (fabric_by_lid(sa->fabric, be16toh(subscription->address.lid)) != node ||
+	const struct node *node = fabric_by_lid(sa->fabric, be16toh(subscription->address.lid));
+	if (!node || node != subscription->client->node ||
 	    (is_about_security(&posting->notice) && sa_trust(sa, subscription->key) == UNTRUSTED))
 		return false;
 	each (key, posting->keys) {
