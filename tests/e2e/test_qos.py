@@ -76,7 +76,7 @@ def test_paths_groups_and_explain_agree_on_the_sl(sim):
             assert (status, path[53] & 0xF, 128 << (path[54] & 7)) == (0, sl, mtu)
             told = sm.json("explain", "path", "node00001", "node00006", "--pkey", "lustre", "--service-id", service)
             assert (told["sl"], told["mtu"], told["hops"]) == (sl, mtu, 4)
-            assert line in [place["line"] for place in told["decided_by"] if "gives it class" in place["why"]]
+            assert line in [place["line"] for place in told["decided_by"] if "gives the path class" in place["why"]]
         member = mads.mc_member(mads.broadcast_mgid(0x20), host.gid, pkey=0x8020)
         status, (group,) = host.sa(mads.SET, mads.MC_MEMBER_RECORD, mads.IPOIB_JOIN_MASK, member)
         assert (status, group[44] >> 4) == (0, 1)
