@@ -1,6 +1,7 @@
 /* guard.c - what must hold at every instant: isolation, and multicast free of loops. */
 #include "base/bits.h"
 #include "model/checks.h"
+#include "sm/sm.h"
 
 constexpr struct key_set EVERY_KEY = { UINT64_MAX, UINT64_MAX };
 
@@ -43,7 +44,18 @@ static void read_keys(struct guard *guard, size_t index)
 	guard->takes[index] = common(own, enforced & ENFORCE_OUT ? admitted : EVERY_KEY);
 }
 
-static void judge_isolation(struct guard *guard)
+static bool keeps_found_keys(const struct world *world)
+{
+	for (const struct station *station = world->stations; station < world->stations + world->station_count;
+	     station++)
+		if (station->sm && station_state(station) == SM_MASTER &&
+		    sm_status(station->sm).ledger->keeps_found_keys)
+			return true;
+	return false;
+}
+
+/* After a takeover keys are left as found, even in parts that were apart and so come from different policies. */
+static void judge_isolation(struct guard *guard, bool keys_changed)
 {
 	struct world *world = guard->world;
 	guard->keys_open_a_way = false;
@@ -54,9 +66,15 @@ static void judge_isolation(struct guard *guard)
 				continue;
 			struct jack *from = world->hosts.at[a], *to = world->hosts.at[b];
 			guard->keys_open_a_way = true;
-			if (follow_lid(from, jack_lid(to), true, &(struct trail){}) == to)
+			if (follow_lid(from, jack_lid(to), true, &(struct trail){}) != to)
+				continue;
+			if (!keys_changed && keeps_found_keys(world)) {
+				guard->allowed[a] |= 1ULL << b;
+				guard->merged[a] |= 1ULL << b;
+			} else {
 				world_violate(world, "isolation: %s reaches %s, and no policy in play allows that",
 					      jack_label(from).text, jack_label(to).text);
+			}
 		}
 	}
 }
@@ -80,12 +98,12 @@ void guard_refresh(struct guard *guard)
 {
 	guard->host_count = guard->world->hosts.count;
 	guard->against_root = true;
-	memset(guard->allowed, 0, sizeof guard->allowed);
+	memcpy(guard->allowed, guard->merged, sizeof guard->allowed);
 	each (version, guard->in_play)
 		allow(guard, &guard->sites.at[*version]);
 	for (size_t i = 0; i < guard->host_count; i++)
 		read_keys(guard, i);
-	judge_isolation(guard);
+	judge_isolation(guard, true);
 }
 
 struct search {
@@ -143,7 +161,7 @@ static void watch(struct jack *jack, unsigned attribute, uint32_t modifier)
 		if (device->world->hosts.at[i] == host)
 			read_keys(guard, i);
 	if (host || guard->keys_open_a_way)
-		judge_isolation(guard);
+		judge_isolation(guard, host);
 
 	if (attribute == MULTICAST_TABLE)
 		judge_loops(device, (modifier & 0xFFFF) * 32, 32);

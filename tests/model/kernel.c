@@ -15,6 +15,7 @@ struct request {
 	int retries;
 	uint8_t *load; /* the count of SMPs in flight that it is part of */
 	struct jack *probe; /* the jack that a NodeInfo leaves by */
+	struct jack *at; /* the jack that it arrives by */
 	UT_hash_handle hh;
 };
 
@@ -157,10 +158,12 @@ static void load_node(struct station *station, struct request *request, struct f
 		world_violate(station->world, "a directed path goes through an adapter");
 	if (!at)
 		return;
-	/* A discovery begins like this, and knows nothing of what the last one left on the wire. */
-	if (!trail.count && peek(flight->mad, MAD_ATTRIBUTE) == NODE_INFO)
+	request->at = at;
+	/* Who discovers a fabric afresh, or a node that had left, knows nothing of what was left on the wire. */
+	if (peek(flight->mad, MAD_ATTRIBUTE) == NODE_INFO)
 		for (struct request *other = station->requests; other; other = other->hh.next)
-			unload(other);
+			if (!trail.count || (other->at == at && other->copy->sent + 10 * MILLISECOND < flight->sent))
+				unload(other);
 	each (device, station->world->devices)
 		flight->misled |= (*device)->is_clone && (*device)->guid == at->device->guid;
 	request->probe = is_probe ? trail.jacks[trail.count - 1] : nullptr;

@@ -40,6 +40,8 @@ def run(trial: Trial) -> Results:
     sim, sm = trial.sim, trial.sm
     assert isinstance(sm, PolicySM)
     trial.deal(max(2, len(trial.fabric.hosts) // HOSTS_PER_TENANT))
+    for guids in trial.tenants.values():  # the manager's own port can be in no tenant
+        guids[:] = [guid for guid in guids if guid != trial.fabric.hosts[0].guid]
     sm.policy.write_text(tenant_policy(trial))
     opensm = OpenSM(sim)
     opensm.configure(trial.tenants, ipoib=False)
