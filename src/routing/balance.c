@@ -87,7 +87,7 @@ static uint32_t list_hot(struct balance *balance)
 	each (channel, graph->channels)
 		if (is_hot(balance, channel, near(heavy)))
 			vec_push(&balance->hot, channel);
-	if (heavy)
+	if (balance->hot.count)
 		qsort_r(balance->hot.at, balance->hot.count, sizeof *balance->hot.at, by_load, &balance->layer);
 	graph->work += graph->channels.count;
 	return heavy;

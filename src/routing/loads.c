@@ -32,31 +32,47 @@ static inline void let_out(struct outlets *outlets, unsigned port, size_t i, uin
 	outlets->senders[port] += senders;
 }
 
-/* Sends on by one hop what waits at a switch, and the packets of its `own` senders. False if there is nothing. */
-static bool drain(struct flood *flood, size_t at, uint32_t own)
+static bool is_dry(const struct flood *flood, size_t at)
 {
+	return bit_next(flood->pools[at].wet, 0, flood->count) == flood->count;
+}
+
+/*
+ * Sends on by one hop what waits at a switch, and the packets of its `own` senders. The `twins` are that switch and
+ * any that do just the same.
+ */
+static void drain(struct flood *flood, const uint16_t *twins, int twin_count, uint32_t own)
+{
+	size_t at = *twins, count = flood->count;
 	struct pool *pool = &flood->pools[at];
-	size_t count = flood->count;
-	bool dry = bit_next(pool->wet, 0, count) == count;
-	if (dry && !own)
-		return false;
-	const struct vertex *vertex = &flood->graph->switches.at[at];
-	const uint8_t *table = vertex->table;
+	const uint8_t *table = flood->graph->switches.at[at].table;
 	struct outlets outlets = {};
-	each_channel (channel, vertex)
+	each_channel (channel, &flood->graph->switches.at[at])
 		outlets.pools[channel->port] = channel->to == at ? nullptr : &flood->pools[channel->to];
 	graph_prefetch(flood->graph, at, flood->lids, count);
-
-	for (size_t i = 0; dry && i < count; i++) /* a leaf, and most of a tree's work */
-		let_out(&outlets, table[flood->lids[i]], i, own);
-	for (size_t i = 0; !dry && i < count && (own || (i = bit_next(pool->wet, i, count)) < count); i++) {
-		let_out(&outlets, table[flood->lids[i]], i, own + pool->senders[i]);
+	for (size_t i = 0; i < count && (own || (i = bit_next(pool->wet, i, count)) < count); i++) {
+		let_out(&outlets, table[flood->lids[i]], i, own * twin_count + pool->senders[i]);
 		pool->senders[i] = 0;
 	}
 	memset(pool->wet, 0, sizeof pool->wet);
-	each_channel (channel, vertex)
-		channel->load[flood->layer] += outlets.senders[channel->port];
-	return true;
+	for (int i = 0; i < twin_count; i++)
+		each_channel (channel, &flood->graph->switches.at[twins[i]])
+			channel->load[flood->layer] += (int32_t)outlets.senders[channel->port] / twin_count;
+}
+
+/* Whether two switches send the whole batch alike, as a pod's leaves mostly do, and nothing waits at either. */
+static bool are_twins(const struct flood *flood, size_t at, size_t other)
+{
+	const struct vertex *a = &flood->graph->switches.at[at], *b = &flood->graph->switches.at[other];
+	size_t first = flood->lids[0], size = flood->lids[flood->count - 1] + 1 - first;
+	if (a->port_count != b->port_count || memcmp(a->table + first, b->table + first, size) != 0)
+		return false;
+	each_channel (channel, a) {
+		size_t to = b->ports[channel->port].to;
+		if (channel->to == at ? to != other : to != channel->to || to == other)
+			return false;
+	}
+	return is_dry(flood, at) && is_dry(flood, other);
 }
 
 /* One sweep up the order and one down are enough for paths that follow it. Others take more. */
@@ -64,12 +80,22 @@ static void pour_batch(struct flood *flood, const int *senders)
 {
 	const uint16_t *order = flood->graph->order;
 	size_t count = flood->graph->switches.count;
-	bool flowing = true;
-	for (size_t sweep = 0; flowing; sweep++) {
+	for (size_t end = count, first; end; end = first) {
+		size_t at = order[first = end - 1];
+		while (senders[at] && first && senders[order[first - 1]] == senders[at] &&
+		       are_twins(flood, at, order[first - 1]))
+			first--;
+		if (senders[at] || !is_dry(flood, at))
+			drain(flood, order + first, end - first, senders[at]);
+	}
+	for (bool flowing = true, down = true; flowing; down = !down) {
 		flowing = false;
 		for (size_t i = 0; i < count; i++) {
-			size_t at = order[sweep % 2 ? i : count - 1 - i];
-			flowing |= drain(flood, at, sweep ? 0 : senders[at]);
+			const uint16_t *at = &order[down ? i : count - 1 - i];
+			if (!is_dry(flood, *at)) {
+				drain(flood, at, 1, 0);
+				flowing = true;
+			}
 		}
 	}
 }

@@ -53,19 +53,23 @@ static const struct channel *next_turn(struct sorting *sorting, struct visit *vi
 static bool rank_from(struct sorting *sorting, const struct channel *channel)
 {
 	const struct channel *channels = sorting->graph->channels.at;
-	do {
-		if (!channel) {
-			sorting->ranks[sorting->stack.at[--sorting->stack.count].channel - channels] =
-				sorting->next_rank--;
-		} else if (sorting->ranks[channel - channels]) {
-			return sorting->ranks[channel - channels] != OPEN;
+	if (sorting->ranks[channel - channels])
+		return true;
+	sorting->ranks[channel - channels] = OPEN;
+	vec_push(&sorting->stack, (struct visit){ channel, 1 });
+	while (sorting->stack.count) {
+		struct visit *visit = &sorting->stack.at[sorting->stack.count - 1];
+		const struct channel *next = next_turn(sorting, visit);
+		if (!next) {
+			sorting->ranks[visit->channel - channels] = sorting->next_rank--;
+			sorting->stack.count--;
+		} else if (sorting->ranks[next - channels] == OPEN) {
+			return false;
 		} else {
-			sorting->ranks[channel - channels] = OPEN;
-			vec_push(&sorting->stack, (struct visit){ channel, 1 });
+			sorting->ranks[next - channels] = OPEN;
+			vec_push(&sorting->stack, (struct visit){ next, 1 });
 		}
-		if (sorting->stack.count)
-			channel = next_turn(sorting, &sorting->stack.at[sorting->stack.count - 1]);
-	} while (sorting->stack.count);
+	}
 	return true;
 }
 
