@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* The longest request that the SA takes is a MultiPathRecord with 510 GIDs, at half of this. */
-constexpr size_t LONGEST_MESSAGE = 16 << 10;
+constexpr size_t LONGEST_REQUEST = 16 << 10;
 constexpr size_t HEADER_SIZE = sizeof(ib_user_mad_t);
 
 constexpr long SMP_METHODS =
@@ -173,10 +173,11 @@ int port_receive(struct local_port *port, struct packet *packet, int timeout_ms)
 	}
 	if (result < 0)
 		return result == -ETIMEDOUT || result == -EINTR ? EAGAIN : -result;
-	if (length < (int)sizeof(struct umad_hdr) || length > (int)LONGEST_MESSAGE)
-		return EAGAIN;
-
+	/* The kernel passes on a response only if it was asked for, as a standby asks for the table of groups. */
 	uint8_t *bytes = umad_get_mad(port->inbox);
+	bool is_request = !(((struct umad_hdr *)bytes)->method & UMAD_METHOD_RESP_MASK);
+	if (length < (int)sizeof(struct umad_hdr) || (is_request && length > (int)LONGEST_REQUEST))
+		return EAGAIN;
 	if (length < IB_MAD_SIZE)
 		memset(bytes + length, 0, IB_MAD_SIZE - length);
 	*packet = (struct packet){ .address = *umad_get_mad_addr(port->inbox),

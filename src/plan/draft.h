@@ -86,7 +86,7 @@ enum membership table_find(const struct port *port, uint16_t pkey);
 const struct port *enforcing_port(const struct node *node);
 void found_survey(struct draft *draft);
 /* Replaces the port's grants with what the fabric holds, and returns the key found at index 0, if that is to stay. */
-uint16_t found_adopt(struct draft *draft, const struct node *node);
+uint16_t found_adopt(struct draft *draft, const struct node *node, uint16_t asked_first);
 
 void draft_note(struct draft *draft, enum note_kind kind, const struct node *node, uint16_t pkey, uint16_t other);
 /* As nodes_fold, under the names that this plan gives. */

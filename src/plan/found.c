@@ -66,12 +66,30 @@ static struct grants read_table(struct draft *draft, const struct port *port)
 	return grants;
 }
 
-static void note_excess(struct draft *draft, enum note_kind kind, const struct node *node, struct grants these,
+static bool note_excess(struct draft *draft, enum note_kind kind, const struct node *node, struct grants these,
 			struct grants those)
 {
+	size_t notes = draft->notes.count;
 	each (grant, these)
 		if (grant->membership > grants_find(those, grant->pkey))
 			draft_note(draft, kind, node, grant->pkey, 0);
+	return draft->notes.count > notes;
+}
+
+/* The two policies agreed about such a port, so ours goes on ruling it, wherever it moves. */
+static bool has_agreed(const struct draft *draft, const struct node *node)
+{
+	const struct ledger_port *known = ledger_find(draft->ledger, node->guid);
+	return known && known->found == FOUND_AGREEING;
+}
+
+/* They differed about it, and the table that it now faces was written for another port. */
+static bool has_moved_in_dispute(const struct draft *draft, const struct node *node)
+{
+	const struct ledger_port *known = ledger_find(draft->ledger, node->guid);
+	const struct port *seat = node->ports->peer;
+	return known && known->found == FOUND_DIFFERING && seat && node_is_switch(seat->node) &&
+	       (known->seat_guid != seat->node->guid || known->seat_port != seat->number);
 }
 
 /* The keys of a port that was out of reach at the takeover may come from any policy at all. */
@@ -85,7 +103,8 @@ void found_survey(struct draft *draft)
 	draft->disputed = arena_alloc(&draft->arena, BIT_WORDS(PKEY_BASE + 1), sizeof *draft->disputed);
 	each_node (node, draft->fabric) {
 		const struct port *own = node->ports;
-		for (size_t slot = 0, room = is_running(own) ? port_pkey_room(own) : 0; slot < room; slot++) {
+		for (size_t slot = 0, room = is_running(own) && !has_agreed(draft, node) ? port_pkey_room(own) : 0;
+		     slot < room; slot++) {
 			uint16_t pkey = own->pkeys[slot] & PKEY_BASE;
 			if (pkey &&
 			    joined(MEMBER_NOT, own->pkeys[slot]) > grants_find(draft->ports[node->id].grants, pkey))
@@ -94,13 +113,16 @@ void found_survey(struct draft *draft)
 	}
 }
 
-uint16_t found_adopt(struct draft *draft, const struct node *node)
+uint16_t found_adopt(struct draft *draft, const struct node *node, uint16_t asked_first)
 {
+	if (has_agreed(draft, node))
+		return 0;
 	const struct port *own = node->ports, *bound = enforcing_port(node);
 	/* A host can rewrite its own table, so that counts only where its switch has rebooted, or has none. */
 	if (!is_configured(bound))
 		bound = is_configured(own) ? own : nullptr;
-	bool running = is_running(own);
+	bool running = is_running(own), moved = has_moved_in_dispute(draft, node);
+	bool strayed = own->state == LINK_ACTIVE && !node->serving;
 
 	struct grants asked = draft->ports[node->id].grants, kept = asked;
 	if (running)
@@ -110,18 +132,20 @@ uint16_t found_adopt(struct draft *draft, const struct node *node)
 	each (grant, kept) {
 		/* With nothing to go by, a disputed key might let it reach a port that neither policy allows. */
 		bool withheld = !running && grant->pkey != PKEY_DEFAULT && bit_test(draft->disputed, grant->pkey);
-		bool strayed = own->state == LINK_ACTIVE && !node->serving;
-		enum membership allowed = withheld && (!bound || strayed) ? MEMBER_NOT
-					  : bound			  ? table_find(bound, grant->pkey)
-									  : MEMBER_FULL;
+		enum membership allowed = moved || (withheld && (!bound || strayed)) ? MEMBER_NOT
+					  : bound				     ? table_find(bound, grant->pkey)
+										     : MEMBER_FULL;
 		if (allowed < MEMBER_FULL)
 			grant->membership = MIN(grant->membership, allowed);
 	}
 	struct grant *fallback = &kept.at[kept.count - 1];
 	fallback->membership = MAX(fallback->membership, node == draft->fabric->local ? MEMBER_FULL : MEMBER_LIMITED);
 
-	note_excess(draft, NOTE_FOUND_LESS, node, asked, kept);
-	note_excess(draft, NOTE_FOUND_MORE, node, kept, asked);
+	uint16_t first = running && port_pkey_room(own) ? own->pkeys[0] : 0;
+	bool differs = note_excess(draft, NOTE_FOUND_LESS, node, asked, kept);
+	differs |= note_excess(draft, NOTE_FOUND_MORE, node, kept, asked) || (first & PKEY_BASE) != asked_first;
+	if (running)
+		draft->plan->ports.at[node->id].found = differs ? FOUND_DIFFERING : FOUND_AGREEING;
 	draft->ports[node->id].grants = kept;
-	return running && port_pkey_room(own) ? own->pkeys[0] : 0;
+	return first;
 }

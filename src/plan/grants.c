@@ -217,7 +217,7 @@ void grants_settle(struct draft *draft)
 		fit_tables(draft, node, port->grants);
 		uint16_t asked_first = first_grant(port->grants)->pkey, found_first = 0;
 		if (draft->keep_found_keys) {
-			found_first = found_adopt(draft, node);
+			found_first = found_adopt(draft, node, asked_first);
 			fit_tables(draft, node, port->grants);
 		}
 		write_keys(draft, node, port->grants, found_first);

@@ -105,13 +105,24 @@ static void give_new_lids(struct lid_space *space, struct applicant *applicants,
 	}
 }
 
-void lids_assign(struct draft *draft)
+/* The smallest forwarding table. One that is too small for LIDs already in service moves none: routes avoid it. */
+static unsigned lid_limit(const struct draft *draft)
 {
-	struct lid_space space = { .draft = draft, .end = LID_MAX + 1 };
+	unsigned highest = 0, end = LID_MAX + 1;
+	each_node (node, draft->fabric) {
+		unsigned lid = node->serving ? node->assigned.lid : apply(draft, node).claims[ACTIVE_AND_REMEMBERED];
+		highest = MAX(highest, lid);
+	}
 	each (node, draft->fabric->switches) {
 		unsigned capacity = field_get((*node)->switch_info, IB_SW_LINEAR_FDB_CAP_F);
-		space.end = capacity ? MIN(space.end, capacity) : space.end;
+		end = capacity > highest ? MIN(end, capacity) : end;
 	}
+	return end;
+}
+
+void lids_assign(struct draft *draft)
+{
+	struct lid_space space = { .draft = draft, .end = lid_limit(draft) };
 
 	/* An assignment that never reached its port, such as a standby's, yields to the LID that the port runs with. */
 	vec(struct applicant) waiting = {};

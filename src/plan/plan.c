@@ -104,6 +104,9 @@ void plan_install(const struct plan *plan, struct fabric *fabric, struct ledger 
 	if (!ledger)
 		return;
 	ledger_record(ledger, fabric);
+	each_node (node, fabric)
+		if (node->assigned.found)
+			ledger_entry(ledger, node->guid)->found = node->assigned.found;
 	each (id, plan->to_pin)
 		ledger_pin(ledger, fabric->nodes.at[*id]->guid, plan->ports.at[*id].name);
 	ledger_set_cut(ledger, plan->cut.at, plan->cut.count);

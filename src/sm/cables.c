@@ -150,7 +150,7 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 		uncable(sm, far);
 		port_connect(port, far);
 		note_recabling(sm, port);
-		if (!port->node->progress->reachable) /* the way was lost while the probe was out */
+		if (!port->node->progress->reachable || sm->round.ways_stale) /* since the probe was sent */
 			sm->round.links_lost = sm->round.ways_stale = true;
 		else if (!node->progress->reachable)
 			ways_extend(port, node);
@@ -309,11 +309,11 @@ static bool probe_contested(struct sm *sm)
 {
 	bool any = false;
 	sm->round.contests = false;
-	each (node, sm->fabric->nodes) {
-		for (unsigned i = 0; *node && i < node_port_slots(*node); i++) {
-			if ((*node)->progress->ports[i].contested) {
-				(*node)->progress->ports[i].probe_due = any = true;
-				smp_wake(sm, *node);
+	each_node (node, sm->fabric) {
+		each_port (port, node) {
+			if (progress_of(port)->contested) {
+				progress_of(port)->probe_due = any = true;
+				smp_wake(sm, node);
 			}
 		}
 	}
@@ -341,6 +341,17 @@ static bool admit(struct sm *sm, struct node *node)
 	return node->progress->surveyed = whole;
 }
 
+static void forget_unreachable(struct sm *sm)
+{
+	each_node (node, sm->fabric) {
+		if (node->progress->reachable)
+			continue;
+		if (node->progress->surveyed && !survey_is_cut_off(sm))
+			log_event(sm->log, "%s has left", node_label(node).text);
+		cables_forget_node(sm, node);
+	}
+}
+
 bool cables_settle(struct sm *sm)
 {
 	struct round *round = &sm->round;
@@ -356,15 +367,9 @@ bool cables_settle(struct sm *sm)
 	round->arrivals.count = 0;
 	if (round->ways_stale)
 		return false;
-	if (round->links_lost) {
-		each (node, sm->fabric->nodes) {
-			if (!*node || (*node)->progress->reachable)
-				continue;
-			if ((*node)->progress->surveyed && !survey_is_cut_off(sm))
-				log_event(sm->log, "%s has left", node_label(*node).text);
-			cables_forget_node(sm, *node);
-		}
-	}
+	/* An SM that is cut off starts over. Until then it keeps the groups, whose MLIDs it must remember. */
+	if (round->links_lost && !(survey_is_cut_off(sm) && sm->election.state >= SM_STANDBY))
+		forget_unreachable(sm);
 	round->links_lost = false;
 	return true;
 }

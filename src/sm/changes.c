@@ -53,13 +53,12 @@ void changes_log(struct sm *sm, const struct plan *next)
 {
 	log_partitions(sm, sm->policy, next->policy, "removed");
 	log_partitions(sm, next->policy, sm->policy, "added");
-	each (node, sm->fabric->nodes) {
-		if (!*node || !(*node)->assigned.keys.count ||
-		    assignments_share_keys(&(*node)->assigned, &next->ports.at[(*node)->id]))
+	each_node (node, sm->fabric) {
+		if (!node->assigned.keys.count || assignments_share_keys(&node->assigned, &next->ports.at[node->id]))
 			continue;
-		vec_push(&sm->reload.changed, (*node)->guid);
+		vec_push(&sm->reload.changed, node->guid);
 		if (sm->may_write && sm->reload.changed.count <= MAX_LINES)
-			log_port(sm, *node, next);
+			log_port(sm, node, next);
 	}
 	if (sm->may_write && sm->reload.changed.count > MAX_LINES)
 		log_notice(sm->log, "%zu more ports gain or lose keys", sm->reload.changed.count - MAX_LINES);

@@ -3,9 +3,9 @@
 
 static const struct port *find_foreign_key(const struct fabric *fabric)
 {
-	each (node, fabric->nodes) {
-		const struct port *port = *node ? (*node)->ports : nullptr;
-		for (size_t i = 0; port && port->pkeys && i < port_pkey_room(port); i++)
+	each_node (node, fabric) {
+		const struct port *port = node->ports;
+		for (size_t i = 0; port->pkeys && i < port_pkey_room(port); i++)
 			if (port->pkeys[i] & PKEY_BASE && (port->pkeys[i] & PKEY_BASE) != PKEY_DEFAULT)
 				return port;
 	}
@@ -23,21 +23,19 @@ static bool follows_a_peer(const struct sm *sm)
 	const struct node *local = sm->fabric->local;
 	const struct ledger_port *remembered = ledger_find(sm->ledger, local->guid);
 	unsigned own = held_lid(local) ? held_lid(local) : remembered ? remembered->lid : 0, other = 0;
-	each (node, sm->fabric->nodes) {
-		unsigned lid = *node && (node_is_switch(*node) || *node == local)
-				       ? field_get((*node)->ports->info, IB_PORT_SMLID_F)
-				       : 0;
-		if (lid && lid <= LID_MAX && lid != own)
+	each_node (node, sm->fabric) {
+		unsigned lid = field_get(node->ports->info, IB_PORT_SMLID_F);
+		if ((node_is_switch(node) || node == local) && lid && lid <= LID_MAX && lid != own)
 			other = lid;
 	}
-	if (!other)
-		return sm->election.rival_was_peer;
-	each (node, sm->fabric->nodes)
-		if (*node && held_lid(*node) == other && policy_peer(sm->policy, (*node)->guid))
+	bool is_present = false;
+	each_node (node, sm->fabric) {
+		if (other && held_lid(node) == other && policy_peer(sm->policy, node->guid))
 			return true;
-	each (node, sm->fabric->nodes)
-		if (*node && held_lid(*node) == other)
-			return sm->election.rival_was_peer;
+		is_present |= held_lid(node) == other;
+	}
+	if (!other || is_present)
+		return sm->election.rival_was_peer;
 	each (peer, sm->policy->sm.peers)
 		each (range, peer->ports)
 			if (range->first != local->guid || range->last != local->guid)
@@ -66,6 +64,8 @@ static enum flow allow_writing(struct sm *sm)
 		persist_before_writing(sm);
 	}
 	sm->election.rival_was_peer = false;
+	for (struct ledger_port *port = sm->ledger->ports; port; port = port->hh.next)
+		port->found = FOUND_UNKNOWN;
 	if (sm->ledger->keeps_found_keys)
 		log_notice(
 			sm->log,
@@ -189,9 +189,16 @@ static void start_routing(struct sm *sm)
 	if (!sm->round.routes_due)
 		return;
 	sm->round.routes_due = false;
+	unsigned highest = 0;
+	each_node (node, sm->fabric)
+		highest = MAX(highest, node->assigned.lid);
 	each (node, sm->fabric->switches) {
+		unsigned capacity = field_get((*node)->switch_info, IB_SW_LINEAR_FDB_CAP_F);
+		if (capacity <= highest && !(*node)->refusing)
+			log_event(sm->log, "%s holds only %u LIDs, and LID %u is in use; routes go around it",
+				  node_label(*node).text, capacity, highest);
 		(*node)->silent = (*node)->progress->silent;
-		(*node)->refusing = (*node)->progress->refusing;
+		(*node)->refusing = (*node)->progress->refusing || capacity <= highest;
 		each_port (port, *node)
 			port->flapping = progress_of(port)->flapping_until || progress_of(port)->stuck;
 	}

@@ -52,10 +52,14 @@ void election_port_changed(struct sm *sm, struct node *node, bool is_sm)
 		}
 	}
 	node->manager = (struct manager){};
-	if (is_sm) {
-		vec_push(&election->managers, node);
+	if (!is_sm)
+		return;
+	vec_push(&election->managers, node);
+	/* A master need not wait for an SM that starts on its own fabric, and may never answer. */
+	if (sm->may_write && node->progress->surveyed)
+		watch_chore(sm, node, CHORE_POLL_SM);
+	else
 		survey_node(sm, node, NEED_SM_INFO);
-	}
 }
 
 bool election_outranks(const struct sm *sm, const struct node *node)
@@ -75,11 +79,20 @@ static bool is_eligible(const struct sm *sm, const struct node *node)
 	return node->manager.answered && node->manager.knows_key && (is_peer(sm, node) || !policy_isolates(sm->policy));
 }
 
+/* The SM's own port forgets its key when the host restarts, so the switches count too. */
+static bool is_locked(const struct fabric *fabric)
+{
+	size_t locked = 0;
+	each (node, fabric->switches)
+		locked += (*node)->progress->locked;
+	return fabric->local->progress->locked || 2 * locked > fabric->switches.count;
+}
+
 /* A master is never fought. But one that lacks the key to a locked fabric is not its master, whatever it says. */
 static bool is_master(const struct sm *sm, const struct node *node)
 {
 	return node->manager.answered && node->manager.state == SM_MASTER &&
-	       (node->manager.knows_key || is_peer(sm, node) || !sm->fabric->local->progress->locked);
+	       (node->manager.knows_key || is_peer(sm, node) || !is_locked(sm->fabric));
 }
 
 void election_heard(struct sm *sm, struct node *node, const struct manager *heard)

@@ -100,10 +100,11 @@ struct round {
 	const struct step *step; /* null between rounds */
 	unsigned index;
 	uint32_t serial, step_serial, survey;
+	usec survey_began;
 	vec(uint32_t) work, lagging, unread; /* node ids */
 	size_t work_cursor;
 	bool due, restart_due, plan_due, routes_due, trees_due, ways_stale, links_lost, contests;
-	bool routed, improve_links, withholding;
+	bool routed, improve_links, withholds_keys, withholds_mlids;
 	unsigned unsettled, restarts; /* rounds in a row that left another due, and that were cut short */
 	uint64_t withheld_keys[(PKEY_BASE + 1) / 64], withheld_mlids[(MLID_MAX + 2 - MLID_FIRST) / 64];
 	unsigned mft_blocks; /* how many the groups in use span */
@@ -212,6 +213,14 @@ static inline struct port_progress *progress_of(const struct port *port)
 static inline struct node *node_by_id(const struct sm *sm, uint32_t id)
 {
 	return id < sm->fabric->nodes.count ? sm->fabric->nodes.at[id] : nullptr;
+}
+
+/* Clears the flag, and returns whether it was set. */
+static inline bool take_flag(uint8_t *flags, uint8_t flag)
+{
+	bool was_set = *flags & flag;
+	*flags &= ~flag;
+	return was_set;
 }
 
 static inline uint64_t digest_add(uint64_t digest, uint64_t value)
@@ -337,6 +346,8 @@ struct manager election_self(const struct sm *sm);
 uint8_t election_priority(const struct sm *sm);
 
 /* sminfo.c */
+/* The keys that go with this SM_Key, or null if it proves none. */
+const struct keys *sminfo_keys_proved(const struct sm *sm, uint64_t key, bool from_peer);
 void sminfo_ask(struct smp *smp);
 void sminfo_command(struct sm *sm, struct smp *smp, enum sm_command command);
 void sminfo_answer(struct sm *sm, const struct packet *packet);

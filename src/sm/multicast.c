@@ -167,7 +167,7 @@ static void wanted_masks(const struct sm *sm, const struct node *node, unsigned 
 	uint16_t rising = mask_of(node, index % positions, is_rising_trunk);
 	for (unsigned i = 0; i < MFT_BLOCK; i++) {
 		masks[i] = block->goal[i] & (growing ? UINT16_MAX : block->held[i]) & ~rising;
-		if (growing && sm->round.withholding && bit_test(sm->round.withheld_mlids, first + i))
+		if (growing && sm->round.withholds_mlids && bit_test(sm->round.withheld_mlids, first + i))
 			masks[i] &= block->held[i] | ~mask_of(node, index % positions, port_is_trunk);
 		node->progress->behind |= growing && masks[i] != block->goal[i];
 	}
@@ -240,7 +240,7 @@ static void note_unpruned(struct round *round, const struct node *node)
 												 : 0;
 			if (held & ~(block ? block->goal[i] : 0) & trunks && is_fed(node, first + i)) {
 				bit_set(round->withheld_mlids, first + i);
-				round->withholding = true;
+				round->withholds_mlids = true;
 			}
 		}
 	}
@@ -254,7 +254,7 @@ static void find_unpruned(struct sm *sm)
 {
 	struct round *round = &sm->round;
 	memset(round->withheld_mlids, 0, sizeof round->withheld_mlids);
-	round->withholding = false;
+	round->withholds_mlids = false;
 	each (id, round->work) {
 		const struct node *node = node_by_id(sm, *id);
 		if (node_is_switch(node) && (node->progress->behind || node->progress->mft_stale))

@@ -222,11 +222,12 @@ static void find_unrevoked(struct sm *sm)
 {
 	struct round *round = &sm->round;
 	memset(round->withheld_keys, 0, sizeof round->withheld_keys);
-	round->withholding = false;
+	round->withholds_keys = false;
 	each (id, round->work) {
 		const struct node *node = node_by_id(sm, *id);
 		if (node->progress->behind)
-			round->withholding |= keeps_too_much(node, round->withheld_keys, sizeof round->withheld_keys);
+			round->withholds_keys |=
+				keeps_too_much(node, round->withheld_keys, sizeof round->withheld_keys);
 	}
 }
 
@@ -275,7 +276,7 @@ static void withhold(struct sm *sm, const struct port *port, uint16_t *table)
 static bool make_granted(struct sm *sm, const struct port *port, uint16_t *table)
 {
 	pkeys_after_granting(port, &owner_of(port)->assigned, table);
-	if (sm->round.withholding)
+	if (sm->round.withholds_keys)
 		withhold(sm, port, table);
 	return true;
 }

@@ -207,11 +207,10 @@ struct policy *reload_decide(struct sm *sm, const struct plan *plan)
 	struct policy *old = sm->policy, *next = reload->policy;
 	bool everywhere =
 		reload->new_keys || old->qos.given || next->qos.given || settings_digest(old) != settings_digest(next);
-	each (node, sm->fabric->nodes) {
-		if (*node && everywhere)
-			round_touch(sm, *node);
-		if (*node)
-			(*node)->progress->barred = 0;
+	each_node (node, sm->fabric) {
+		if (everywhere)
+			round_touch(sm, node);
+		node->progress->barred = 0;
 	}
 	sm->round.improve_links |= link_limits_differ(old, next);
 	sm->policy = next;

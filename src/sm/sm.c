@@ -13,11 +13,9 @@ static void forget_fabric(struct sm *sm)
 		mcast_free(sm->mcast);
 	if (sm->routes)
 		routes_free(sm->routes);
-	each (node, sm->fabric->nodes) {
-		if (*node) {
-			smp_forget_node(sm, *node);
-			free((*node)->progress->table);
-		}
+	each_node (node, sm->fabric) {
+		smp_forget_node(sm, node);
+		free(node->progress->table);
 	}
 	fabric_free(sm->fabric);
 	plan_free(sm->plan);

@@ -12,13 +12,22 @@ static void fill(const struct sm *sm, uint8_t *data, uint64_t key)
 	field_set(data, IB_SMINFO_STATE_F, self.state);
 }
 
-/* An earlier key counts too, so that a secret can change on one host after the other. */
-static bool is_our_key(const struct sm *sm, uint64_t key)
+/* Whether the SM's own port, or its switch, is locked with these keys. */
+static bool are_in_force(const struct sm *sm, const struct keys *keys)
 {
-	for (size_t i = 0; i < sm->ring.count; i++)
-		if (key == sm->ring.at[i].sm_key && (!i || key != DEFAULT_KEY))
-			return true;
-	return false;
+	const struct node *local = sm->fabric->local, *next = local ? local->ports->neighbour : nullptr;
+	return (local && local->progress->locked && local->progress->m_key == keys_m_key(keys, local->guid)) ||
+	       (next && next->progress->locked && next->progress->m_key == keys_m_key(keys, next->guid));
+}
+
+/* A secret changes on one host after the other, so an earlier one counts from a peer, or while the fabric has it. */
+const struct keys *sminfo_keys_proved(const struct sm *sm, uint64_t key, bool from_peer)
+{
+	for (const struct keys *keys = sm->ring.at; keys < sm->ring.at + sm->ring.count; keys++)
+		if (key == keys->sm_key &&
+		    (keys == sm->ring.at || (key != DEFAULT_KEY && (from_peer || are_in_force(sm, keys)))))
+			return keys;
+	return nullptr;
 }
 
 static void no_answer(struct sm *sm, struct node *node)
@@ -50,7 +59,8 @@ static void answered(struct sm *sm, struct smp *smp, enum smp_result result, con
 		election_heard(sm, node,
 			       &(struct manager){
 				       .answered = true,
-				       .knows_key = is_our_key(sm, node->progress->sm_key),
+				       .knows_key = sminfo_keys_proved(sm, node->progress->sm_key,
+								       policy_peer(sm->policy, node->guid)),
 				       .state = field_get(answer, IB_SMINFO_STATE_F),
 				       .priority = field_get(answer, IB_SMINFO_PRIO_F),
 				       .activity = field_get(answer, IB_SMINFO_ACT_F),
@@ -129,14 +139,12 @@ static uint16_t take_command(struct sm *sm, const struct umad_smp *request)
 {
 	uint32_t command = be32toh(request->attr_mod);
 	uint64_t sender = field_get64(request->data, IB_SMINFO_GUID_F);
-	bool keyed = sm->ring.at->sm_key == DEFAULT_KEY || is_our_key(sm, field_get64(request->data, IB_SMINFO_KEY_F));
+	bool keyed = sm->ring.at->sm_key == DEFAULT_KEY ||
+		     sminfo_keys_proved(sm, field_get64(request->data, IB_SMINFO_KEY_F), false);
 	bool from_master = command == SM_ACKNOWLEDGE || field_get(request->data, IB_SMINFO_STATE_F) == SM_MASTER;
-	/* The master that we follow may hand over without our key, which it may lack. That only makes us look again. */
-	if (!keyed && command == SM_HANDOVER && sm->election.state == SM_STANDBY &&
-	    sender == sm->election.master_guid) {
-		sm->election.heard_master = 0;
+	/* The master that we follow may hand over without our key, which it may lack. The polls will show it. */
+	if (!keyed && command == SM_HANDOVER && sm->election.state == SM_STANDBY && sender == sm->election.master_guid)
 		return 0;
-	}
 	if (keyed && from_master && command <= SM_DISCOVER && obey(sm, command, sender))
 		return 0;
 	log_request(sm->log, "refused SMInfo command %u from 0x%016lx: %s", command, sender,

@@ -53,12 +53,12 @@ static void grow_window(struct sm *sm, const struct smp *smp)
 static void shrink_window(struct sm *sm, struct smp *smp)
 {
 	struct smp_window *window = &sm->window;
-	bool sent_since_cut = (int32_t)(smp->tid - window->last_cut) > 0;
+	bool sent_since_cut = smp->serial > window->last_cut;
 	if (smp->background || smp->attempts > 1 || !sent_since_cut)
 		return;
 	smp->window_before = window->size;
 	window->size = window->threshold = MIN(MAX(window->size / 2, MIN_WINDOW), max_window(sm));
-	window->last_cut = window->serial << 8 | 0xFF;
+	window->last_cut = window->serial;
 }
 
 /* A port may hold any key that it was ever given, so later attempts try the others. */
@@ -71,6 +71,18 @@ static uint64_t key_for(const struct sm *sm, const struct smp *smp)
 		smp->node ? smp->attempts + 2U * progress_of(smp->port)->backoff.failures : sm->counters.timeouts;
 	const struct keys *keys = &sm->ring.at[turn % sm->ring.count];
 	return keys->m_key_per_port ? 0 : keys->m_key;
+}
+
+/* Any host can send an answer, so TIDs cannot be guessed. The low byte is the slot. */
+static uint32_t draw_tid(struct smp_window *window)
+{
+	size_t turn = window->serial % countof(window->tids);
+	if (turn == 1)
+		arc4random_buf(window->tids, sizeof window->tids);
+	uint8_t slot = window->tids[turn];
+	while (!slot || window->by_slot[slot])
+		slot++;
+	return (window->tids[turn] & ~0xFFU) | slot;
 }
 
 static void transmit(struct sm *sm, struct smp *smp)
@@ -100,12 +112,9 @@ static void transmit(struct sm *sm, struct smp *smp)
 	usec allowed = time_allowed(sm, smp);
 	smp->deadline = sm->now + MAX(allowed, timeout(sm)) * 3 / 2;
 
-	/* The low byte of a TID is its slot. */
-	uint8_t slot = ++window->serial;
-	while (!slot || window->by_slot[slot])
-		slot++;
-	smp->tid = window->serial << 8 | slot;
-	window->by_slot[slot] = smp;
+	smp->serial = ++window->serial;
+	smp->tid = draw_tid(window);
+	window->by_slot[smp->tid & 0xFF] = smp;
 	DL_APPEND(window->recent, smp);
 	window->recent_count++;
 	window->on_wire++;

@@ -41,6 +41,7 @@ struct smp {
 	uint16_t status;
 	uint8_t attempts;
 	uint64_t m_key, way; /* as last sent; `way` is a digest of the directed route */
+	uint64_t serial;
 	uint32_t tid; /* 0 while it waits to be sent again */
 	unsigned window_before; /* if its lateness shrank the window */
 	bool overdue, again;
@@ -53,7 +54,8 @@ struct smp_window {
 	struct smp *recent, *overdue; /* on the wire, oldest first; only the recent ones fill the window */
 	unsigned recent_count, on_wire, awaited;
 	unsigned size, threshold, credit;
-	uint32_t serial, last_cut;
+	uint64_t serial, last_cut;
+	uint32_t tids[256];
 	usec round_trip, lossy_until;
 	vec(uint32_t) ready, parked; /* node ids */
 	size_t ready_head;

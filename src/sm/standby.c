@@ -56,9 +56,11 @@ static void ask_for_groups(struct sm *sm, const struct node *master)
 	 * Asked with the key and an empty PortGID, a policysmd lists every group once, and OpenSM none. Then the plain
 	 * query still shows those of our own partitions. A master that does not share our key must not learn it.
 	 */
-	if (master->manager.knows_key && !sm->election.ask_plainly) {
+	const struct keys *keys =
+		sminfo_keys_proved(sm, master->progress->sm_key, policy_peer(sm->policy, master->guid));
+	if (keys && !sm->election.ask_plainly) {
 		request.comp_mask = htobe64(UMAD_SA_MCM_COMP_MASK_PORT_GID);
-		memcpy(request.sm_key, &(uint64_t){ htobe64(sm->ring.at->sa_key) }, sizeof request.sm_key);
+		memcpy(request.sm_key, &(uint64_t){ htobe64(keys->sa_key) }, sizeof request.sm_key);
 	}
 	struct packet packet = { address_of(master), &request, .length = sizeof request, .timeout_ms = 1000 };
 	packet.address.qpn = htobe32(1);

@@ -4,7 +4,10 @@
  */
 #include "sm/engine.h"
 
-constexpr unsigned MAX_SCANS = 3; /* of one switch in one survey, so that a restless fabric cannot prolong it */
+/* So that no restless switch or host can prolong a survey, further news then waits for the next. */
+constexpr unsigned MAX_SCANS = 3; /* of one switch */
+constexpr usec OPEN_FOR = SECOND;
+
 constexpr uint32_t KNOWS_EXTENDED_SPEEDS = 1U << 31; /* an older agent takes it for part of the port number */
 
 bool survey_is_running(const struct sm *sm)
@@ -27,7 +30,9 @@ void survey_node(struct sm *sm, struct node *node, uint8_t needs)
 	if (sm->mapped && progress->surveyed && progress->via &&
 	    !(survey_is_running(sm) && progress->identified_in == sm->round.survey))
 		progress->needs |= NEED_IDENTITY;
-	if (survey_is_running(sm) && (progress->scanned_in != sm->round.survey || progress->scans < MAX_SCANS))
+	bool is_restless = progress->scanned_in == sm->round.survey && progress->scans >= MAX_SCANS;
+	bool is_late = sm->mapped && progress->surveyed && sm->now > sm->round.survey_began + OPEN_FOR;
+	if (survey_is_running(sm) && !is_restless && !is_late)
 		smp_wake(sm, node);
 	else
 		survey_later(sm, node);
@@ -267,13 +272,6 @@ uint32_t port_info_modifier(const struct port *port)
 	return port->number | (node_capabilities(port->node) & CAP_EXTENDED_SPEEDS ? KNOWS_EXTENDED_SPEEDS : 0);
 }
 
-static bool take(struct node *node, uint8_t need)
-{
-	bool needed = node->progress->needs & need;
-	node->progress->needs &= ~need;
-	return needed;
-}
-
 static bool next_port_info(struct port *port, struct smp *smp)
 {
 	if (!progress_of(port)->read_due || smp_pending(port->node, UMAD_SM_ATTR_PORT_INFO, port))
@@ -306,19 +304,19 @@ static bool next_read(struct sm *sm, struct node *node, struct smp *smp)
 	if (progress->silent || progress->unread || !progress->reachable ||
 	    (progress->via && smp_pending(node, UMAD_SM_ATTR_NODE_INFO, node->ports)))
 		return false;
-	if (take(node, NEED_IDENTITY)) {
+	if (take_flag(&node->progress->needs, NEED_IDENTITY)) {
 		*smp = (struct smp){ node, node->ports, UMAD_SM_ATTR_NODE_INFO, .scouting = true,
 				     .done = identity_read };
 		return true;
 	}
-	if (take(node, NEED_DESCRIPTION)) {
+	if (take_flag(&node->progress->needs, NEED_DESCRIPTION)) {
 		*smp = (struct smp){ node, .attribute = UMAD_SM_ATTR_NODE_DESC, .done = description_read };
 		return true;
 	}
 	/* 1. SwitchInfo says what port 0 is. 2. The end port has the key and the capabilities for all the rest. */
 	if (smp_pending(node, UMAD_SM_ATTR_SWITCH_INFO, node->ports))
 		return false;
-	if (take(node, NEED_SWITCH_INFO)) {
+	if (take_flag(&node->progress->needs, NEED_SWITCH_INFO)) {
 		*smp = (struct smp){ node, node->ports, UMAD_SM_ATTR_SWITCH_INFO, .scouting = true,
 				     .done = switch_info_read };
 		return true;
@@ -327,7 +325,7 @@ static bool next_read(struct sm *sm, struct node *node, struct smp *smp)
 		return true;
 	if (smp_pending(node, UMAD_SM_ATTR_PORT_INFO, node->ports))
 		return false;
-	if (take(node, NEED_CLEAR) && sm->may_write) {
+	if (take_flag(&node->progress->needs, NEED_CLEAR) && sm->may_write) {
 		*smp = (struct smp){ node,	  node->ports,	    UMAD_SM_ATTR_SWITCH_INFO,
 				     .set = true, .scouting = true, .done = change_cleared };
 		memcpy(smp->data, node->switch_info, SWITCH_INFO_SIZE);
@@ -335,7 +333,7 @@ static bool next_read(struct sm *sm, struct node *node, struct smp *smp)
 		field_set(smp->data, IB_SW_STATE_CHANGE_F, 1);
 		return true;
 	}
-	if (take(node, NEED_SM_INFO)) {
+	if (take_flag(&node->progress->needs, NEED_SM_INFO)) {
 		sminfo_ask(smp);
 		return true;
 	}
@@ -362,6 +360,7 @@ void survey_begin_at_local_port(struct sm *sm)
 static void begin_survey(struct sm *sm)
 {
 	sm->round.survey++;
+	sm->round.survey_began = sm->now;
 	each (id, sm->round.unread) {
 		struct node *node = node_by_id(sm, *id);
 		if (node) {

@@ -126,13 +126,6 @@ static void probed(struct sm *sm, struct smp *smp, enum smp_result result, const
 	}
 }
 
-static bool take(struct node *node, uint8_t chore)
-{
-	bool due = node->progress->chores & chore;
-	node->progress->chores &= ~chore;
-	return due;
-}
-
 static bool next_probe(struct node *node, struct smp *smp)
 {
 	each_port (port, node) {
@@ -150,7 +143,7 @@ static bool next_probe(struct node *node, struct smp *smp)
 
 static bool next_in_background(struct sm *sm, struct node *node, struct smp *smp)
 {
-	if (take(node, CHORE_CHECK)) {
+	if (take_flag(&node->progress->chores, CHORE_CHECK)) {
 		*smp = (struct smp){ node, .attribute = UMAD_SM_ATTR_SWITCH_INFO,
 				     .max_attempts = node->progress->silent ? 2 : 0, .scouting = true,
 				     .done = checked };
@@ -158,12 +151,12 @@ static bool next_in_background(struct sm *sm, struct node *node, struct smp *smp
 			smp->attribute = UMAD_SM_ATTR_PORT_INFO;
 			smp->modifier = port_info_modifier(node->ports);
 		}
-	} else if (take(node, CHORE_POLL_SM)) {
+	} else if (take_flag(&node->progress->chores, CHORE_POLL_SM)) {
 		sminfo_ask(smp);
 		smp->max_attempts = 2;
-	} else if (take(node, CHORE_ACKNOWLEDGE)) {
+	} else if (take_flag(&node->progress->chores, CHORE_ACKNOWLEDGE)) {
 		sminfo_command(sm, smp, SM_ACKNOWLEDGE);
-	} else if (!take(node, CHORE_PROBE) || !next_probe(node, smp)) {
+	} else if (!take_flag(&node->progress->chores, CHORE_PROBE) || !next_probe(node, smp)) {
 		return false;
 	}
 	return smp->background = true;
@@ -174,7 +167,7 @@ bool watch_next(struct sm *sm, struct node *node, struct smp *smp)
 	struct progress *progress = node->progress;
 	if (!progress->chores)
 		return false;
-	if (take(node, CHORE_HAND_OVER)) {
+	if (take_flag(&node->progress->chores, CHORE_HAND_OVER)) {
 		sminfo_command(sm, smp, SM_HANDOVER);
 		return true;
 	}

@@ -29,11 +29,9 @@ void ways_refresh(struct sm *sm)
 {
 	sm->round.ways_stale = false;
 	struct node *local = sm->fabric->local;
-	each (node, sm->fabric->nodes) {
-		if (*node && *node != local) {
-			(*node)->progress->reachable = false;
-			(*node)->progress->via = nullptr;
-		}
+	each_node (node, sm->fabric) {
+		node->progress->reachable = node == local;
+		node->progress->via = nullptr;
 	}
 	vec(struct node *) found = {};
 	if (local)

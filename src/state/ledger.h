@@ -15,6 +15,7 @@ struct ledger_port {
 	uint16_t lid; /* 0 if none */
 	char name[DESCRIPTION_SIZE + 1]; /* pinned; empty if none */
 	uint8_t seat_port; /* its seat: the switch port that it was last cabled to; 0 for a switch */
+	enum found_keys found; /* since the latest takeover; not stored */
 	uint64_t seat_guid;
 	UT_hash_handle hh;
 };

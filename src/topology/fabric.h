@@ -48,6 +48,9 @@ struct mft_block {
 	uint16_t goal[MFT_BLOCK]; /* the engine's copy of `planned`, which stands still during a round */
 };
 
+/* After a takeover, how the keys that a port was running with compare with the policy. */
+enum found_keys : uint8_t { FOUND_UNKNOWN, FOUND_AGREEING, FOUND_DIFFERING };
+
 /* What the plan in force gives an end port. It points into that plan, and is zero for a node that is newer. */
 struct assignment {
 	uint16_t lid; /* 0 if none could be found */
@@ -57,6 +60,7 @@ struct assignment {
 	uint32_t spent_slots; /* a bit for each slot of its table that holds a key, or did lately */
 	const uint64_t *qos_ends; /* bit 2r: a source of QoS rule r; bit 2r + 1: a destination. Null if none */
 	const char *name; /* what selectors and messages call it: the admin's name, the pinned one, or its own */
+	enum found_keys found;
 	bool name_is_placeholder;
 	bool name_held; /* its description differs from `name`, and waits for accept-names */
 };

@@ -164,8 +164,7 @@ static void load_node(struct station *station, struct request *request, struct f
 		for (struct request *other = station->requests; other; other = other->hh.next)
 			if (!trail.count || (other->at == at && other->copy->sent + 10 * MILLISECOND < flight->sent))
 				unload(other);
-	each (device, station->world->devices)
-		flight->misled |= (*device)->is_clone && (*device)->guid == at->device->guid;
+	flight->misled |= at->device->is_clone || at->device->is_cloned;
 	request->probe = is_probe ? trail.jacks[trail.count - 1] : nullptr;
 	struct jack *loaded = request->probe ?: at;
 	/* The ports of one adapter are separate nodes to an SM. */

@@ -158,11 +158,11 @@ static void replace_adapter(struct history *history)
 static void clone_adapter(struct history *history)
 {
 	struct world *world = history->world;
-	const struct device *original = named(any_host(history))->device;
+	struct device *original = named(any_host(history))->device;
 	if (hosts_station(original) || world->hosts.count + 2 > SITE_HOSTS)
 		return;
 	struct device *clone = device_add(world, false, 1, original->guid, original->name);
-	clone->is_clone = true;
+	clone->is_clone = original->is_cloned = true;
 	cable_plug(clone->jacks + 1, any_spare(history));
 }
 

@@ -77,7 +77,7 @@ enum refusal { TAKES_TABLES, REFUSES_TABLES, IGNORES_TABLES };
 struct device {
 	struct world *world;
 	bool is_switch, powered;
-	bool is_clone; /* it has the GUID of another */
+	bool is_clone, is_cloned; /* it has the GUID of another; another has had its GUID */
 	uint8_t jack_count;
 	uint64_t guid;
 	char name[DATA_BYTES];

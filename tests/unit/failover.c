@@ -228,6 +228,27 @@ static void fresh_port_gets_no_key_that_the_two_policies_dispute(void **)
 	scene_end(scene);
 }
 
+static void hosts_that_move_after_a_takeover_keep_what_both_policies_give(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	scene->site.partitions[0].full &= ~0x40; /* only the master hears that host 6 loses its key */
+	scene_write(scene, &scene->sm[0]);
+	station_reload(&scene->sm[0]);
+	world_run(scene->world, SECOND);
+	station_kill(&scene->sm[0]);
+	assert_well_within(scene, 10 * SECOND);
+
+	struct jack *seats[] = { scene_host(scene, 9)->cable, scene_host(scene, 6)->cable, scene_host(scene, 5)->cable };
+	cable_plug(scene_host(scene, 5), seats[0]);
+	cable_plug(scene_host(scene, 9), seats[1]);
+	cable_plug(scene_host(scene, 6), seats[2]);
+	world_run(scene->world, 30 * SECOND);
+	assert_int_equal(jack_key(scene_host(scene, 5), 1), FULL_MEMBER | 1);
+	assert_int_equal(jack_key(scene_host(scene, 9), 2), FULL_MEMBER | 2);
+	assert_int_equal(jack_key(scene_host(scene, 6), 1), 0);
+	scene_end(scene);
+}
+
 static void standby_reads_no_host_in_the_place_of_another(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 2);
@@ -303,6 +324,7 @@ int main()
 		cmocka_unit_test(standby_takes_over_before_a_slower_stray),
 		cmocka_unit_test(rolling_a_policy_never_gives_a_revoked_key_back),
 		cmocka_unit_test(fresh_port_gets_no_key_that_the_two_policies_dispute),
+		cmocka_unit_test(hosts_that_move_after_a_takeover_keep_what_both_policies_give),
 		cmocka_unit_test(standby_reads_no_host_in_the_place_of_another),
 		cmocka_unit_test(two_subnets_merge),
 		cmocka_unit_test(crash_during_a_change_of_secret_locks_no_one_out),

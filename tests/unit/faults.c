@@ -186,6 +186,24 @@ static void own_port_returns_with_the_same_lids(void **)
 	scene_end(scene);
 }
 
+static void own_port_returns_with_the_same_mlids(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	struct world *world = scene->world;
+	for (unsigned host = 11; host >= 4; host--) { /* in an order that rejoining would not repeat */
+		host_want(scene_host(scene, host), 2 + host % 5, true);
+		world_run(world, SECOND);
+	}
+	struct jack *seat = scene->sm->jack->cable;
+	cable_pull(seat);
+	world_run(world, 5 * SECOND);
+	cable_plug(scene->sm->jack, seat);
+	world_run(world, 20 * SECOND);
+	assert_well_within(scene, 0);
+	assert_int_equal(world->tally.mlids_moved, 0);
+	scene_end(scene);
+}
+
 static void storms_leave_the_log_and_the_sweeps_bounded(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -295,6 +313,7 @@ int main()
 		cmocka_unit_test(broken_policy_causes_no_set),
 		cmocka_unit_test(moving_one_host_costs_few_smps),
 		cmocka_unit_test(own_port_returns_with_the_same_lids),
+		cmocka_unit_test(own_port_returns_with_the_same_mlids),
 		cmocka_unit_test(storms_leave_the_log_and_the_sweeps_bounded),
 		cmocka_unit_test(full_disk_is_reported_and_costs_nothing),
 		cmocka_unit_test(duplicate_guid_is_named_and_the_first_keeps_its_place),
