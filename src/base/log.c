@@ -11,6 +11,10 @@ constexpr usec PERIOD = 60 * SECOND;
 /* A stream may write BURST lines at once, and then one per REFILL. */
 constexpr usec BURST = 200;
 constexpr usec REFILL = 200 * MILLISECOND;
+/* Beyond that, RESERVE lines are kept for hosts that have caused few: FEW at once, and then one per SOURCE_REFILL. */
+constexpr usec RESERVE = 50;
+constexpr usec FEW = 3;
+constexpr usec SOURCE_REFILL = 10 * SECOND;
 
 struct recent {
 	char *line;
@@ -28,6 +32,7 @@ struct stream {
 struct log {
 	struct io *io;
 	struct stream events, requests;
+	usec sources[1021]; /* until when each has paid, by GUID; those that collide share */
 	usec due;
 };
 
@@ -58,7 +63,7 @@ static void forget(struct log *log, struct recent *recent)
 }
 
 /* Whether the line is to be written; if not, it is counted. */
-static bool admit(struct log *log, struct stream *stream, const char *line)
+static bool admit(struct log *log, struct stream *stream, usec *source, const char *line)
 {
 	usec now = log->io->now(log->io);
 	for (struct recent *recent = stream->recent; recent < stream->recent + REMEMBERED; recent++) {
@@ -68,42 +73,53 @@ static bool admit(struct log *log, struct stream *stream, const char *line)
 			return false;
 		}
 	}
-	if (stream->paid_until >= now + BURST * REFILL) {
+	bool is_modest = source && *source < now + FEW * SOURCE_REFILL;
+	if (stream->paid_until >= now + (BURST + is_modest * RESERVE) * REFILL) {
 		if (!stream->skipped++)
 			stream->skipped_due = now + 10 * SECOND;
 		log->due = MIN(log->due, stream->skipped_due);
 		return false;
 	}
 	stream->paid_until = MAX(stream->paid_until, now) + REFILL;
+	if (is_modest)
+		*source = MAX(*source, now) + SOURCE_REFILL;
 	struct recent *slot = &stream->recent[stream->oldest++ % REMEMBERED];
 	forget(log, slot);
 	*slot = (struct recent){ .line = text_format("%s", line), .until = now + PERIOD };
 	return true;
 }
 
-[[gnu::format(printf, 3, 0)]] static void emit(struct log *log, struct stream *stream, const char *format,
+[[gnu::format(printf, 4, 0)]] static void emit(struct log *log, struct stream *stream, usec *source, const char *format,
 					       va_list arguments)
 {
 	char line[LINE_SIZE];
 	vsnprintf(line, sizeof line, format, arguments);
 	text_clean(line, line, sizeof line - 1);
-	if (!stream || admit(log, stream, line))
+	if (!stream || admit(log, stream, source, line))
 		log->io->write_log(log->io, line);
 }
 
-#define DEFINE_WRITER(name, stream) \
-	void name(struct log *log, const char *format, ...) \
-	{ \
-		va_list arguments; \
-		va_start(arguments); \
-		if (log) \
-			emit(log, stream, format, arguments); \
-		va_end(arguments); \
-	}
+#define EMIT(stream, source) \
+	va_list arguments; \
+	va_start(arguments); \
+	if (log) \
+		emit(log, stream, source, format, arguments); \
+	va_end(arguments)
 
-DEFINE_WRITER(log_notice, nullptr)
-DEFINE_WRITER(log_event, &log->events)
-DEFINE_WRITER(log_request, &log->requests)
+void log_notice(struct log *log, const char *format, ...)
+{
+	EMIT(nullptr, nullptr);
+}
+
+void log_event(struct log *log, const char *format, ...)
+{
+	EMIT(&log->events, nullptr);
+}
+
+void log_request(struct log *log, uint64_t source, const char *format, ...)
+{
+	EMIT(&log->requests, &log->sources[source % countof(log->sources)]);
+}
 
 static void flush_stream(struct log *log, struct stream *stream, usec now)
 {

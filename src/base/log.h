@@ -13,8 +13,11 @@ void log_free(struct log *log);
 [[gnu::format(printf, 2, 3)]] void log_notice(struct log *log, const char *format, ...);
 /* For what the fabric causes. Repeats of a line, and lines past the rate limit, are counted and not written. */
 [[gnu::format(printf, 2, 3)]] void log_event(struct log *log, const char *format, ...);
-/* The same for what a host asks or is refused, with a limit of its own, so that hosts cannot drown the above. */
-[[gnu::format(printf, 2, 3)]] void log_request(struct log *log, const char *format, ...);
+/*
+ * The same for what a host asks or is refused, with a limit of its own, so that hosts cannot drown the above, nor
+ * one host the others. `source` is its GUID, or 0 if that is not known.
+ */
+[[gnu::format(printf, 3, 4)]] void log_request(struct log *log, uint64_t source, const char *format, ...);
 
 /* Writes the counts that are due, and returns when to call again. */
 usec log_flush(struct log *log);

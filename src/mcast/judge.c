@@ -143,6 +143,13 @@ static bool is_not_denied(struct hearing *hearing)
 
 static bool has_required_components(struct hearing *hearing)
 {
+	/* A peer's newer policy had this partition. Its ports keep their keys, so they must get their group back too.
+	 */
+	uint16_t pkey = hearing->draft.pkey;
+	if (!hearing->existing && !policy_partition(hearing->mcast->policy, pkey) &&
+	    gids_equal(hearing->mgid, mgid_broadcast(pkey, mgid_scope(hearing->mgid))) &&
+	    mlid_recall(hearing->mcast, hearing->mgid))
+		return true;
 	const struct setting *required =
 		hearing->existing ? &hearing->terms.required.join : &hearing->terms.required.create;
 	const struct multicast_rule *rule = hearing->terms.rule;

@@ -89,7 +89,7 @@ static void change_membership(struct query *query)
 		return;
 	}
 	query->status = verdict.status << 8;
-	log_request(sa->log, "%s", verdict.reason);
+	log_request(sa->log, query->requester->guid, "%s", verdict.reason);
 	sa->counters->refused++;
 	if (joins) {
 		sa->counters->refused_joins++;

@@ -226,7 +226,7 @@ void query_refuse(struct query *query, uint16_t status, const char *format, ...)
 	query->status = status;
 	query->sa->counters->refused++;
 	const struct umad_hdr *header = &query->mad->mad_hdr;
-	log_request(query->sa->log, "refused %s(%s) from %s: %s",
+	log_request(query->sa->log, query->requester->guid, "refused %s(%s) from %s: %s",
 		    method_name(header->method) ?: label_format("method 0x%02x", header->method).text,
 		    query->kind ? query->kind->name : label_format("0x%04x", be16toh(header->attr_id)).text,
 		    node_label(query->requester).text, reason);

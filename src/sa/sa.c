@@ -121,11 +121,14 @@ void sa_receive(struct sa *sa, const struct packet *packet)
 	sa->counters->requests++;
 	uint64_t key = sa_key_of(mad);
 	if (!requester || !requester->assigned.keys.count) {
-		log_request(sa->log, "dropped an SA request from LID %u, which belongs to no port that is set up", lid);
+		log_request(sa->log, 0, "dropped an SA request from LID %u, which belongs to no port that is set up",
+			    lid);
 	} else if (packet->length < SA_HEADER) {
-		log_request(sa->log, "dropped an SA request from %s: it is cut short", node_label(requester).text);
+		log_request(sa->log, requester->guid, "dropped an SA request from %s: it is cut short",
+			    node_label(requester).text);
 	} else if (key && key != sa->key) {
-		log_request(sa->log, "dropped an SA request from %s: it has the wrong SA key; see `sm.sa_key_file`",
+		log_request(sa->log, requester->guid,
+			    "dropped an SA request from %s: it has the wrong SA key; see `sm.sa_key_file`",
 			    node_label(requester).text);
 	} else {
 		answer(sa, packet, requester, sa_trust(sa, key));

@@ -106,7 +106,7 @@ static void refuse_unknown(struct query *query, const struct inform_info *asked)
 	}
 	query->status = STATUS_INVALID;
 	sa->counters->refused++;
-	log_request(sa->log, "refused another unsubscription that is not on record");
+	log_request(sa->log, 0, "refused another unsubscription that is not on record");
 }
 
 static void set_subscription(struct query *query)

@@ -15,7 +15,8 @@ static void block_written(struct sm *sm, struct smp *smp, enum smp_result result
 	fill_block(smp->node, smp->modifier, wanted);
 	bool current = memcmp(wanted, smp->data, sizeof wanted) == 0; /* the SA may have granted more meanwhile */
 	if (result == SMP_REFUSED && smp->status == UMAD_STATUS_METHOD_NOT_SUPPORTED)
-		log_request(sm->log, "%s asked for alias GUIDs, but cannot hold any", node_label(smp->node).text);
+		log_request(sm->log, smp->node->guid, "%s asked for alias GUIDs, but cannot hold any",
+			    node_label(smp->node).text);
 	else if (!round_succeeded(sm, smp, result))
 		return;
 	if (current)

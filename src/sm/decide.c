@@ -34,7 +34,7 @@ static bool follows_a_peer(const struct sm *sm)
 			return true;
 		is_present |= held_lid(node) == other;
 	}
-	if (!other || is_present)
+	if (!other || is_present || sm->election.rival_was_peer)
 		return sm->election.rival_was_peer;
 	each (peer, sm->policy->sm.peers)
 		each (range, peer->ports)
@@ -48,10 +48,12 @@ static enum flow allow_writing(struct sm *sm)
 {
 	if (sm->election.state != SM_MASTER || sm->election.yielding || sm->may_write)
 		return FLOW_NEXT;
-	if (sm->policy->built_in && sm->round.step != &built_in_step) /* it must see the keys first */
+	bool is_first_run = !sm->ledger->named && !sm->election.rival_was_peer && follows_a_peer(sm);
+	bool needs_keys = sm->policy->built_in || is_first_run;
+	if (needs_keys && sm->round.step != &first_write_after_keys_step)
 		return FLOW_NEXT;
-	const struct port *keyed = sm->policy->built_in ? find_foreign_key(sm->fabric) : nullptr;
-	if (keyed) {
+	const struct port *keyed = needs_keys ? find_foreign_key(sm->fabric) : nullptr;
+	if (keyed && sm->policy->built_in) {
 		log_notice(
 			sm->log,
 			"error: %s has no policy, and the built-in one would open this fabric: %s holds a partition's key",
@@ -59,7 +61,8 @@ static enum flow allow_writing(struct sm *sm)
 		sm_exit(sm, 1);
 		return FLOW_RESTART;
 	}
-	if (follows_a_peer(sm) && !sm->ledger->keeps_found_keys) {
+	/* A first run that finds no partition at all follows some other SM on a peer's host, and no newer policy. */
+	if (follows_a_peer(sm) && (!is_first_run || keyed) && !sm->ledger->keeps_found_keys) {
 		sm->ledger->keeps_found_keys = true;
 		persist_before_writing(sm);
 	}
@@ -79,7 +82,7 @@ static enum flow allow_writing(struct sm *sm)
 }
 
 const struct step first_write_step = { .leave = allow_writing };
-const struct step built_in_step = { .leave = allow_writing };
+const struct step first_write_after_keys_step = { .leave = allow_writing };
 
 static void computed(void *engine)
 {
@@ -141,11 +144,11 @@ static void install_plan(struct sm *sm, struct plan *plan)
 		sm->ledger->dirty |= !sm->ledger->named;
 		sm->ledger->named = true;
 	}
-	if (sm->may_write)
+	if (sm->may_write) {
 		states_note_disabled(sm);
+		install_services(sm); /* first, since it looks at what the plan has touched */
+	}
 	round_collect(sm, true);
-	if (sm->may_write)
-		install_services(sm);
 }
 
 static enum flow update_plan(struct sm *sm)

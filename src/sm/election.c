@@ -6,7 +6,7 @@ constexpr usec POLL_INTERVAL_WHILE_STOPPING = 50 * MILLISECOND;
 
 uint8_t election_priority(const struct sm *sm)
 {
-	return sm->fabric->local ? policy_priority(sm->policy, sm->fabric->local->guid) : sm->policy->sm.priority.value;
+	return policy_priority(sm->policy, sm->local_guid);
 }
 
 struct manager election_self(const struct sm *sm)
@@ -110,11 +110,13 @@ void election_heard(struct sm *sm, struct node *node, const struct manager *hear
 		return;
 	sm->round.due = true;
 	if (!is_master(sm, node) && !is_eligible(sm, node))
-		log_request(sm->log, "another SM runs on %s, with priority %u; it counts in no election, since %s",
+		log_request(sm->log, node->guid,
+			    "another SM runs on %s, with priority %u; it counts in no election, since %s",
 			    node_label(node).text, heard->priority,
 			    heard->knows_key ? "it is not under sm.peers" : "it does not show our SM_Key");
 	else if (!before.answered)
-		log_request(sm->log, "another SM runs on %s, with priority %u", node_label(node).text, heard->priority);
+		log_request(sm->log, node->guid, "another SM runs on %s, with priority %u", node_label(node).text,
+			    heard->priority);
 }
 
 /* The best of the other SMs that pass the test, or null. */

@@ -144,6 +144,7 @@ struct reload {
 	bool new_keys;
 	struct diags diags;
 	vec(uint64_t) changed;
+	uint64_t sets_before;
 	char *error;
 };
 
@@ -289,7 +290,7 @@ bool cables_settle(struct sm *sm);
 void cables_forget_node(struct sm *sm, struct node *node);
 
 /* decide.c */
-extern const struct step first_write_step, built_in_step, plan_step, route_step, trees_step;
+extern const struct step first_write_step, first_write_after_keys_step, plan_step, route_step, trees_step;
 
 /* pkeys.c */
 extern const struct step read_keys_step, revoke_step, grant_switches_step, grant_ends_step;

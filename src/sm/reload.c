@@ -262,8 +262,11 @@ static void conclude(struct sm *sm)
 		!writing       ? label_format("%s accepted, but not on the fabric: this SM is not running it now", what)
 		: failed.count ? label_format("%s applied in part: %zu changed, %zu not as the policy asks", what,
 					      changed.count, failed.count)
-			       : label_format("%s applied: %zu port%s changed", what, changed.count,
-					      changed.count == 1 ? "" : "s");
+			       : label_format("%s applied: %zu port%s changed keys; %zu Sets in all", what,
+					      changed.count, changed.count == 1 ? "" : "s",
+					      (size_t)(sm->counters.sets - sm->reload.sets_before));
+	if (sm->persistence.error)
+		diag_warning(&sm->reload.diags, (struct place){}, "state-not-saved", "%s", sm->persistence.error);
 	answer(sm, &(struct outcome){
 			   .result = writing && !failed.count ? OUTCOME_APPLIED : OUTCOME_PARTIAL,
 			   .summary = summary.text,
@@ -282,6 +285,7 @@ static void begin(struct sm *sm, struct request *request)
 	reload->current = *request;
 	*request = emptied;
 	request->force = false;
+	reload->sets_before = sm->counters.sets;
 	reload->current.reload = request == &reload->reloads;
 	if (reload->current.reload) {
 		reload->ring = sm->ring;

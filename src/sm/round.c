@@ -7,7 +7,7 @@ static const struct step *const steps[] = {
 	&election_step,
 	&first_write_step,
 	&read_keys_step,
-	&built_in_step,
+	&first_write_after_keys_step,
 	&read_lft_step,
 	&read_mft_step,
 	&read_qos_step,
@@ -225,8 +225,8 @@ static void announce_subnet(struct sm *sm)
 {
 	const struct fabric *fabric = sm->fabric;
 	sm->subnet_up = true;
-	log_notice(sm->log, "SUBNET UP: %zu switches and %zu other ports%s", fabric->switches.count,
-		   fabric->node_count - fabric->switches.count,
+	log_notice(sm->log, "SUBNET UP: %zu switch%s and %zu other ports%s", fabric->switches.count,
+		   fabric->switches.count == 1 ? "" : "es", fabric->node_count - fabric->switches.count,
 		   sm->round.lagging.count
 			   ? label_format(", of which %zu are not as planned", sm->round.lagging.count).text
 			   : "");

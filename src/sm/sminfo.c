@@ -147,7 +147,7 @@ static uint16_t take_command(struct sm *sm, const struct umad_smp *request)
 		return 0;
 	if (keyed && from_master && command <= SM_DISCOVER && obey(sm, command, sender))
 		return 0;
-	log_request(sm->log, "refused SMInfo command %u from 0x%016lx: %s", command, sender,
+	log_request(sm->log, 0, "refused SMInfo command %u from 0x%016lx: %s", command, sender,
 		    keyed ? "it does not apply now" : "wrong SM_Key");
 	return UMAD_STATUS_INVALID_ATTR_VALUE;
 }
@@ -180,7 +180,7 @@ void sminfo_answer(struct sm *sm, const struct packet *packet)
 		status = UMAD_STATUS_BAD_VERSION;
 	} else if (be16toh(mad.attr_id) != UMAD_SM_ATTR_SM_INFO) {
 		status = UMAD_STATUS_ATTR_NOT_SUPPORTED;
-		log_request(sm->log, "a %s of attribute 0x%04x came to this SM, which does not support it",
+		log_request(sm->log, 0, "a %s of attribute 0x%04x came to this SM, which does not support it",
 			    set ? "Set" : "Get", be16toh(mad.attr_id));
 	} else if (!sm->local_guid) {
 		status = UMAD_STATUS_BUSY;

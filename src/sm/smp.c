@@ -110,7 +110,7 @@ static void transmit(struct sm *sm, struct smp *smp)
 	smp->sent = sm->now;
 	smp->window_before = 0;
 	usec allowed = time_allowed(sm, smp);
-	smp->deadline = sm->now + MAX(allowed, timeout(sm)) * 3 / 2;
+	smp->deadline = sm->now + allowed * 3 / 2;
 
 	smp->serial = ++window->serial;
 	smp->tid = draw_tid(window);
@@ -148,7 +148,7 @@ void smp_wake(struct sm *sm, struct node *node)
 	node->progress->queued = true;
 }
 
-static void wake_parked(struct sm *sm)
+void smp_wake_parked(struct sm *sm)
 {
 	each (id, sm->window.parked) {
 		struct node *node = node_by_id(sm, *id);
@@ -174,8 +174,9 @@ static void conclude(struct sm *sm, struct smp *smp, enum smp_result result, con
 	detach(sm, smp);
 	smp->done(sm, smp, result, answer);
 	smp_wake(sm, node);
-	if (smp->scouting && (!survey_is_pending(node) || !survey_is_running(sm) || node->progress->silent))
-		wake_parked(sm);
+	if (smp->scouting &&
+	    (smp->background || !survey_is_pending(node) || !survey_is_running(sm) || node->progress->silent))
+		smp_wake_parked(sm);
 	if (smp->again) {
 		smp->again = false;
 		*slot = smp;
@@ -311,7 +312,7 @@ bool smp_pump(struct sm *sm)
 			return true;
 		if (sm->round.ways_stale) {
 			ways_refresh(sm);
-			wake_parked(sm);
+			smp_wake_parked(sm);
 		}
 		if (window->ready_head > window->ready.count / 2) {
 			window->ready.count -= window->ready_head;

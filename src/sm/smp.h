@@ -63,6 +63,8 @@ struct smp_window {
 
 /* Has the node asked for its next request. */
 void smp_wake(struct sm *sm, struct node *node);
+/* The same for nodes whose retries wait for news of the switches on their way. */
+void smp_wake_parked(struct sm *sm);
 /* Sends what the window has room for. Returns whether it stopped early, with more to do at once. */
 bool smp_pump(struct sm *sm);
 /* Whether no node is waiting to be asked, and no SMP but background ones is out. */

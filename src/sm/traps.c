@@ -26,8 +26,8 @@ static void log_trap(struct sm *sm, const struct node *issuer, unsigned number, 
 		const struct node *offender =
 			trap->lid_at ? fabric_by_lid(sm->fabric, notice[trap->lid_at] << 8 | notice[trap->lid_at + 1])
 				     : nullptr;
-		log_request(sm->log, "%s reports %s%s%s%s (trap %u)", node_label(issuer).text, trap->meaning,
-			    trap->port_at ? label_format(" on port %u", notice[trap->port_at]).text : "",
+		log_request(sm->log, issuer->guid, "%s reports %s%s%s%s (trap %u)", node_label(issuer).text,
+			    trap->meaning, trap->port_at ? label_format(" on port %u", notice[trap->port_at]).text : "",
 			    offender ? " from " : "", offender ? node_label(offender).text : "", number);
 	}
 }

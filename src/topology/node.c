@@ -101,7 +101,8 @@ const char *node_name(const struct node *node)
 
 struct label node_label(const struct node *node)
 {
-	return label_format("\"%.100s\" (0x%016" PRIx64 ")", node_name(node), node->guid);
+	const char *name = *node_name(node) ? node_name(node) : node->description; /* its first name may be held */
+	return label_format("\"%.100s\" (0x%016" PRIx64 ")", name, node->guid);
 }
 
 const uint16_t *assignment_key(const struct assignment *assignment, uint16_t pkey)

@@ -5,6 +5,7 @@ import signal
 import pytest
 from sites import (
     BLUE,
+    GREEN,
     LIMITED,
     MASTER,
     OPEN,
@@ -97,6 +98,39 @@ def test_a_standby_with_an_older_file_gives_no_revoked_key_back(sim, pair):
         assert not client.has_path(guid(2))
     assert standby.reload(revoked.replace("4-6", "3-6")).returncode == 0
     assert keys(sim, 3) == {LIMITED, BLUE}
+
+
+@pytest.mark.parametrize("cables", [[(host(0), 1)], [("leaf000", 3), ("leaf000", 4)]], ids=["its own", "its leaf's"])
+def test_a_master_that_returns_with_an_older_file_gives_no_revoked_key_back(sim, pair, cables):
+    master, standby = pair
+    for cable in cables:
+        sim.unlink(*cable)
+    standby.wait_for("SUBNET UP")
+    standby.reload(split(blue="4-5") + peers({0: 10, 7: 5}))
+    logged = len(master.log())
+    for cable in cables:
+        sim.relink(*cable)
+    master.wait_for("SUBNET UP", after=logged)
+    assert keys(sim, 6) == {LIMITED} and managed_by(sim, 0)
+
+
+def test_a_newer_partition_keeps_its_broadcast_group_under_an_older_file(sim, pair):
+    master, standby = pair
+    green = '  green: {pkey: 0x30, ipoib: true, full: [{hosts: "node0000[1-2]"}]}\n'
+    assert master.reload(split() + green + peers({0: 10, 7: 5})).returncode == 0
+    with Host(sim, host(1)) as client:
+        _, mlid = client.join_broadcast(GREEN)
+    wait_until(lambda: "ff12401b8030" in (standby.state / "ledger").read_text())
+    master.kill()
+    standby.wait_for("SUBNET UP")
+    with Host(sim, host(1)) as client:
+        assert client.join_broadcast(GREEN) == (0, mlid)
+
+
+def test_a_first_run_applies_its_policy_where_opensm_ran_open_on_a_peers_host(sim):
+    OpenSM(sim, host(7)).start().stop()
+    PolicySM(sim, host(0), policy=PAIR).start()
+    assert keys(sim, 1) == {LIMITED, RED}
 
 
 def test_a_standby_refuses_a_vendors_set_and_logs_it_once(sim, pair):

@@ -1,5 +1,6 @@
 """Cables and switches that leave and return, restarts, loss, and links that the policy takes out."""
 
+import signal
 import struct
 import time
 
@@ -59,6 +60,21 @@ def test_swapped_hosts_take_their_lids_and_keys_along(sim):
     assert after.lids() == before.lids()
     assert after.keys(after.named("leaf003"), 2) == {LIMITED, RED}
     assert after.keys(after.named("leaf001"), 1) == {LIMITED}
+
+
+def test_a_host_moved_unseen_leaves_the_groups_that_went_with_its_cable(sim):
+    sm = PolicySM(sim, policy=OPEN + "  red: {pkey: 0x10, ipoib: true, full: [{switch: leaf001}]}\n").start()
+    with Host(sim, host(2)) as mover, Host(sim, host(3)) as sender:
+        (_, mlid), _ = mover.join_broadcast(RED), sender.join_broadcast(RED)
+    await_fabric(sim, lambda fabric: fabric.multicast_receivers(mlid, fabric.nodes[guid(3)]))
+    sm.program.process.send_signal(signal.SIGSTOP)
+    sim.console(
+        *(f"Unlink {sim.end(host(n), 1)}" for n in (2, 7)),
+        f"Link {sim.end(host(2), 1)} {sim.end('leaf003', 2)}",
+    )
+    sm.program.process.send_signal(signal.SIGCONT)
+    await_fabric(sim, lambda fabric: not fabric.multicast_receivers(mlid, fabric.nodes[guid(3)]))
+    assert keys(sim, 2) == {0xFFFF}
 
 
 @pytest.mark.parametrize("state", ["kept", "damaged"])

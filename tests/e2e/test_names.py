@@ -29,6 +29,7 @@ def test_a_name_that_would_gain_a_key_is_held_until_accepted(simulate):
     assert held_keys(sm, 1) == held_keys(sm, 7) == {LIMITED}
     assert lines(sm, "node00004 HCA-2") and "node00004 HCA-2" in sm.command("status").stdout
 
+    assert sm.reload().returncode == 0  # or any host could fail everyone's reloads
     assert sm.command("accept-names", f"{guid(1):#018x}").returncode == 0
     assert (held_keys(sm, 1), held_keys(sm, 7)) == ({LIMITED, BLUE}, {LIMITED})
     sm.kill()

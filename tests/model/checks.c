@@ -80,7 +80,7 @@ static bool check_link(const struct jack *jack, const struct site *site)
 		return COMPLAIN(jack, "is not Active");
 	if (!jack_linked(jack))
 		return true;
-	if (jack == off && (far->host || !is_only_way(jack)))
+	if (jack == off && (far->host ? !far->station : !is_only_way(jack)))
 		return COMPLAIN(jack, "should be disabled");
 	if (jack_state(jack) != ACTIVE)
 		return COMPLAIN(jack, "is not Active");

@@ -111,18 +111,20 @@ static void a_line_cannot_be_broken_or_coloured(void **log)
 static void repeats_are_counted(void **log)
 {
 	for (int i = 0; i < 1000; i++)
-		log_request(*log, "refused");
+		log_request(*log, 1, "refused");
 	assert_int_equal(recorder.lines, 1);
 	recorder.now = log_flush(*log);
 	assert_int_equal(log_flush(*log), NEVER);
 	assert_string_equal(recorder.last, "repeated 999 more times: refused");
 }
 
-static void hosts_cannot_drown_the_fabric(void **log)
+static void a_host_drowns_neither_the_fabric_nor_other_hosts(void **log)
 {
 	for (int i = 0; i < 10000; i++)
-		log_request(*log, "refused %d", i);
+		log_request(*log, 1, "refused %d", i);
 	assert_int_equal(recorder.lines, 200);
+	log_request(*log, 2, "refused another host");
+	assert_string_equal(recorder.last, "refused another host");
 	log_event(*log, "link down");
 	assert_string_equal(recorder.last, "link down");
 	recorder.now = log_flush(*log);
@@ -139,7 +141,7 @@ int main()
 		cmocka_unit_test(durations_take_the_nearest_code),
 		cmocka_unit_test_setup_teardown(a_line_cannot_be_broken_or_coloured, open_log, close_log),
 		cmocka_unit_test_setup_teardown(repeats_are_counted, open_log, close_log),
-		cmocka_unit_test_setup_teardown(hosts_cannot_drown_the_fabric, open_log, close_log),
+		cmocka_unit_test_setup_teardown(a_host_drowns_neither_the_fabric_nor_other_hosts, open_log, close_log),
 	};
 	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -15,6 +15,7 @@ static struct world {
 	struct umad_device_node devices[4];
 	size_t count;
 	int open_errno, register_errno, registered, waiting[3]; /* the lengths of messages in the queue */
+	bool responses;
 	int sent_agent, sent_length;
 	ib_mad_addr_t sent_to;
 	char log[4096];
@@ -93,7 +94,7 @@ int umad_recv(int, void *umad, int *length, int)
 	if (*length > room)
 		return -ENOSPC;
 	*(ib_user_mad_t *)umad = (ib_user_mad_t){ .status = *length == sizeof(struct umad_hdr) ? ETIMEDOUT : 0 };
-	memset(umad_get_mad(umad), 0xEE, *length);
+	memset(umad_get_mad(umad), world.responses ? 0xEE : 0x6E, *length);
 	memmove(world.waiting, world.waiting + 1, sizeof world.waiting - sizeof(int));
 	world.waiting[countof(world.waiting) - 1] = 0;
 	return 0;
@@ -207,6 +208,11 @@ static void long_messages_do_not_stall_reception(void **)
 	assert_int_equal(port_receive(&port, &packet, 0), 0);
 	assert_int_equal(packet.length, 256);
 	assert_int_equal(port.inbox_room, 256);
+
+	world.responses = true; /* such as the table of groups that a standby asks for */
+	world.waiting[0] = 1 << 20;
+	assert_int_equal(port_receive(&port, &packet, 0), 0);
+	assert_int_equal(packet.length, 1 << 20);
 }
 
 static void a_time_out_shows_nothing_of_the_mad_before(void **)
