@@ -3,7 +3,7 @@
 #include <utlist.h>
 
 constexpr unsigned MIN_WINDOW = 4;
-constexpr usec MIN_PATIENCE = 20 * MILLISECOND;
+constexpr usec QUICK_ANSWER = 5 * MILLISECOND;
 constexpr unsigned VISITS_PER_PUMP = 128;
 
 static unsigned max_window(const struct sm *sm)
@@ -16,10 +16,21 @@ static usec timeout(const struct sm *sm)
 	return sm->policy->sm.smp_timeout.value;
 }
 
-/* One that is far later than most is no longer in any queue. */
-static usec patience(const struct sm *sm)
+static bool is_lossy(const struct sm *sm)
 {
-	return MIN(MAX(MIN_PATIENCE, 4 * sm->window.round_trip), timeout(sm));
+	return sm->now < sm->window.lossy_until;
+}
+
+/* A time that few answers take, and at least `least`. */
+static usec unusually_long(const struct sm *sm, usec least)
+{
+	return MIN(MAX(least, 4 * sm->window.round_trip), timeout(sm));
+}
+
+/* After this an SMP is in no queue, so it gives up its place in the window, though its answer is still awaited. */
+static usec time_in_window(const struct sm *sm)
+{
+	return unusually_long(sm, is_lossy(sm) ? MILLISECOND / 5 : 20 * MILLISECOND);
 }
 
 /* While SMPs are being lost, the first attempts at a node that is usually quick are given up sooner. */
@@ -27,9 +38,10 @@ static usec time_allowed(const struct sm *sm, const struct smp *smp)
 {
 	if (smp->set && smp->attribute == UMAD_SM_ATTR_SLVL_TABLE && smp->modifier >> 16)
 		return timeout(sm) * 5 / 2; /* it sets many tables at once */
-	bool is_quick = smp->node && !smp->node->progress->slow && smp->attribute != UMAD_SM_ATTR_SM_INFO;
-	return is_quick && sm->now < sm->window.lossy_until && smp->attempts <= 3 && !smp->max_attempts ? patience(sm)
-													: timeout(sm);
+	if (!is_lossy(sm) || !smp->node || smp->node->progress->slow || smp->max_attempts ||
+	    smp->attribute == UMAD_SM_ATTR_SM_INFO)
+		return timeout(sm);
+	return MIN(unusually_long(sm, QUICK_ANSWER) << (smp->attempts - 1) / 2, timeout(sm));
 }
 
 /*
@@ -208,7 +220,7 @@ static bool is_out_of_attempts(const struct sm *sm, const struct smp *smp)
 	if (smp->max_attempts)
 		return smp->attempts >= smp->max_attempts;
 	/* Where retries have been helping, silence is more likely loss than death. Quick failures cost no time. */
-	unsigned least = sm->now < sm->window.lossy_until ? 10 : 4;
+	unsigned least = is_lossy(sm) ? 13 : 4;
 	return smp->attempts >= 24 || (smp->attempts >= least && sm->now - smp->first_sent >= 2 * timeout(sm));
 }
 
@@ -223,7 +235,7 @@ static void time_out(struct sm *sm, struct smp *smp)
 		return;
 	}
 	/* The fault may be anywhere on the way. Ask those switches before blaming the node. */
-	if (smp->attempts == 2 && !smp->max_attempts)
+	if (smp->attempts == (is_lossy(sm) ? 4 : 2) && !smp->max_attempts)
 		for (struct port *via = smp->probe ? smp->port : smp->node->progress->via; via;
 		     via = via->node->progress->via)
 			if (!via->node->progress->silent)
@@ -353,7 +365,7 @@ void smp_receive(struct sm *sm, const struct packet *packet)
 				  mad->data);
 		return;
 	}
-	smp->node->progress->slow = sm->now - smp->sent > patience(sm);
+	smp->node->progress->slow = sm->now - smp->sent > unusually_long(sm, QUICK_ANSWER);
 	sm->window.round_trip += (sm->now - smp->sent - sm->window.round_trip) / 8;
 	if (smp->attempts > 1)
 		sm->window.lossy_until = sm->now + 10 * SECOND;
@@ -368,7 +380,7 @@ void smp_receive(struct sm *sm, const struct packet *packet)
 usec smp_expire(struct sm *sm)
 {
 	struct smp_window *window = &sm->window;
-	while (window->recent && window->recent->sent + patience(sm) <= sm->now) {
+	while (window->recent && window->recent->sent + time_in_window(sm) <= sm->now) {
 		struct smp *smp = window->recent;
 		shrink_window(sm, smp);
 		DL_DELETE(window->recent, smp);
@@ -377,7 +389,7 @@ usec smp_expire(struct sm *sm)
 		smp->overdue = true;
 	}
 	/* The kernel reports most time-outs itself, but not a send that failed. */
-	usec due = window->recent ? window->recent->sent + patience(sm) : NEVER;
+	usec due = window->recent ? window->recent->sent + time_in_window(sm) : NEVER;
 	for (struct smp *smp = window->overdue, *next; smp; smp = next) {
 		next = smp->next;
 		if (smp->deadline <= sm->now)
