@@ -93,7 +93,7 @@ enum exit_status command_finish(struct call *call, enum exit_status status, json
 	}
 	json_decref(diagnostics);
 	/* The process ends here, and freeing a long list piece by piece would take a fifth of its time. */
-	[[gnu::used]] static json_t *kept;
+	[[maybe_unused]] static json_t *volatile kept;
 	kept = result;
 	return status;
 }
