@@ -77,6 +77,7 @@ struct graph {
 	size_t width; /* of each table */
 	struct arena journal; /* holds the blocks of `before` */
 	size_t journal_blocks, moved;
+	bool reranked; /* in this update */
 	uint64_t work; /* counts steps, to bound searches without a clock */
 };
 

@@ -86,7 +86,7 @@ static bool adopt(struct graph *graph, const struct fabric *fabric)
 static bool follow(struct routes *routes, struct graph *now, const struct fabric *fabric)
 {
 	struct graph *graph = routes->graph;
-	graph->moved = 0;
+	graph->moved = graph->reranked = 0;
 	each (vertex, graph->switches)
 		vertex->changed = false;
 	bool mended = now->switches.count && !has_gained(graph, now) && mend_follow(graph, now) &&
@@ -101,8 +101,8 @@ static bool follow(struct routes *routes, struct graph *now, const struct fabric
 struct routes_summary routes_update(struct routes *routes, const struct fabric *fabric)
 {
 	struct graph *now = graph_survey(fabric);
-	bool kept;
-	if (routes->graph) {
+	bool kept, is_first = !routes->graph;
+	if (!is_first) {
 		kept = follow(routes, now, fabric);
 	} else {
 		routes->graph = now;
@@ -113,6 +113,7 @@ struct routes_summary routes_update(struct routes *routes, const struct fabric *
 	summary.proved = !summary.rebalanced || routes_plan(graph);
 	tables_settle(graph);
 	summary.moved = graph->moved;
+	summary.reranked = is_first || !kept || graph->reranked;
 	graph->most_hosts = MAX(graph->most_hosts, graph->hosts);
 	return summary;
 }

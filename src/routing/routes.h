@@ -12,6 +12,7 @@
 struct routes_summary {
 	bool proved; /* if false, the tables must not be sent */
 	bool rebalanced; /* planned afresh, rather than mended */
+	bool reranked; /* otherwise the routes that departed LIDs had would still close no credit loop */
 	size_t moved; /* entries that had a route, and have another now */
 };
 

@@ -88,6 +88,7 @@ bool turns_sort(struct graph *graph)
 	for (size_t i = 0; sorted && i < count; i++)
 		graph->channels.at[i].rank = sorting.ranks[i];
 	graph->ordered &= !sorted;
+	graph->reranked |= sorted;
 	graph->work += count;
 	vec_free(&sorting.stack);
 	free(sorting.ranks);

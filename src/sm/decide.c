@@ -99,6 +99,10 @@ static void build_plan(void *engine)
 {
 	struct sm *sm = engine;
 	sm->new_plan = plan_build(&sm->plan_inputs);
+	if (sm->adopting_since) {
+		sm->new_mcast = mcast_new(sm->fabric, sm->ledger, sm->log);
+		mcast_adopt(sm->new_mcast, sm->adopting_since);
+	}
 }
 
 static void log_new_findings(struct sm *sm, const struct plan *plan)
@@ -118,9 +122,9 @@ static void log_new_findings(struct sm *sm, const struct plan *plan)
 static void install_services(struct sm *sm)
 {
 	if (!sm->mcast) {
-		sm->mcast = mcast_new(sm->fabric, sm->ledger, sm->log);
+		sm->mcast = sm->new_mcast;
+		sm->new_mcast = nullptr;
 		sm->sa = sa_new(sm->io, sm->log, sm->fabric, sm->mcast, &sm->counters.sa);
-		mcast_adopt(sm->mcast, sm->now);
 	}
 	sa_install(sm->sa, sm->policy, sm->ring.at->sa_key);
 	mcast_install(sm->mcast, sm->policy);
@@ -155,15 +159,14 @@ static enum flow update_plan(struct sm *sm)
 {
 	struct plan *plan = sm->new_plan;
 	sm->new_plan = nullptr;
-	if (plan && plan->policy == sm->policy) {
-		install_plan(sm, plan);
-	} else if (plan) {
-		struct policy *replaced = reload_decide(sm, plan);
-		if (replaced)
+	if (plan) {
+		struct policy *replaced = plan->policy == sm->policy ? nullptr : reload_decide(sm, plan);
+		if (plan->policy == sm->policy)
 			install_plan(sm, plan);
 		else
 			plan_free(plan);
 		policy_free(replaced);
+		return FLOW_AGAIN; /* requests have waited long enough */
 	}
 	const struct policy *candidate = reload_candidate(sm);
 	if (!candidate && !sm->round.plan_due)
@@ -174,6 +177,7 @@ static enum flow update_plan(struct sm *sm)
 		.ledger = sm->ledger,
 		.keep_found_keys = sm->may_write && sm->ledger->keeps_found_keys && !candidate,
 	};
+	sm->adopting_since = sm->may_write && !sm->mcast && !sm->new_mcast ? sm->now : 0;
 	compute(sm, build_plan);
 	return FLOW_WAIT;
 }
@@ -217,9 +221,14 @@ static enum flow take_routes(struct sm *sm)
 	else if (sm->round.routed && summary->moved)
 		log_event(sm->log, "routes %s: %zu moved", summary->rebalanced ? "rebalanced" : "mended",
 			  summary->moved);
-	each (node, sm->fabric->switches)
-		if (sm->round.routed && routes_changed(sm->routes, *node))
-			fabric_touch(sm->fabric, *node);
+	for (size_t i = 0; sm->round.routed && i < sm->fabric->switches.count; i++) {
+		struct node *node = sm->fabric->switches.at[i];
+		bool is_due = routes_changed(sm->routes, node) ||
+			      (summary->reranked && (node->progress->has_leftovers || !node->serving));
+		node->progress->must_erase |= is_due && summary->reranked;
+		if (is_due)
+			fabric_touch(sm->fabric, node);
+	}
 	if (sm->round.trees_due)
 		mcast_topology_changed(sm->mcast);
 	sm->round.trees_due = false;

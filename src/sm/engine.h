@@ -74,6 +74,7 @@ struct progress {
 	uint16_t *table; /* the P_Key table being written */
 
 	/* Switches only. */
+	bool has_leftovers, must_erase; /* routes to LIDs that have left; they may stay no longer */
 	bool lft_stale, mft_stale, qos_stale, top_refused;
 	unsigned lft_blocks, mft_blocks; /* how many are known */
 	unsigned doubt_first, doubt_end; /* LFT blocks that must be written, whatever they seem to hold */
@@ -193,6 +194,8 @@ struct sm {
 	/* The round's offloaded job. */
 	struct plan_inputs plan_inputs;
 	struct plan *new_plan;
+	struct mcast *new_mcast; /* a master's first plan comes with the trees that it found */
+	usec adopting_since;
 	struct routes_summary routes_summary;
 	bool computing;
 

@@ -11,6 +11,8 @@ static void forget_fabric(struct sm *sm)
 		sa_free(sm->sa);
 	if (sm->mcast)
 		mcast_free(sm->mcast);
+	if (sm->new_mcast)
+		mcast_free(sm->new_mcast);
 	if (sm->routes)
 		routes_free(sm->routes);
 	each_node (node, sm->fabric) {
@@ -35,7 +37,7 @@ static void start_over(struct sm *sm)
 	sm->fabric = fabric_new();
 	sm->plan = sm->new_plan = nullptr;
 	sm->routes = nullptr;
-	sm->mcast = nullptr;
+	sm->mcast = sm->new_mcast = nullptr;
 	sm->sa = nullptr;
 	sm->mapped = sm->may_write = sm->sa_open = sm->subnet_up = false;
 	sm->round = (struct round){ .due = true, .plan_due = true };

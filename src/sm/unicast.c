@@ -65,8 +65,10 @@ static void block_read(struct sm *sm, struct smp *smp, enum smp_result result, c
 		return;
 	size_t first = smp->modifier * LFT_BLOCK,
 	       known = first < node->lft.count ? MIN(LFT_BLOCK, node->lft.count - first) : 0;
-	if (memcmp(node->lft.at + first, answer, known) != 0 && !node->progress->doubt_end)
+	if (memcmp(node->lft.at + first, answer, known) != 0 && !node->progress->doubt_end) {
 		watch_drift(sm, node, "has routes that this SM did not write");
+		node->progress->must_erase = true;
+	}
 	memcpy(node->lft.at + first, answer, LFT_BLOCK);
 }
 
@@ -113,6 +115,25 @@ static const uint8_t *planned_table(const struct sm *sm, const struct node *node
 	return sm->routes_summary.proved ? routes_table(sm->routes, node) : nullptr;
 }
 
+/*
+ * A host that leaves is usually back soon, with the same routes. So they are erased only at its own switch, which
+ * saves two Sets on every other.
+ */
+static bool needs_writing(struct node *node, const uint8_t *wanted, const uint8_t *held)
+{
+	if (memcmp(wanted, held, LFT_BLOCK) == 0)
+		return false;
+	for (unsigned i = 0; i < LFT_BLOCK; i++) {
+		if (wanted[i] == held[i])
+			continue;
+		const struct port *port = node_port(node, held[i]);
+		if (wanted[i] != NO_ROUTE || node->progress->must_erase || !port || !port_is_trunk(port))
+			return true;
+	}
+	node->progress->has_leftovers = true;
+	return false;
+}
+
 static bool next_write(struct sm *sm, struct node *node, struct smp *smp)
 {
 	struct progress *progress = node->progress;
@@ -131,7 +152,7 @@ static bool next_write(struct sm *sm, struct node *node, struct smp *smp)
 		unsigned block = progress->cursor++;
 		const uint8_t *wanted = block < planned ? table + block * LFT_BLOCK : nowhere;
 		bool doubted = block >= progress->doubt_first && block < progress->doubt_end;
-		if (doubted || memcmp(wanted, node->lft.at + block * LFT_BLOCK, LFT_BLOCK) != 0) {
+		if (doubted || needs_writing(node, wanted, node->lft.at + block * LFT_BLOCK)) {
 			*smp = (struct smp){ node, .attribute = UMAD_SM_ATTR_LINEAR_FT, .modifier = block, .set = true,
 					     .done = block_written };
 			memcpy(smp->data, wanted, LFT_BLOCK);
@@ -143,8 +164,11 @@ static bool next_write(struct sm *sm, struct node *node, struct smp *smp)
 
 static void finish_writing(struct sm *sm, struct node *node)
 {
-	if (!node->progress->lft_stale && planned_table(sm, node))
-		node->progress->doubt_end = 0;
+	struct progress *progress = node->progress;
+	if (progress->lft_stale || !planned_table(sm, node))
+		return;
+	progress->has_leftovers &= !progress->must_erase;
+	progress->doubt_end = progress->must_erase = 0;
 }
 
 /* Only once its top is right too has a switch taken its table. */

@@ -167,6 +167,21 @@ static void moving_one_host_costs_few_smps(void **)
 	scene_end(scene);
 }
 
+static void host_that_restarts_costs_no_other_switch_a_set(void **)
+{
+	struct scene *scene = scene_running("fattree3 6", 1);
+	struct jack *host = scene_host(scene, 30), *seat = host->cable;
+	cable_pull(host);
+	world_run(scene->world, 5 * SECOND);
+	assert_null(follow_lid(scene->sm->jack, jack_lid(host), true, &(struct trail){}));
+	cable_plug(host, seat);
+	assert_well_within(scene, 5 * SECOND);
+	world_run(scene->world, 5 * SECOND);
+	assert_well_within(scene, 0);
+	assert_in_range(scene->world->tally.sets, 1, 30); /* there are 45 switches */
+	scene_end(scene);
+}
+
 static void own_port_returns_with_the_same_lids(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -312,6 +327,7 @@ int main()
 		cmocka_unit_test(drain_that_cuts_a_host_off_is_refused),
 		cmocka_unit_test(broken_policy_causes_no_set),
 		cmocka_unit_test(moving_one_host_costs_few_smps),
+		cmocka_unit_test(host_that_restarts_costs_no_other_switch_a_set),
 		cmocka_unit_test(own_port_returns_with_the_same_lids),
 		cmocka_unit_test(own_port_returns_with_the_same_mlids),
 		cmocka_unit_test(storms_leave_the_log_and_the_sweeps_bounded),
