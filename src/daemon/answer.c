@@ -61,6 +61,7 @@ static void close_all_but(const int *fds, size_t count)
 	sigprocmask(SIG_SETMASK, &none, nullptr);
 	alarm(CHILD_LIFE_SECONDS);
 
+	json_never_free();
 	json_t *result = json_object();
 	struct diags diags = {};
 	enum exit_status status = build(subject, result, &diags);

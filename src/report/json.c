@@ -4,6 +4,22 @@
 
 #include <inttypes.h>
 
+static struct arena process_arena;
+
+static void *allocate(size_t size)
+{
+	return arena_alloc(&process_arena, size, 1);
+}
+
+static void keep(void *)
+{
+}
+
+void json_never_free()
+{
+	json_set_alloc_funcs(allocate, keep);
+}
+
 static json_t *cleaned_json(char *text)
 {
 	text_clean(text, text, strlen(text));

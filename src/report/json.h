@@ -5,6 +5,9 @@
 
 #include <infiniband/umad_sa_mcm.h>
 
+/* For a process that ends after one report, whose time would otherwise go to malloc and free. */
+void json_never_free();
+
 /* A string from any bytes, as text_clean leaves them; null gives JSON's null. The second frees its text. */
 json_t *text_json(const char *text);
 json_t *taken_json(char *text);

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from lab import OpenSM, PolicySM, mads, policysm
 
-from .trial import FIRST_PKEY, Figures, Results, Trial
+from .trial import FIRST_PKEY, LONGEST, Figures, Results, Trial
 
 HOSTS_PER_TENANT, IPOIB_TENANTS, REPEATS = 8, 1000, 3  # ibsim's switches have 1,024 MLIDs
 SUBJECTS = "ports", "partitions", "groups", "managers", "names", "topology"
@@ -55,11 +55,12 @@ def run(trial: Trial) -> Results:
         "explain port": [a],
         "graph": [],
     }
-    files: list[object] = ["--policy", sm.policy, "--topology", sim.topology]
+    topology = sim.write("discovered.txt", sim.tool("ibnetdiscover", seconds=LONGEST))  # with ibsim's port GUIDs
+    files: list[object] = ["--policy", sm.policy, "--topology", topology]
     offline: Commands = {
         "check": [sm.policy],
-        "check --topology": [sim.topology, sm.policy],
-        "plan": [changed, "--from", sm.policy, "--topology", sim.topology],
+        "check --topology": [topology, sm.policy],
+        "plan": [changed, "--from", sm.policy, "--topology", topology],
         "import": ["--partitions", opensm.partitions],
     }
     offline |= {name: arguments + files for name, arguments in either.items()}

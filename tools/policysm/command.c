@@ -92,10 +92,7 @@ enum exit_status command_finish(struct call *call, enum exit_status status, json
 			print(result);
 	}
 	json_decref(diagnostics);
-	/* The process ends here, and freeing a long list piece by piece would take a fifth of its time. */
-	[[maybe_unused]] static json_t *volatile kept;
-	kept = result;
-	return status;
+	return status; /* and the process ends, with no need to take the result apart */
 }
 
 enum exit_status command_ask(struct call *call, json_t *request, printer *print)

@@ -161,6 +161,7 @@ static enum exit_status dispatch(int argc, char **argv)
 int main(int argc, char **argv)
 {
 	__fsetlocking(stdout, FSETLOCKING_BYCALLER);
+	json_never_free();
 	enum exit_status status = dispatch(argc, argv);
 	if (fflush(stdout) == 0 && !ferror(stdout))
 		return status;

@@ -222,7 +222,11 @@ static void share_list(struct import *import, const char *partition, json_t *sel
 {
 	if (json_array_size(selectors) < 4)
 		return;
-	char *text = json_dumps(selectors, JSON_COMPACT);
+	char *text;
+	size_t length;
+	FILE *out = text_stream(&text, &length);
+	json_dumpf(selectors, out, JSON_COMPACT);
+	fclose(out);
 	json_t *first = json_object_get(seen, text);
 	if (!first) {
 		json_object_set_new(seen, text, json_pack("{ss sO}", "partition", partition, "list", selectors));
