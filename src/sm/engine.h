@@ -92,6 +92,9 @@ struct step {
 	void (*enter)(struct sm *sm);
 	/* Fills in the node's next request and advances its cursor, or returns false. */
 	bool (*next)(struct sm *sm, struct node *node, struct smp *smp);
+	/* Or the same by port: once for each, or until it returns false, counting the port's requests in `item`. */
+	bool (*once_for_port)(struct sm *sm, struct port *port, struct smp *smp);
+	bool (*next_for_port)(struct sm *sm, struct port *port, struct smp *smp);
 	/* Called when all of the node's requests have been answered or refused. */
 	void (*finish)(struct sm *sm, struct node *node);
 	enum flow (*leave)(struct sm *sm);
@@ -252,6 +255,16 @@ void round_touch(struct sm *sm, struct node *node);
 /* For a step's `done`: records a failure, and returns whether there was none. */
 bool round_succeeded(struct sm *sm, const struct smp *smp, enum smp_result result);
 
+/* pace.c */
+bool pace_has_room(const struct sm *sm);
+usec pace_time_in_window(const struct sm *sm);
+usec pace_time_allowed(const struct sm *sm, const struct smp *smp);
+void pace_answered(struct sm *sm, const struct smp *smp);
+void pace_lost(struct sm *sm, struct smp *smp);
+/* Whether an SMP has now failed often enough to ask the switches on its way, and often enough to be given up. */
+bool pace_suspects_the_way(const struct sm *sm, const struct smp *smp);
+bool pace_gives_up(const struct sm *sm, const struct smp *smp);
+
 /* ways.c */
 void ways_refresh(struct sm *sm);
 void ways_extend(struct port *from, struct node *to);
@@ -292,8 +305,13 @@ struct node *cables_add_node(struct sm *sm, const uint8_t *node_info);
 bool cables_settle(struct sm *sm);
 void cables_forget_node(struct sm *sm, struct node *node);
 
+/* takeover.c */
+extern const struct step first_write_step, first_write_after_keys_step;
+/* Whether this PortInfo shows that a peer has been master since this SM last looked. */
+bool takeover_sees_a_peers_work(const struct sm *sm, const struct node *node, const uint8_t *info);
+
 /* decide.c */
-extern const struct step first_write_step, first_write_after_keys_step, plan_step, route_step, trees_step;
+extern const struct step plan_step, route_step, trees_step;
 
 /* pkeys.c */
 extern const struct step read_keys_step, revoke_step, grant_switches_step, grant_ends_step;
@@ -314,9 +332,12 @@ bool settings_are_written(const struct sm *sm, const struct port *port);
 
 /* states.c */
 extern const struct step arm_trunks_step, activate_trunks_step, arm_edges_step, vouch_step, activate_edges_step,
-	switch_off_step, fence_step, serve_step;
+	serve_step;
+
+/* outages.c */
+extern const struct step switch_off_step, fence_step;
 /* Records the ports that the plan disables, so that they, and no others, are enabled again later. */
-void states_note_disabled(struct sm *sm);
+void outages_note_disabled(struct sm *sm);
 
 /* unicast.c */
 extern const struct step read_lft_step, new_lft_step, lft_step, switch_info_step;

@@ -70,18 +70,13 @@ static void table_read(struct sm *sm, struct smp *smp, enum smp_result result, c
 	}
 }
 
-static bool next_read(struct sm *sm, struct node *node, struct smp *smp)
+static bool next_read(struct sm *sm, struct port *port, struct smp *smp)
 {
-	struct progress *progress = node->progress;
-	for (; progress->qos_stale && progress->cursor < node_port_slots(node);
-	     progress->cursor++, progress->item = 0) {
-		struct port *port = &node->ports[progress->cursor];
-		if (progress_of(port)->qos_written && has_tables(sm, port) && next_table(sm, port, smp, false)) {
-			smp->done = table_read;
-			return true;
-		}
-	}
-	return false;
+	if (!port->node->progress->qos_stale || !progress_of(port)->qos_written || !has_tables(sm, port) ||
+	    !next_table(sm, port, smp, false))
+		return false;
+	smp->done = table_read;
+	return true;
 }
 
 static void finish_reading(struct sm *, struct node *node)
@@ -89,7 +84,7 @@ static void finish_reading(struct sm *, struct node *node)
 	node->progress->qos_stale = false;
 }
 
-const struct step read_qos_step = { "read the QoS tables of", .about_ports = true, .next = next_read,
+const struct step read_qos_step = { "read the QoS tables of", .about_ports = true, .next_for_port = next_read,
 				    .finish = finish_reading };
 
 static void table_written(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *)
@@ -97,21 +92,16 @@ static void table_written(struct sm *sm, struct smp *smp, enum smp_result result
 	round_succeeded(sm, smp, result);
 }
 
-static bool next_write(struct sm *sm, struct node *node, struct smp *smp)
+static bool next_write(struct sm *sm, struct port *port, struct smp *smp)
 {
-	struct progress *progress = node->progress;
-	for (; progress->cursor < node_port_slots(node); progress->cursor++, progress->item = 0) {
-		struct port *port = &node->ports[progress->cursor];
-		struct port_progress *notes = progress_of(port);
-		if (!progress->item)
-			notes->qos_writing = has_tables(sm, port) ? tables_digest(sm, port) : 0;
-		if (notes->qos_writing && notes->qos_writing != notes->qos_written && next_table(sm, port, smp, true)) {
-			notes->qos_written = 0;
-			smp->done = table_written;
-			return true;
-		}
-	}
-	return false;
+	struct port_progress *notes = progress_of(port);
+	if (!port->node->progress->item)
+		notes->qos_writing = has_tables(sm, port) ? tables_digest(sm, port) : 0;
+	if (!notes->qos_writing || notes->qos_writing == notes->qos_written || !next_table(sm, port, smp, true))
+		return false;
+	notes->qos_written = 0;
+	smp->done = table_written;
+	return true;
 }
 
 static void finish_writing(struct sm *, struct node *node)
@@ -120,5 +110,5 @@ static void finish_writing(struct sm *, struct node *node)
 		progress_of(port)->qos_written = progress_of(port)->refused ? 0 : progress_of(port)->qos_writing;
 }
 
-const struct step qos_step = { "write the QoS tables of", .about_ports = true, .next = next_write,
+const struct step qos_step = { "write the QoS tables of", .about_ports = true, .next_for_port = next_write,
 			       .finish = finish_writing };

@@ -58,18 +58,13 @@ static bool is_to_be_read(const struct sm *sm, const struct port *port)
 	       (sm->election.state == SM_MASTER || port->node == sm->fabric->local);
 }
 
-static bool next_read(struct sm *sm, struct node *node, struct smp *smp)
+static bool next_read(struct sm *sm, struct port *port, struct smp *smp)
 {
-	struct progress *progress = node->progress;
-	for (; progress->cursor < node_port_slots(node); progress->cursor++, progress->item = 0) {
-		struct port *port = &node->ports[progress->cursor];
-		if (is_to_be_read(sm, port) && progress->item < block_count(port) && !progress_of(port)->refused) {
-			*smp = (struct smp){ node, port, UMAD_SM_ATTR_PKEY_TABLE, modifier_of(port, progress->item++),
-					     .done = keys_read };
-			return true;
-		}
-	}
-	return false;
+	unsigned block = port->node->progress->item++;
+	if (!is_to_be_read(sm, port) || block >= block_count(port) || progress_of(port)->refused)
+		return false;
+	*smp = (struct smp){ port->node, port, UMAD_SM_ATTR_PKEY_TABLE, modifier_of(port, block), .done = keys_read };
+	return true;
 }
 
 static void finish_reading(struct sm *sm, struct node *node)
@@ -90,7 +85,7 @@ static void collect_work(struct sm *sm)
 }
 
 const struct step read_keys_step = { "read the P_Keys of", .about_ports = true, .enter = collect_work,
-				     .next = next_read, .finish = finish_reading };
+				     .next_for_port = next_read, .finish = finish_reading };
 
 /* Whether the table holds any key that its owner is not to have. If so, their bases are added to `bases`. */
 static bool holds_too_much(const struct port *port, uint64_t *bases)
@@ -136,37 +131,29 @@ static void keys_written(struct sm *sm, struct smp *smp, enum smp_result result,
 typedef bool table_maker(struct sm *sm, const struct port *port, uint16_t *table);
 
 /* Blocks go last first, so that a default key that makes way at index 0 is never missing. */
-static bool next_write(struct sm *sm, struct node *node, struct smp *smp, table_maker *make)
+static bool next_write(struct sm *sm, struct port *port, struct smp *smp, table_maker *make)
 {
-	struct progress *progress = node->progress;
-	for (; progress->cursor < node_port_slots(node); progress->cursor++, progress->item = 0) {
-		struct port *port = &node->ports[progress->cursor];
-		if (!owner_of(port) || !owner_of(port)->assigned.keys.count)
+	struct progress *progress = port->node->progress;
+	if (!owner_of(port) || !owner_of(port)->assigned.keys.count)
+		return false;
+	bool is_due = !progress_of(port)->keys_stale;
+	progress->behind |= !is_due;
+	if (is_due && !progress->item) {
+		progress->table = xresize(progress->table, 0, port_pkey_room(port), sizeof *progress->table);
+		is_due = make(sm, port, progress->table);
+	}
+	for (unsigned blocks = block_count(port); is_due && progress->item < blocks;) {
+		unsigned block = blocks - ++progress->item, count = keys_in_block(port, block);
+		const uint16_t *wanted = progress->table + block * PKEY_BLOCK;
+		if (memcmp(wanted, port->pkeys + block * PKEY_BLOCK, count * sizeof *wanted) == 0)
 			continue;
-		if (progress_of(port)->keys_stale) {
-			progress->behind = true;
-			continue;
-		}
-		if (!progress->item) {
-			progress->table = xresize(progress->table, 0, port_pkey_room(port), sizeof *progress->table);
-			if (!make(sm, port, progress->table))
-				continue;
-		}
-		for (unsigned blocks = block_count(port); progress->item < blocks;) {
-			unsigned block = blocks - ++progress->item, count = keys_in_block(port, block);
-			const uint16_t *wanted = progress->table + block * PKEY_BLOCK;
-			if (memcmp(wanted, port->pkeys + block * PKEY_BLOCK, count * sizeof *wanted) == 0)
-				continue;
-			*smp = (struct smp){ node,
-					     port,
-					     UMAD_SM_ATTR_PKEY_TABLE,
-					     modifier_of(port, block),
-					     .set = true,
-					     .done = keys_written };
-			for (unsigned i = 0; i < count; i++)
-				memcpy(smp->data + 2 * i, &(uint16_t){ htobe16(wanted[i]) }, 2);
-			return true;
-		}
+		*smp = (struct smp){
+			port->node,	     port, UMAD_SM_ATTR_PKEY_TABLE, modifier_of(port, block), .set = true,
+			.done = keys_written
+		};
+		for (unsigned i = 0; i < count; i++)
+			memcpy(smp->data + 2 * i, &(uint16_t){ htobe16(wanted[i]) }, 2);
+		return true;
 	}
 	free(progress->table);
 	progress->table = nullptr;
@@ -187,12 +174,12 @@ static bool make_revoked(struct sm *, const struct port *port, uint16_t *table)
 	return true;
 }
 
-static bool next_revocation(struct sm *sm, struct node *node, struct smp *smp)
+static bool next_revocation(struct sm *sm, struct port *port, struct smp *smp)
 {
-	return next_write(sm, node, smp, make_revoked);
+	return next_write(sm, port, smp, make_revoked);
 }
 
-const struct step revoke_step = { "take P_Keys from", .about_ports = true, .next = next_revocation };
+const struct step revoke_step = { "take P_Keys from", .about_ports = true, .next_for_port = next_revocation };
 
 static bool is_fenced(const struct port *port)
 {
@@ -281,16 +268,16 @@ static bool make_granted(struct sm *sm, const struct port *port, uint16_t *table
 	return true;
 }
 
-static bool next_switch_grant(struct sm *sm, struct node *node, struct smp *smp)
+static bool next_switch_grant(struct sm *sm, struct port *port, struct smp *smp)
 {
-	return next_write(sm, node, smp, make_granted);
+	return next_write(sm, port, smp, make_granted);
 }
 
-static bool next_end_grant(struct sm *sm, struct node *node, struct smp *smp)
+static bool next_end_grant(struct sm *sm, struct port *port, struct smp *smp)
 {
-	return !node_is_switch(node) && next_write(sm, node, smp, make_granted);
+	return !node_is_switch(port->node) && next_write(sm, port, smp, make_granted);
 }
 
 const struct step grant_switches_step = { "give P_Keys to", .switches_only = true, .about_ports = true,
-					  .enter = find_unrevoked, .next = next_switch_grant };
-const struct step grant_ends_step = { "give P_Keys to", .next = next_end_grant };
+					  .enter = find_unrevoked, .next_for_port = next_switch_grant };
+const struct step grant_ends_step = { "give P_Keys to", .next_for_port = next_end_grant };

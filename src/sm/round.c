@@ -76,13 +76,18 @@ void round_collect(struct sm *sm, bool thorough)
 	sm->fabric->touched.count = 0;
 }
 
+static bool sends(const struct step *step)
+{
+	return step->next || step->once_for_port || step->next_for_port;
+}
+
 bool round_involves(const struct sm *sm, const struct node *node)
 {
 	const struct step *step = sm->round.step;
 	const struct progress *progress = node->progress;
 	if (step == &survey_step)
 		return progress->needs || survey_is_pending(node);
-	return step && step->next && progress->in_work && (node_is_switch(node) || !step->switches_only) &&
+	return step && sends(step) && progress->in_work && (node_is_switch(node) || !step->switches_only) &&
 	       (progress->thorough || !step->about_ports) &&
 	       !(progress->step_serial == sm->round.step_serial && progress->step_over);
 }
@@ -118,6 +123,20 @@ static void join_step(struct sm *sm, struct node *node)
 	progress->cursor = progress->item = 0;
 }
 
+static bool ask_step(struct sm *sm, const struct step *step, struct node *node, struct smp *smp)
+{
+	struct progress *progress = node->progress;
+	if (step->next)
+		return step->next(sm, node, smp);
+	for (; progress->cursor < node_port_slots(node); progress->cursor++, progress->item = 0) {
+		struct port *port = &node->ports[progress->cursor];
+		if (step->next_for_port ? step->next_for_port(sm, port, smp)
+					: !progress->item++ && step->once_for_port(sm, port, smp))
+			return true;
+	}
+	return false;
+}
+
 bool round_next(struct sm *sm, struct node *node, struct smp *smp)
 {
 	const struct step *step = sm->round.step;
@@ -128,7 +147,7 @@ bool round_next(struct sm *sm, struct node *node, struct smp *smp)
 		return false;
 	if (progress->step_serial != sm->round.step_serial)
 		join_step(sm, node);
-	if (step->next(sm, node, smp)) {
+	if (ask_step(sm, step, node, smp)) {
 		bool barred = progress->barred >> sm->round.index & 1;
 		if (!progress->silent && !progress->deferred && progress->reachable && !barred)
 			return true;
@@ -182,7 +201,7 @@ static void enter_step(struct sm *sm, unsigned index)
 	round->step_serial++;
 	if (round->step->enter)
 		round->step->enter(sm);
-	round->work_cursor = round->step->next ? 0 : SIZE_MAX;
+	round->work_cursor = sends(round->step) ? 0 : SIZE_MAX;
 }
 
 static void begin_round(struct sm *sm)

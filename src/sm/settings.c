@@ -230,19 +230,15 @@ static bool next_end(struct sm *sm, struct node *node, struct smp *smp)
 	return !node->progress->cursor++ && next_of(sm, node->ports, smp);
 }
 
-static bool next_link(struct sm *sm, struct node *node, struct smp *smp)
+/* Enforcement goes on only once the table is filled. */
+static bool configure_link(struct sm *sm, struct port *port, struct smp *smp)
 {
-	while (node->progress->cursor < node->port_count) {
-		struct port *port = &node->ports[++node->progress->cursor];
-		/* Enforcement goes on only once the table is filled. */
-		if (port->peer && !(is_to_enforce(port) && progress_of(port)->keys_stale) && next_of(sm, port, smp))
-			return true;
-	}
-	return false;
+	return port->peer && !(is_to_enforce(port) && progress_of(port)->keys_stale) && next_of(sm, port, smp);
 }
 
 const struct step end_settings_step = { "configure", .about_ports = true, .next = next_end };
-const struct step link_settings_step = { "configure", .switches_only = true, .about_ports = true, .next = next_link };
+const struct step link_settings_step = { "configure", .switches_only = true, .about_ports = true,
+					 .once_for_port = configure_link };
 
 static void told_to_rejoin(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *)
 {

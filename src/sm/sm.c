@@ -55,6 +55,7 @@ struct sm *sm_new(struct io *io, const struct sm_options *options)
 	sm->now = io->now(io);
 	sm->fabric = fabric_new();
 	sm->election.state = SM_DISCOVERING;
+	sm->window.size = MIN_WINDOW;
 	sm->round.restart_due = true;
 	int error = store_prepare(options->state_directory);
 	if (error)

@@ -2,76 +2,7 @@
 
 #include <utlist.h>
 
-constexpr unsigned MIN_WINDOW = 4;
-constexpr usec QUICK_ANSWER = 5 * MILLISECOND;
 constexpr unsigned VISITS_PER_PUMP = 128;
-
-static unsigned max_window(const struct sm *sm)
-{
-	return sm->policy->sm.max_smps.value;
-}
-
-static usec timeout(const struct sm *sm)
-{
-	return sm->policy->sm.smp_timeout.value;
-}
-
-static bool is_lossy(const struct sm *sm)
-{
-	return sm->now < sm->window.lossy_until;
-}
-
-/* A time that few answers take, and at least `least`. */
-static usec unusually_long(const struct sm *sm, usec least)
-{
-	return MIN(MAX(least, 4 * sm->window.round_trip), timeout(sm));
-}
-
-/* After this an SMP is in no queue, so it gives up its place in the window, though its answer is still awaited. */
-static usec time_in_window(const struct sm *sm)
-{
-	return unusually_long(sm, is_lossy(sm) ? MILLISECOND / 5 : 20 * MILLISECOND);
-}
-
-/* While SMPs are being lost, the first attempts at a node that is usually quick are given up sooner. */
-static usec time_allowed(const struct sm *sm, const struct smp *smp)
-{
-	if (smp->set && smp->attribute == UMAD_SM_ATTR_SLVL_TABLE && smp->modifier >> 16)
-		return timeout(sm) * 5 / 2; /* it sets many tables at once */
-	if (!is_lossy(sm) || !smp->node || smp->node->progress->slow || smp->max_attempts ||
-	    smp->attribute == UMAD_SM_ATTR_SM_INFO)
-		return timeout(sm);
-	return MIN(unusually_long(sm, QUICK_ANSWER) << (smp->attempts - 1) / 2, timeout(sm));
-}
-
-/*
- * VL15 has no flow control, so the window follows what the fabric takes: it doubles with each round trip up to
- * where it last met loss, and creeps on from there.
- */
-static void grow_window(struct sm *sm, const struct smp *smp)
-{
-	struct smp_window *window = &sm->window;
-	if (smp->window_before) { /* it was slow, not lost */
-		window->size = MAX(window->size, smp->window_before);
-		window->threshold = 0;
-	}
-	if (!window->threshold || ++window->credit >= 4 * window->size) {
-		window->size++;
-		window->credit = 0;
-	}
-	window->size = MIN(window->size, max_window(sm));
-}
-
-static void shrink_window(struct sm *sm, struct smp *smp)
-{
-	struct smp_window *window = &sm->window;
-	bool sent_since_cut = smp->serial > window->last_cut;
-	if (smp->background || smp->attempts > 1 || !sent_since_cut)
-		return;
-	smp->window_before = window->size;
-	window->size = window->threshold = MIN(MAX(window->size / 2, MIN_WINDOW), max_window(sm));
-	window->last_cut = window->serial;
-}
 
 /* A port may hold any key that it was ever given, so later attempts try the others. */
 static uint64_t key_for(const struct sm *sm, const struct smp *smp)
@@ -121,7 +52,7 @@ static void transmit(struct sm *sm, struct smp *smp)
 	smp->attempts++;
 	smp->sent = sm->now;
 	smp->window_before = 0;
-	usec allowed = time_allowed(sm, smp);
+	usec allowed = pace_time_allowed(sm, smp);
 	smp->deadline = sm->now + allowed * 3 / 2;
 
 	smp->serial = ++window->serial;
@@ -215,19 +146,10 @@ void smp_read_back(struct smp *smp)
 	smp->way = smp->attempts = smp->max_attempts = 0;
 }
 
-static bool is_out_of_attempts(const struct sm *sm, const struct smp *smp)
-{
-	if (smp->max_attempts)
-		return smp->attempts >= smp->max_attempts;
-	/* Where retries have been helping, silence is more likely loss than death. Quick failures cost no time. */
-	unsigned least = is_lossy(sm) ? 13 : 4;
-	return smp->attempts >= 24 || (smp->attempts >= least && sm->now - smp->first_sent >= 2 * timeout(sm));
-}
-
 static void time_out(struct sm *sm, struct smp *smp)
 {
 	if (!smp->overdue)
-		shrink_window(sm, smp);
+		pace_lost(sm, smp);
 	take_off_wire(&sm->window, smp);
 	sm->counters.timeouts++;
 	if (!smp->node) {
@@ -235,7 +157,7 @@ static void time_out(struct sm *sm, struct smp *smp)
 		return;
 	}
 	/* The fault may be anywhere on the way. Ask those switches before blaming the node. */
-	if (smp->attempts == (is_lossy(sm) ? 4 : 2) && !smp->max_attempts)
+	if (pace_suspects_the_way(sm, smp))
 		for (struct port *via = smp->probe ? smp->port : smp->node->progress->via; via;
 		     via = via->node->progress->via)
 			if (!via->node->progress->silent)
@@ -277,16 +199,11 @@ static void retry(struct sm *sm, struct smp *smp)
 		if (!progress->parked)
 			vec_push(&sm->window.parked, smp->node->id);
 		progress->parked = true;
-	} else if (is_out_of_attempts(sm, smp) && smp->way == digest_bytes(1, path, ways_trace(smp, path) + 1)) {
+	} else if (pace_gives_up(sm, smp) && smp->way == digest_bytes(1, path, ways_trace(smp, path) + 1)) {
 		conclude(sm, smp, SMP_UNANSWERED, nullptr);
 	} else {
 		transmit(sm, smp);
 	}
-}
-
-static bool has_room(const struct smp_window *window)
-{
-	return window->recent_count < window->size && window->on_wire + SMPS_PER_NODE <= MAX_ON_WIRE;
 }
 
 static void visit(struct sm *sm, struct node *node)
@@ -295,7 +212,7 @@ static void visit(struct sm *sm, struct node *node)
 	/* The ports of one adapter share its agent, and so its allowance. */
 	unsigned slots = node_is_switch(node) || node->port_count == 1 ? SMPS_PER_NODE : 1;
 	for (unsigned i = 0; i < slots; i++) {
-		if (!has_room(&sm->window)) {
+		if (!pace_has_room(sm)) {
 			smp_wake(sm, node);
 			return;
 		}
@@ -318,8 +235,7 @@ static void visit(struct sm *sm, struct node *node)
 bool smp_pump(struct sm *sm)
 {
 	struct smp_window *window = &sm->window;
-	window->size = MIN(MAX(window->size, MIN_WINDOW), max_window(sm));
-	for (unsigned visits = 0; has_room(window); visits++) {
+	for (unsigned visits = 0; pace_has_room(sm); visits++) {
 		if (visits == VISITS_PER_PUMP)
 			return true;
 		if (sm->round.ways_stale) {
@@ -365,11 +281,7 @@ void smp_receive(struct sm *sm, const struct packet *packet)
 				  mad->data);
 		return;
 	}
-	smp->node->progress->slow = sm->now - smp->sent > unusually_long(sm, QUICK_ANSWER);
-	sm->window.round_trip += (sm->now - smp->sent - sm->window.round_trip) / 8;
-	if (smp->attempts > 1)
-		sm->window.lossy_until = sm->now + 10 * SECOND;
-	grow_window(sm, smp);
+	pace_answered(sm, smp);
 	smp->status = be16toh(mad->status) & ~UMAD_SMP_DIRECTION;
 	if (smp->status == UMAD_STATUS_BUSY && smp->attempts < 4)
 		smp_wake(sm, smp->node);
@@ -380,16 +292,16 @@ void smp_receive(struct sm *sm, const struct packet *packet)
 usec smp_expire(struct sm *sm)
 {
 	struct smp_window *window = &sm->window;
-	while (window->recent && window->recent->sent + time_in_window(sm) <= sm->now) {
+	while (window->recent && window->recent->sent + pace_time_in_window(sm) <= sm->now) {
 		struct smp *smp = window->recent;
-		shrink_window(sm, smp);
+		pace_lost(sm, smp);
 		DL_DELETE(window->recent, smp);
 		DL_APPEND(window->overdue, smp);
 		window->recent_count--;
 		smp->overdue = true;
 	}
 	/* The kernel reports most time-outs itself, but not a send that failed. */
-	usec due = window->recent ? window->recent->sent + time_in_window(sm) : NEVER;
+	usec due = window->recent ? window->recent->sent + pace_time_in_window(sm) : NEVER;
 	for (struct smp *smp = window->overdue, *next; smp; smp = next) {
 		next = smp->next;
 		if (smp->deadline <= sm->now)

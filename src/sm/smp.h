@@ -12,6 +12,7 @@
 struct sm;
 
 constexpr unsigned SMPS_PER_NODE = 2;
+constexpr unsigned MIN_WINDOW = 4;
 constexpr unsigned MAX_ON_WIRE = 192; /* overdue ones included */
 
 enum smp_result : uint8_t {

@@ -219,25 +219,10 @@ void survey_absorb(struct sm *sm, struct port *port, const uint8_t *info)
 		election_port_changed(sm, port->node, is_sm);
 }
 
-/* Whether a peer has been master since this SM last looked. A host could write anything, so only some ports count. */
-static bool shows_a_peers_work(const struct sm *sm, const struct node *node, const uint8_t *info)
-{
-	unsigned master = field_get(info, IB_PORT_SMLID_F);
-	if (!sm->sa_open || !master)
-		return false;
-	if (!node->progress->surveyed) /* it comes from a part of the fabric that it ran by itself */
-		return policy_peer(sm->policy, node->guid) && master == field_get(info, IB_PORT_LID_F) &&
-		       field_get(info, IB_PORT_STATE_F) == LINK_ACTIVE;
-	const struct node *writer = fabric_by_lid(sm->fabric, master);
-	return (node_is_switch(node) || node == sm->fabric->local) && node->serving && writer &&
-	       writer != sm->fabric->local && policy_peer(sm->policy, writer->guid) &&
-	       master != field_get(node->ports->info, IB_PORT_SMLID_F);
-}
-
 static void check_addresses(struct sm *sm, struct node *node, const uint8_t *info)
 {
 	unsigned lid = field_get(info, IB_PORT_LID_F), master = field_get(info, IB_PORT_SMLID_F);
-	if (shows_a_peers_work(sm, node, info)) {
+	if (takeover_sees_a_peers_work(sm, node, info)) {
 		sm->election.rival_was_peer = true;
 		election_start_over(sm, SM_DISCOVERING, "a peer has been master meanwhile");
 	} else if (!sm->may_write && lid != node->assigned.lid) { /* a standby's plan follows the master's LIDs */
