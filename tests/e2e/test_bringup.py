@@ -121,7 +121,7 @@ def test_keys_that_are_on_a_port_keep_their_index(sim):
     assert fabric.pkeys(fabric.nodes[guid(1)])[:7] == [LIMITED, 0, 0, 0, 0, RED, 0]
 
 
-@pytest.mark.skipif(any(Path("/etc/policysm").glob("*")), reason="this machine has a policy of its own")
+@pytest.mark.skipif(any(Path("/etc/policysm").glob("*")), reason="/etc/policysm holds a policy")
 class TestBuiltInPolicy:
     @staticmethod
     def launch_without_policy(sm):
