@@ -114,12 +114,14 @@ usec standby_run(struct sm *sm)
 	usec limit = sm->policy->sm.takeover_after.value;
 	bool idle = master->manager.answered && master->manager.state != SM_MASTER &&
 		    master->manager.state != SM_DISCOVERING;
-	if (sm->now - election->heard_master >= (idle ? SUCCESSOR_WAIT : limit)) {
+	/* Two that follow each other must not give up together, or both would become master. */
+	bool is_mistaken = idle && !election_outranks(sm, master);
+	if (is_mistaken || sm->now - election->heard_master >= (idle ? SUCCESSOR_WAIT : limit)) {
 		election_start_over(sm, SM_DISCOVERING,
 				    sm->now - election->heard >= limit
 					    ? "the master has been silent for too long"
 					    : "the SM that this one followed is not the master");
-		election->impatient = true;
+		election->impatient = !is_mistaken;
 		return sm->now;
 	}
 	watch_chore(sm, master, CHORE_POLL_SM);

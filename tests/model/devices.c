@@ -293,7 +293,6 @@ void cable_plug(struct jack *a, struct jack *b)
 	cable_pull(b);
 	a->cable = b;
 	b->cable = a;
-	a->plugged_at = b->plugged_at = world->training_time ? world->now : 0;
 	for (unsigned i = 0; i < MAX_STATIONS; i++) {
 		a->probed[i] = MIN(a->probed[i], RECABLED);
 		b->probed[i] = MIN(b->probed[i], RECABLED);
@@ -301,6 +300,8 @@ void cable_plug(struct jack *a, struct jack *b)
 	/* No hand moves a cable between two SMPs of one round, and no SM could tell if one did. */
 	usec usual = world->training_time;
 	world->training_time = all_are_idle(world) ? usual : MAX(usual, SECOND);
+	if (usual && world->training_time < SECOND)
+		world->misleads_until = world->now + 2 * SECOND;
 	link_restart(a);
 	world->training_time = usual;
 }

@@ -136,12 +136,6 @@ static void report_timeout(struct station *station, const struct flight *flight,
 		(struct event){ .fire = deliver, .subject = header, .tag = station->agent << 1 | 1, .owned = true });
 }
 
-/* Where links train at once, a cable can move before any SM has seen it go down. */
-static bool is_just_moved(const struct jack *jack)
-{
-	return jack->plugged_at && jack->device->world->now < jack->plugged_at + SECOND;
-}
-
 /*
  * Counts an SMP against the node that it is for. A NodeInfo counts against the switch that it leaves, or, once the
  * far end has answered and the engine may count it against either, only against that cable.
@@ -152,8 +146,8 @@ static void load_node(struct station *station, struct request *request, struct f
 	struct jack *at = follow_path(station->jack, flight->mad, &trail);
 	bool is_probe = at && trail.count && peek(flight->mad, MAD_ATTRIBUTE) == NODE_INFO;
 	for (unsigned i = 0; i < trail.count - is_probe; i++)
-		flight->misled |= trail.jacks[i]->probed[station->index] != PROBED || is_just_moved(trail.jacks[i]);
-	flight->misled |= is_just_moved(station->jack);
+		flight->misled |= trail.jacks[i]->probed[station->index] != PROBED;
+	flight->misled |= station->world->now < station->world->misleads_until;
 	if (!at && trail.count && !trail.jacks[trail.count - 1]->cable->device->is_switch && !flight->misled)
 		world_violate(station->world, "a directed path goes through an adapter");
 	if (!at)

@@ -52,7 +52,6 @@ struct jack {
 	list(uint16_t) pkeys;
 	uint8_t *sl_to_vl, *arbitration; /* 8 bytes by input port, and 4 blocks; null until written */
 	unsigned epoch; /* counts changes of state */
-	usec plugged_at; /* 0 if it was from the start */
 
 	/* What each station can know: since when it has seen this state, and whether it has seen the far end. */
 	usec seen_at[MAX_STATIONS];
@@ -160,6 +159,7 @@ struct world {
 
 	usec hop_time, transit_time, training_time, trap_interval, rejoin_time, job_time;
 	unsigned transit_depth;
+	usec misleads_until; /* a cable has been moved faster than any SM could see it go down */
 
 	struct tally tally;
 	char violation[512]; /* the first */
