@@ -40,7 +40,7 @@ static const struct {
 	[NOTE_FOUND_LESS] = { "keys-as-found", WITHHOLDS,
 			      "this policy gives {ports} more of partition {key} than the last master did; left as found",
 			      "reload once this host's policy is the current one" },
-	[NOTE_FOUND_MORE] = { "keys-as-found", HARMLESS,
+	[NOTE_FOUND_MORE] = { "keys-as-found", WITHHOLDS,
 			      "this policy gives {ports} less of partition {key} than the last master did; left as found",
 			      "reload once this host's policy is the current one" },
 	[NOTE_FOUND_INDEX0] = { "keys-as-found", HARMLESS,

@@ -76,20 +76,33 @@ static bool note_excess(struct draft *draft, enum note_kind kind, const struct n
 	return draft->notes.count > notes;
 }
 
-/* The two policies agreed about such a port, so ours goes on ruling it, wherever it moves. */
-static bool has_agreed(const struct draft *draft, const struct node *node)
+static enum found_keys verdict_on(const struct draft *draft, const struct node *node)
 {
 	const struct ledger_port *known = ledger_find(draft->ledger, node->guid);
-	return known && known->found == FOUND_AGREEING;
+	return known ? known->found : FOUND_UNKNOWN;
 }
 
-/* They differed about it, and the table that it now faces was written for another port. */
-static bool has_moved_in_dispute(const struct draft *draft, const struct node *node)
+/* Whether the table that it now faces was written for another port. */
+static bool has_moved(const struct draft *draft, const struct node *node)
 {
 	const struct ledger_port *known = ledger_find(draft->ledger, node->guid);
 	const struct port *seat = node->ports->peer;
-	return known && known->found == FOUND_DIFFERING && seat && node_is_switch(seat->node) &&
-	       (known->seat_guid != seat->node->guid || known->seat_port != seat->number);
+	return known && seat && (known->seat_guid != seat->node->guid || known->seat_port != seat->number);
+}
+
+/* The two policies agreed about such a port, so ours goes on ruling it, but gives it no disputed key anew. */
+static void follow_policy(struct draft *draft, const struct node *node)
+{
+	const struct port *gate = has_moved(draft, node) ? nullptr : enforcing_port(node);
+	struct grants asked = draft->ports[node->id].grants, kept = asked;
+	kept.at = arena_copy(&draft->arena, asked.at, asked.count, sizeof *asked.at);
+	each (grant, kept)
+		if (grant->pkey != PKEY_DEFAULT && bit_test(draft->disputed, grant->pkey) &&
+		    !node_key(node, grant->pkey) &&
+		    (node->assigned.keys.count || !gate || !table_find(gate, grant->pkey)))
+			grant->membership = MEMBER_NOT;
+	note_excess(draft, NOTE_FOUND_LESS, node, asked, kept);
+	draft->ports[node->id].grants = kept;
 }
 
 /* The keys of a port that was out of reach at the takeover may come from any policy at all. */
@@ -103,7 +116,9 @@ void found_survey(struct draft *draft)
 	draft->disputed = arena_alloc(&draft->arena, BIT_WORDS(PKEY_BASE + 1), sizeof *draft->disputed);
 	each_node (node, draft->fabric) {
 		const struct port *own = node->ports;
-		for (size_t slot = 0, room = is_running(own) && !has_agreed(draft, node) ? port_pkey_room(own) : 0;
+		for (size_t slot = 0, room = is_running(own) && verdict_on(draft, node) != FOUND_AGREEING
+						     ? port_pkey_room(own)
+						     : 0;
 		     slot < room; slot++) {
 			uint16_t pkey = own->pkeys[slot] & PKEY_BASE;
 			if (pkey &&
@@ -115,13 +130,18 @@ void found_survey(struct draft *draft)
 
 uint16_t found_adopt(struct draft *draft, const struct node *node, uint16_t asked_first)
 {
-	if (has_agreed(draft, node))
+	enum found_keys verdict = verdict_on(draft, node), *record = &draft->plan->ports.at[node->id].found;
+	if (verdict == FOUND_AGREEING) {
+		follow_policy(draft, node);
 		return 0;
+	}
+	if (verdict == FOUND_DIFFERING && has_moved(draft, node))
+		*record = verdict = FOUND_DIFFERING_AND_MOVED;
 	const struct port *own = node->ports, *bound = enforcing_port(node);
 	/* A host can rewrite its own table, so that counts only where its switch has rebooted, or has none. */
 	if (!is_configured(bound))
 		bound = is_configured(own) ? own : nullptr;
-	bool running = is_running(own), moved = has_moved_in_dispute(draft, node);
+	bool running = is_running(own), moved = verdict == FOUND_DIFFERING_AND_MOVED;
 	bool strayed = own->state == LINK_ACTIVE && !node->serving;
 
 	struct grants asked = draft->ports[node->id].grants, kept = asked;
@@ -144,8 +164,9 @@ uint16_t found_adopt(struct draft *draft, const struct node *node, uint16_t aske
 	uint16_t first = running && port_pkey_room(own) ? own->pkeys[0] : 0;
 	bool differs = note_excess(draft, NOTE_FOUND_LESS, node, asked, kept);
 	differs |= note_excess(draft, NOTE_FOUND_MORE, node, kept, asked) || (first & PKEY_BASE) != asked_first;
-	if (running)
-		draft->plan->ports.at[node->id].found = differs ? FOUND_DIFFERING : FOUND_AGREEING;
+	/* Once, and not under a held name, or a host could bring an agreement about. */
+	if (running && verdict == FOUND_UNKNOWN)
+		*record = differs || draft->ports[node->id].is_held ? FOUND_DIFFERING : FOUND_AGREEING;
 	draft->ports[node->id].grants = kept;
 	return first;
 }

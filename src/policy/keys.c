@@ -123,9 +123,9 @@ static const struct key sm_keys[] = {
 	{ "takeover_after", KEY_DURATION, AT(sm.takeover_after),
 	  "How long a standby waits for a master that is silent but still marked as an SM.", "10s",
 	  .min = 100 * MILLISECOND, .max = 3600 * SECOND, .unit = 1 },
-	{ "smp_timeout", KEY_DURATION, AT(sm.smp_timeout), "How long to wait for the answer to one SMP.", "200ms",
+	{ "smp_timeout", KEY_DURATION, AT(sm.smp_timeout), "The longest wait for the answer to one SMP.", "200ms",
 	  .min = MILLISECOND, .max = 60 * SECOND, .unit = 1 },
-	{ "max_smps", KEY_NUMBER, AT(sm.max_smps), "Most SMPs in flight in the whole fabric.", "64",
+	{ "max_smps", KEY_NUMBER, AT(sm.max_smps), "Most SMPs in flight in the whole fabric, overdue ones aside.", "64",
 	  .min = 1, .max = 128 },
 	{}
 };

@@ -52,7 +52,7 @@ struct progress {
 
 	struct smp *smps[SMPS_PER_NODE];
 	bool queued, parked, unread, reminded;
-	bool slow; /* its latest answer was overdue */
+	usec slowest[2]; /* of its recent answers to Gets, and to Sets */
 	uint8_t needs, chores, scans;
 	uint32_t scanned_in, identified_in; /* numbers of surveys */
 	uint32_t calm_in; /* a switch's links are known not to have fallen unseen before this round */
@@ -108,6 +108,7 @@ struct round {
 	vec(uint32_t) work, lagging, unread; /* node ids */
 	size_t work_cursor;
 	bool due, restart_due, plan_due, routes_due, trees_due, ways_stale, links_lost, contests;
+	bool is_cold; /* it is bringing up a fabric in which no switch had a table */
 	bool routed, improve_links, withholds_keys, withholds_mlids;
 	unsigned unsettled, restarts; /* rounds in a row that left another due, and that were cut short */
 	uint64_t withheld_keys[(PKEY_BASE + 1) / 64], withheld_mlids[(MLID_MAX + 2 - MLID_FIRST) / 64];

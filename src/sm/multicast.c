@@ -17,11 +17,14 @@ static bool has_top(const struct node *node)
 	return node_capabilities(node) & CAP_MULTICAST_TOP;
 }
 
-/* How many blocks the switch may be using. A top below 0xBFFF is no limit. */
-static unsigned blocks_in_use(const struct node *node)
+/*
+ * How many blocks the switch may be using. A top below 0xBFFF is no limit. One with no unicast table has just booted,
+ * and is taken to be blank, unless an SM may have written to it since without knowing.
+ */
+static unsigned blocks_in_use(const struct sm *sm, const struct node *node)
 {
 	unsigned top = field_get(node->switch_info, IB_SW_MCAST_FDB_TOP_F);
-	if (!switch_top(node->switch_info))
+	if (!switch_top(node->switch_info) && (sm->round.is_cold || has_top(node)))
 		return 0;
 	if (!has_top(node) || top < MLID_FIRST - 1)
 		return block_capacity(node);
@@ -31,7 +34,7 @@ static unsigned blocks_in_use(const struct node *node)
 /* Above its top, a switch may hold what an earlier SM left, so blocks are read before the top rises over them. */
 static unsigned blocks_to_know(const struct sm *sm, const struct node *node)
 {
-	unsigned blocks = node->progress->mft_stale ? blocks_in_use(node) : node->progress->mft_blocks;
+	unsigned blocks = node->progress->mft_stale ? blocks_in_use(sm, node) : node->progress->mft_blocks;
 	return has_top(node) ? MAX(blocks, MIN(sm->round.mft_blocks, block_capacity(node))) : blocks;
 }
 

@@ -35,10 +35,11 @@ usec pace_time_allowed(const struct sm *sm, const struct smp *smp)
 {
 	if (smp->set && smp->attribute == UMAD_SM_ATTR_SLVL_TABLE && smp->modifier >> 16)
 		return timeout(sm) * 5 / 2; /* it sets many tables at once */
-	if (!is_lossy(sm) || !smp->node || smp->node->progress->slow || smp->max_attempts ||
-	    smp->attribute == UMAD_SM_ATTR_SM_INFO)
+	const usec *slowest = smp->node ? &smp->node->progress->slowest[smp->set] : nullptr;
+	if (!is_lossy(sm) || !slowest || smp->max_attempts || smp->attribute == UMAD_SM_ATTR_SM_INFO)
 		return timeout(sm);
-	return MIN(unusually_long(sm, QUICK_ANSWER) << (smp->attempts - 1) / 2, timeout(sm));
+	unsigned doublings = (smp->attempts - 1) / (*slowest ? 2 : 1); /* faster while its speed is unknown */
+	return MIN(unusually_long(sm, MAX(QUICK_ANSWER, 2 * *slowest)) << doublings, timeout(sm));
 }
 
 /*
@@ -86,9 +87,11 @@ bool pace_suspects_the_way(const struct sm *sm, const struct smp *smp)
 
 void pace_answered(struct sm *sm, const struct smp *smp)
 {
-	smp->node->progress->slow = sm->now - smp->sent > unusually_long(sm, QUICK_ANSWER);
+	usec *slowest = &smp->node->progress->slowest[smp->set];
+	*slowest = MAX(sm->now - smp->sent, *slowest - *slowest / 16);
 	sm->window.round_trip += (sm->now - smp->sent - sm->window.round_trip) / 8;
-	if (smp->attempts > 1)
+	/* A host could drop first attempts on purpose, and a busy agent has lost nothing. */
+	if (smp->attempts > 1 && node_is_switch(smp->node) && smp->status != UMAD_STATUS_BUSY)
 		sm->window.lossy_until = sm->now + 10 * SECOND;
 	grow_window(sm, smp);
 }

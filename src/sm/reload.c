@@ -139,6 +139,9 @@ static void loaded(void *engine)
 	struct sm *sm = engine;
 	sm->reload.stage = sm->reload.diags.errors ? RELOAD_REFUSED : RELOAD_PLANNING;
 	sm->round.due |= !sm->reload.diags.errors;
+	/* No trap tells of a move of the SM's own cable, which would lead every Set astray. */
+	if (!sm->reload.diags.errors && sm->sa_open)
+		survey_port(sm, sm->fabric->local->ports);
 }
 
 const struct policy *reload_candidate(struct sm *sm)

@@ -170,8 +170,9 @@ bool round_succeeded(struct sm *sm, const struct smp *smp, enum smp_result resul
 	struct label who = smp->port ? port_label(smp->port) : node_label(node);
 	progress->behind = true;
 	if (result == SMP_REFUSED) {
-		log_event(sm->log, "cannot %s %s: it refuses, with status 0x%04x", sm->round.step->what, who.text,
-			  smp->status);
+		log_event(sm->log, "cannot %s %s: %s", sm->round.step->what, who.text,
+			  smp->status ? label_format("it refuses, with status 0x%04x", smp->status).text
+				      : "it does not keep what it is sent");
 		progress->step_refused = true;
 		if (smp->port)
 			progress_of(smp->port)->refused = true;
@@ -244,6 +245,7 @@ static void announce_subnet(struct sm *sm)
 {
 	const struct fabric *fabric = sm->fabric;
 	sm->subnet_up = true;
+	sm->round.is_cold = false;
 	log_notice(sm->log, "SUBNET UP: %zu switch%s and %zu other ports%s", fabric->switches.count,
 		   fabric->switches.count == 1 ? "" : "es", fabric->node_count - fabric->switches.count,
 		   sm->round.lagging.count

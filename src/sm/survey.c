@@ -32,7 +32,8 @@ void survey_node(struct sm *sm, struct node *node, uint8_t needs)
 	    !(survey_is_running(sm) && progress->identified_in == sm->round.survey))
 		progress->needs |= NEED_IDENTITY;
 	bool is_restless = progress->scanned_in == sm->round.survey && progress->scans >= MAX_SCANS;
-	bool is_late = sm->mapped && progress->surveyed && sm->now > sm->round.survey_began + OPEN_FOR;
+	bool is_late =
+		sm->mapped && progress->surveyed && sm->now > sm->round.survey_began + OPEN_FOR && !sm->round.contests;
 	if (survey_is_running(sm) && !is_restless && !is_late)
 		smp_wake(sm, node);
 	else
@@ -159,9 +160,13 @@ static void switch_info_read(struct sm *sm, struct smp *smp, enum smp_result res
 		return;
 	}
 	bool reset = node->progress->surveyed && switch_top(answer) != switch_top(node->switch_info);
+	/* One that has no table yet would look the same after a restart. */
+	bool may_be_reset = node->progress->surveyed && sm->mapped && !switch_top(answer) &&
+			    field_get(answer, IB_SW_STATE_CHANGE_F);
 	node_update_switch_info(node, answer);
-	if (reset && sm->may_write) {
+	if (reset && sm->may_write)
 		watch_drift(sm, node, "has restarted, or its table's size was changed");
+	if ((reset || may_be_reset) && sm->may_write) {
 		survey_all_of(sm, node);
 		node->progress->needs &= ~NEED_SWITCH_INFO;
 	}

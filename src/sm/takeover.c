@@ -12,6 +12,19 @@ static const struct port *find_foreign_key(const struct fabric *fabric)
 	return nullptr;
 }
 
+/* Whether every host is a full member of the default partition alone. Its switch's word counts before its own. */
+static bool is_wide_open(const struct fabric *fabric)
+{
+	each_node (node, fabric) {
+		const struct port *port = node->ports;
+		port = port->peer && port->peer->pkeys ? port->peer : port;
+		for (size_t i = 0; port->pkeys && i < port_pkey_room(port); i++)
+			if (port->pkeys[i] & PKEY_BASE && port->pkeys[i] != (PKEY_DEFAULT | PKEY_FULL))
+				return false;
+	}
+	return true;
+}
+
 static unsigned held_lid(const struct node *node)
 {
 	return field_get(node->ports->info, IB_PORT_LID_F);
@@ -52,8 +65,8 @@ static enum flow allow_writing(struct sm *sm)
 	bool needs_keys = sm->policy->built_in || is_first_run;
 	if (needs_keys && sm->round.step != &first_write_after_keys_step)
 		return FLOW_NEXT;
-	const struct port *keyed = needs_keys ? find_foreign_key(sm->fabric) : nullptr;
-	if (keyed && sm->policy->built_in) {
+	const struct port *keyed = sm->policy->built_in ? find_foreign_key(sm->fabric) : nullptr;
+	if (keyed) {
 		log_notice(
 			sm->log,
 			"error: %s has no policy, and the built-in one would open this fabric: %s holds a partition's key",
@@ -61,8 +74,8 @@ static enum flow allow_writing(struct sm *sm)
 		sm_exit(sm, 1);
 		return FLOW_RESTART;
 	}
-	/* A first run that finds no partition at all follows some other SM on a peer's host, and no newer policy. */
-	if (follows_a_peer(sm) && (!is_first_run || keyed) && !sm->ledger->keeps_found_keys) {
+	/* A first run that finds the fabric wide open follows some other SM on a peer's host, and no newer policy. */
+	if (follows_a_peer(sm) && !(is_first_run && is_wide_open(sm->fabric)) && !sm->ledger->keeps_found_keys) {
 		sm->ledger->keeps_found_keys = true;
 		persist_before_writing(sm);
 	}
@@ -75,9 +88,12 @@ static enum flow allow_writing(struct sm *sm)
 			"took over from a peer, whose policy may be newer: configured ports keep their P_Keys until the next reload");
 	sm->may_write = sm->round.plan_due = sm->round.routes_due = true;
 	sm->routes = routes_new();
-	each (node, sm->fabric->switches)
+	sm->round.is_cold = true;
+	each (node, sm->fabric->switches) {
+		sm->round.is_cold &= !switch_top((*node)->switch_info);
 		if (field_get((*node)->switch_info, IB_SW_STATE_CHANGE_F))
 			survey_node(sm, *node, NEED_CLEAR);
+	}
 	return sm->round.unread.count ? FLOW_RESTART : FLOW_NEXT;
 }
 

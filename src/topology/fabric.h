@@ -49,7 +49,7 @@ struct mft_block {
 };
 
 /* After a takeover, how the keys that a port was running with compare with the policy. */
-enum found_keys : uint8_t { FOUND_UNKNOWN, FOUND_AGREEING, FOUND_DIFFERING };
+enum found_keys : uint8_t { FOUND_UNKNOWN, FOUND_AGREEING, FOUND_DIFFERING, FOUND_DIFFERING_AND_MOVED };
 
 /* What the plan in force gives an end port. It points into that plan, and is zero for a node that is newer. */
 struct assignment {

@@ -68,6 +68,7 @@ bool history_check(struct history *history)
 	if (!world_await(world, check_everything, PATIENCE))
 		return false;
 	world_say(world, "* mended");
+	history->has_detours &= !master_over(world->switches.at[0]->jacks);
 	for (int i = 0; i < 3; i++)
 		if (check_everything(world) && !check_paths(world->hosts.at[world_random(world, world->hosts.count)],
 							    world->hosts.at[world_random(world, world->hosts.count)]))
@@ -88,6 +89,7 @@ static bool check_at_rest(struct history *history)
 
 void history_start(struct history *history, struct station *station)
 {
+	history->may_stay_lopsided |= history->has_detours && !station->sm;
 	if (station_start(station))
 		guard_permit(&history->guard, site_version_at(station));
 }
@@ -189,8 +191,7 @@ static bool live(struct history *history)
 	if (!check_at_rest(history) || !in_force_everywhere(history))
 		return false;
 	unsigned load = busiest_link(world);
-	/* A restart adopts a route that is sound, however lopsided. */
-	return history->routes_tampered || 4 * load <= 5 * cold_load + 4 ||
+	return history->may_stay_lopsided || 4 * load <= 5 * cold_load + 4 ||
 	       world_complain(world, "the busiest link carries %u pairs, and carried %u at first", load, cold_load);
 }
 

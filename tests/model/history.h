@@ -17,7 +17,9 @@ struct history {
 	vec(struct cable) cables; /* where each belongs */
 	usec noise_ends; /* of flapping and of trap storms */
 	bool needs_audit; /* something has changed that no trap or poll tells of */
-	bool secret_changed, memory_lost, routes_tampered;
+	bool secret_changed, memory_lost;
+	bool has_detours; /* since the last check, routes may have gone around a faulty switch */
+	bool may_stay_lopsided; /* a restart may have adopted those, or tampered ones, as it must if they are sound */
 };
 
 /* Returns why it failed, as text that lasts until the next call, or null. `prepare` may be null. */

@@ -197,7 +197,7 @@ static void tamper_with_tables(struct history *history)
 	struct device *device = named(any_switch(history)->jacks)->device;
 	*lft_entry(device, 1 + world_random(world, 20)) = world_random(world, device->jack_count + 1);
 	*mft_entry(device, FIRST_MLID + world_random(world, 3), 0) &= world_random(world, 0x10000);
-	history->needs_audit = history->routes_tampered = true;
+	history->needs_audit = history->may_stay_lopsided = true;
 }
 
 static void tamper_with_host(struct history *history)
@@ -480,6 +480,8 @@ void mishaps_calm(struct history *history)
 	}
 	world_run(world, MAX(history->noise_ends - world->now, 0));
 	each (device, world->devices) {
+		history->has_detours |=
+			(*device)->is_switch && ((*device)->silent || (*device)->hung || (*device)->refusal);
 		(*device)->silent = (*device)->hung = false;
 		(*device)->loss = (*device)->lag = 0;
 		(*device)->refusal = TAKES_TABLES;
