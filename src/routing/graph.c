@@ -133,7 +133,7 @@ static void survey_switch(struct survey *survey, unsigned at)
 		channel_close(channel);
 		channel->far_end = port_is_trunk(port) ? FAR_SWITCH : port->peer ? FAR_HOST : FAR_NOTHING;
 		if (port_is_trunk(port)) {
-			if (port->peer->node != port->node)
+			if (port->neighbour != port->node)
 				survey_trunk(survey, channel, port);
 			continue;
 		}

@@ -179,7 +179,21 @@ static bool next_revocation(struct sm *sm, struct port *port, struct smp *smp)
 	return next_write(sm, port, smp, make_revoked);
 }
 
-const struct step revoke_step = { "take P_Keys from", .about_ports = true, .next_for_port = next_revocation };
+/* A switch port that could not be read is taken to let in what its host holds, before that is taken away. */
+static void presume_unread(struct sm *sm)
+{
+	each (id, sm->round.work) {
+		const struct port *host = node_by_id(sm, *id)->ports;
+		struct port *gate = host->peer;
+		if (!gate || gate->pkeys || !host->pkeys || owner_of(gate) != host->node)
+			continue;
+		gate->pkeys = xcalloc(port_pkey_room(gate), sizeof *gate->pkeys);
+		memcpy(gate->pkeys, host->pkeys, MIN(port_pkey_room(gate), port_pkey_room(host)) * sizeof *gate->pkeys);
+	}
+}
+
+const struct step revoke_step = { "take P_Keys from", .about_ports = true, .enter = presume_unread,
+				  .next_for_port = next_revocation };
 
 static bool is_fenced(const struct port *port)
 {

@@ -103,6 +103,8 @@ static void checked(struct sm *sm, struct smp *smp, enum smp_result result, cons
 		set_silent(sm, node, false);
 		if (node_capabilities(node) & CAP_IS_SM && node != sm->fabric->local)
 			survey_node(sm, node, NEED_SM_INFO); /* it may have become a master meanwhile */
+		if (node_is_switch(node)) /* another SM may have reached it meanwhile */
+			survey_all_of(sm, node);
 		try_again(sm, node);
 	}
 	if (!shows_news(sm, node, answer))

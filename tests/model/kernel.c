@@ -267,7 +267,8 @@ void kernel_send(struct io *io, const struct packet *packet)
 {
 	struct station *station = (struct station *)io;
 	struct world *world = station->world;
-	station->dying |= station->sends_to_live && !--station->sends_to_live;
+	station->dying |= station->sends_to_live == 1;
+	station->sends_to_live -= station->sends_to_live > 0;
 	if (station->dying)
 		return;
 	/* A trap from the local port comes from LID 0. */

@@ -238,7 +238,8 @@ static void hosts_that_move_after_a_takeover_keep_what_both_policies_give(void *
 	station_kill(&scene->sm[0]);
 	assert_well_within(scene, 10 * SECOND);
 
-	struct jack *seats[] = { scene_host(scene, 9)->cable, scene_host(scene, 6)->cable, scene_host(scene, 5)->cable };
+	struct jack *seats[] = { scene_host(scene, 9)->cable, scene_host(scene, 6)->cable,
+				 scene_host(scene, 5)->cable };
 	cable_plug(scene_host(scene, 5), seats[0]);
 	cable_plug(scene_host(scene, 9), seats[1]);
 	cable_plug(scene_host(scene, 6), seats[2]);
