@@ -178,8 +178,13 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 		port->silent = far->silent = node->progress->silent = false;
 		survey_port(sm, far);
 		survey_node(sm, node, node_is_switch(node) ? NEED_SWITCH_INFO : NEED_DESCRIPTION);
-		if (port_is_trunk(port) && port->node->serving) /* either switch may have restarted */
-			survey_node(sm, port->node, NEED_SWITCH_INFO);
+		/* Either switch may have restarted, or had another master. */
+		for (struct port *end = port; end && port_is_trunk(port); end = end == port ? far : nullptr) {
+			if (end->node->serving) {
+				survey_node(sm, end->node, NEED_SWITCH_INFO);
+				survey_port(sm, end->node->ports);
+			}
+		}
 	} else if (changed && far->state == LINK_DOWN) {
 		survey_port(sm, far);
 	}

@@ -394,6 +394,8 @@ bool watch_next(struct sm *sm, struct node *node, struct smp *smp);
 void watch_chore(struct sm *sm, struct node *node, uint8_t chore);
 void watch_remind(struct sm *sm, struct node *node, usec when);
 void watch_back_off(struct sm *sm, struct node *node, struct backoff *backoff);
+/* All has just been read, so a large fabric rests as it would after an audit. */
+void watch_audit_later(struct sm *sm);
 void watch_audit_soon(struct sm *sm);
 void watch_node_is_silent(struct sm *sm, struct node *node);
 [[gnu::format(printf, 3, 4)]] void watch_drift(struct sm *sm, struct node *node, const char *format, ...);

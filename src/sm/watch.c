@@ -8,6 +8,8 @@ constexpr unsigned MAX_DOUBLINGS = 6; /* to 8 s */
 constexpr size_t POLL_BATCH = 64; /* switches */
 constexpr unsigned AUDIT_BATCH = 256; /* ports, in one round */
 constexpr usec AUDIT_REST = 30; /* times as long as the last audit took, at least */
+constexpr usec LONGEST_AUDIT = 20 * SECOND; /* that counts for that */
+constexpr usec FIRST_AUDIT_REST = 20 * MILLISECOND; /* for each node; about the same */
 
 void watch_chore(struct sm *sm, struct node *node, uint8_t chore)
 {
@@ -283,7 +285,14 @@ static void audit_some(struct sm *sm)
 	watch->audit_allowed = sm->now + MAX(took, 10 * SECOND);
 	watch->audit_due = watch->audit_owed ? watch->audit_allowed
 					     : sm->now + MAX((usec)sm->policy->sm.audit_interval.value,
-							     AUDIT_REST * MIN(took, 20 * SECOND));
+							     AUDIT_REST * MIN(took, LONGEST_AUDIT));
+}
+
+void watch_audit_later(struct sm *sm)
+{
+	usec rest = MIN((usec)sm->fabric->node_count * FIRST_AUDIT_REST, AUDIT_REST * LONGEST_AUDIT);
+	if (!sm->watch.audit_owed && !sm->watch.auditing)
+		sm->watch.audit_due = MAX(sm->watch.audit_due, sm->now + rest);
 }
 
 void watch_audit_soon(struct sm *sm)

@@ -74,7 +74,7 @@ static bool check_link(const struct jack *jack, const struct site *site)
 	bool is_off = peek(jack->info, PI_PHYSICAL) == DISABLED;
 	/* Only the SM that disabled a port, or held it so, knows that it may enable it. */
 	if (is_off && !jack->tampered && jack->device->world->station_count == 1 && jack != off &&
-	    !(off && jack == off->cable))
+	    !(off && (jack == off->cable || !off->cable)))
 		return COMPLAIN(jack, "is disabled, and should not be");
 	if (!jack->number && !jack_is_base(jack) && jack_state(jack) != ACTIVE)
 		return COMPLAIN(jack, "is not Active");

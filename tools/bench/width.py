@@ -62,7 +62,9 @@ def booting(trial: Trial) -> Results:
     sim, hosts = trial.sim, trial.fabric.hosts[1:][-BOOTING:]
 
     def command(verb: str) -> None:
-        sim.console(*(f"{verb} {sim.end(host.id, host.entry_port)}" for host in hosts))
+        # A few at a time: ibsim serves no client during a script, and deadlocks if many traps pile up meanwhile.
+        for first in range(0, len(hosts), 4):
+            sim.console(*(f"{verb} {sim.end(host.id, host.entry_port)}" for host in hosts[first : first + 4]))
 
     trial.event(lambda: command("Clear"), "Set")
     booted = trial.event(lambda: command("ReLink"), "Set", lambda: trial.is_active(hosts[-1]))
