@@ -118,7 +118,7 @@ static const struct key sm_keys[] = {
 	  "How often switches are asked for changes whose traps were lost.", "5s",
 	  .min = 10 * MILLISECOND, .max = 86400 * SECOND, .unit = 1 },
 	{ "audit_interval", KEY_DURATION, AT(sm.audit_interval),
-	  "How often the fabric is read again, to find changes made behind the SM's back.", "60s",
+	  "How often the fabric is read again, to find changes made unseen; less often where that takes over 2 s.", "60s",
 	  .min = 100 * MILLISECOND, .max = 86400 * SECOND, .unit = 1 },
 	{ "takeover_after", KEY_DURATION, AT(sm.takeover_after),
 	  "How long a standby waits for a master that is silent but still marked as an SM.", "10s",
