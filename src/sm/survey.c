@@ -260,7 +260,9 @@ static void port_read(struct sm *sm, struct smp *smp, enum smp_result result, co
 			read_failed(sm, smp, result);
 		return;
 	}
-	if (port_is_end(port) && field_get(answer, IB_PORT_STATE_F) > LINK_INIT)
+	/* A switch that restarts just before its mark is cleared gets its top back, so only its LID tells. */
+	bool is_running = field_get(answer, IB_PORT_STATE_F) > LINK_INIT || (!port->number && port->node->serving);
+	if (port_is_end(port) && is_running)
 		check_addresses(sm, port->node, answer);
 	/* A port that is reset forgets IsSM, without which other SMs would not know of this one. */
 	if (port == sm->fabric->local->ports && !(field_get(answer, IB_PORT_CAPMASK_F) & CAP_IS_SM))
