@@ -129,23 +129,29 @@ static void start_routing(struct sm *sm)
 	compute(sm, build_routes);
 }
 
-static enum flow take_routes(struct sm *sm)
+static void apply_routes(struct sm *sm)
 {
 	const struct routes_summary *summary = &sm->routes_summary;
-	if (sm->round.routed && !summary->proved)
+	if (!summary->proved)
 		log_event(sm->log,
 			  "error: the new routes could not be proved sound, so the switches keep their tables");
-	else if (sm->round.routed && summary->moved)
+	else if (summary->moved)
 		log_event(sm->log, "routes %s: %zu moved", summary->rebalanced ? "rebalanced" : "mended",
 			  summary->moved);
-	for (size_t i = 0; sm->round.routed && i < sm->fabric->switches.count; i++) {
-		struct node *node = sm->fabric->switches.at[i];
+	each (entry, sm->fabric->switches) {
+		struct node *node = *entry;
 		bool is_due = routes_changed(sm->routes, node) ||
 			      (summary->reranked && (node->progress->has_leftovers || !node->serving));
 		node->progress->must_erase |= is_due && summary->reranked;
 		if (is_due)
 			fabric_touch(sm->fabric, node);
 	}
+}
+
+static enum flow take_routes(struct sm *sm)
+{
+	if (sm->round.routed)
+		apply_routes(sm);
 	if (sm->round.trees_due)
 		mcast_topology_changed(sm->mcast);
 	sm->round.trees_due = false;

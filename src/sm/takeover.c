@@ -61,7 +61,8 @@ static enum flow allow_writing(struct sm *sm)
 {
 	if (sm->election.state != SM_MASTER || sm->election.yielding || sm->may_write)
 		return FLOW_NEXT;
-	bool is_first_run = !sm->ledger->named && !sm->election.rival_was_peer && follows_a_peer(sm);
+	bool after_peer = follows_a_peer(sm);
+	bool is_first_run = after_peer && !sm->ledger->named && !sm->election.rival_was_peer;
 	bool needs_keys = sm->policy->built_in || is_first_run;
 	if (needs_keys && sm->round.step != &first_write_after_keys_step)
 		return FLOW_NEXT;
@@ -75,7 +76,7 @@ static enum flow allow_writing(struct sm *sm)
 		return FLOW_RESTART;
 	}
 	/* A first run that finds the fabric wide open follows some other SM on a peer's host, and no newer policy. */
-	if (follows_a_peer(sm) && !(is_first_run && is_wide_open(sm->fabric)) && !sm->ledger->keeps_found_keys) {
+	if (after_peer && !(is_first_run && is_wide_open(sm->fabric)) && !sm->ledger->keeps_found_keys) {
 		sm->ledger->keeps_found_keys = true;
 		persist_before_writing(sm);
 	}

@@ -1,6 +1,7 @@
 #include "support/planned.h"
 
 #include "plan/pkeys.h"
+#include "support/policies.h"
 
 struct planned planned_new(const char *shape)
 {
@@ -18,23 +19,9 @@ void planned_free(struct planned *site)
 	fabric_free(site->fabric);
 }
 
-static struct policy *parse(const char *body)
-{
-	struct diags diags = {};
-	char *text = text_format("version: 1\n%s\n", body);
-	struct policy *policy = policy_parse(&(struct source){ "test.yaml", text, strlen(text), "" }, 1, &diags);
-	if (!policy) {
-		diags_print(diags_to_json(&diags), stderr, false);
-		abort();
-	}
-	diags_free(&diags);
-	free(text);
-	return policy;
-}
-
 void planned_apply(struct planned *site, const char *policy)
 {
-	struct policy *next = policy ? parse(policy) : site->policy;
+	struct policy *next = policy ? policy_of("version: 1\n%s\n", policy) : site->policy;
 	struct plan *plan = plan_build(
 		&(struct plan_inputs){ site->fabric, next, site->ledger, site->keep_found_keys, site->checking });
 	plan_install(plan, site->fabric, site->ledger);
