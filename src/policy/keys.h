@@ -64,6 +64,8 @@ struct key {
 	bool required;
 	bool repeatable; /* each file of a directory may give it */
 	bool fixed; /* while the SM runs */
+	bool membership; /* it says who is in a partition or a port group */
+	bool everywhere; /* it is written to every port, or every switch */
 };
 
 /* The root fills a struct policy. */

@@ -46,6 +46,12 @@ void read_value(struct loader *loader, const struct key *key, const struct item 
 typedef bool value_reader(struct loader *loader, const struct key *key, const struct item *item, void *target);
 value_reader read_setting, read_selectors, read_pattern, read_hosts, read_switch;
 
+/* The bytes that one entry takes, or 0 if the key's value is no list. */
+size_t key_entry_size(const struct key *key);
+/* The reverse of read_value: the value as a policy would write it, or null if there is none. */
+[[nodiscard]] json_t *spell_value(const struct key *key, const void *value);
+struct label setting_label(const struct key *key, uint64_t value);
+
 /* Fills a section from what each file says of it. */
 void decode_section(struct loader *loader, const struct key *section, const struct item *const *maps, size_t count,
 		    void *base);

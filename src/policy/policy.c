@@ -127,20 +127,3 @@ bool policy_isolates(const struct policy *policy)
 {
 	return policy->isolates;
 }
-
-void policy_check_reload(const struct policy *running, const struct policy *next, struct diags *diags)
-{
-	for (const struct key *section = policy_root.keys; section->name; section++) {
-		for (const struct key *key = section->keys; key && key->name; key++) {
-			const struct setting *now = (const void *)((const char *)running + key->offset);
-			const struct setting *then = (const void *)((const char *)next + key->offset);
-			if (!key->fixed || now->value == then->value)
-				continue;
-			diag_error(diags, then->at, "needs-restart", "%s.%s cannot change while the SM runs",
-				   section->name, key->name);
-			diag_fix(diags, "set it back to %s, or restart policysmd with this policy",
-				 now->value > 9 ? label_format("%#llx", (unsigned long long)now->value).text
-						: label_format("%u", (unsigned)now->value).text);
-		}
-	}
-}

@@ -7,7 +7,6 @@
  */
 #pragma once
 #include "base/diag.h"
-#include "policy/ordered.h"
 #include "wire/ib.h"
 
 /* A number or a flag. One that the file does not give holds its default, or 0 where it has none. */
@@ -261,3 +260,11 @@ uint8_t policy_priority(const struct policy *policy, uint64_t port_guid);
 bool policy_isolates(const struct policy *policy);
 /* Adds an error for each setting that differs and cannot change while the SM runs. */
 void policy_check_reload(const struct policy *running, const struct policy *next, struct diags *diags);
+/* Whether a setting differs that is written to every port, or every switch. */
+bool policy_differs_everywhere(const struct policy *a, const struct policy *b);
+/*
+ * An array of {key, before, after}: a path such as "sm.priority" or "qos.rules[2]", and its values as a policy would
+ * write them, or null where there is none. Defaults count as values. Who is in a partition or a port group is left
+ * out, since only a plan can tell what that comes to.
+ */
+[[nodiscard]] json_t *policy_differences(const struct policy *before, const struct policy *after);

@@ -1,5 +1,7 @@
 #include "policy/syntax.h"
 
+#include "wire/units.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <nettle/base16.h>
@@ -99,6 +101,11 @@ struct label duration_label(double microseconds)
 		unit++;
 	double amount = microseconds / unit->value;
 	return amount < 10 ? label_format("%.2g%s", amount, unit->name) : label_format("%.0f%s", amount, unit->name);
+}
+
+struct label time_code_label(uint8_t code)
+{
+	return duration_label(code == time_nearest_code(SECOND) ? SECOND : time_of_code(code));
 }
 
 const struct choice *choice_named(const struct choice *choices, const char *name)

@@ -22,6 +22,8 @@ struct label digest_label(const char *bytes, size_t length);
 /* "500ms", "1.5 s". */
 [[nodiscard]] bool duration_parse(const char *text, double *microseconds);
 struct label duration_label(double microseconds);
+/* The plainest duration that reads as this time code. */
+struct label time_code_label(uint8_t code);
 
 /* A word and what it stands for. Tables end with {}. */
 struct choice {

@@ -224,6 +224,11 @@ struct label key_expected(const struct key *key)
 	}
 }
 
+size_t key_entry_size(const struct key *key)
+{
+	return types[key->type].size;
+}
+
 static void read_one(struct loader *loader, const struct key *key, const struct item *item, void *target)
 {
 	if (!types[key->type].read(loader, key, item, target))

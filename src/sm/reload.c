@@ -172,30 +172,6 @@ static void add_refusals(struct sm *sm, const struct plan *plan)
 		mcast_check_reload(sm->mcast, plan, &reload->diags);
 }
 
-/* A digest of what goes into every port, or every switch. */
-static uint64_t settings_digest(const struct policy *policy)
-{
-	const struct setting *settings[] = {
-		&policy->sm.sl,
-		&policy->sm.m_key_protection,
-		&policy->sm.m_key_lease,
-		&policy->subnet.timeout,
-		&policy->links.max_mtu,
-		&policy->links.max_vls,
-		&policy->links.speeds,
-		&policy->links.widths,
-		&policy->links.switch_life,
-		&policy->links.hoq_life,
-		&policy->links.host_hoq_life,
-		&policy->links.vl_stall_count,
-		&policy->links.error_threshold,
-	};
-	uint64_t digest = 0;
-	for (size_t i = 0; i < countof(settings); i++)
-		digest = digest_add(digest, settings[i]->value);
-	return digest;
-}
-
 struct policy *reload_decide(struct sm *sm, const struct plan *plan)
 {
 	struct reload *reload = &sm->reload;
@@ -208,8 +184,7 @@ struct policy *reload_decide(struct sm *sm, const struct plan *plan)
 	note_error(sm, &reload->diags);
 	changes_log(sm, plan);
 	struct policy *old = sm->policy, *next = reload->policy;
-	bool everywhere =
-		reload->new_keys || old->qos.given || next->qos.given || settings_digest(old) != settings_digest(next);
+	bool everywhere = reload->new_keys || old->qos.given || next->qos.given || policy_differs_everywhere(old, next);
 	each_node (node, sm->fabric) {
 		if (everywhere)
 			round_touch(sm, node);

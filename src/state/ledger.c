@@ -1,7 +1,5 @@
 #include "state/ledger.h"
 
-#include "policy/ordered.h"
-
 struct ledger *ledger_new()
 {
 	return xcalloc(1, sizeof(struct ledger));

@@ -168,6 +168,19 @@ static inline unsigned node_port_slots(const struct node *node)
 #define each_port(port, node) \
 	for (typeof(&(node)->ports[0]) port = (node)->ports; port < (node)->ports + node_port_slots(node); port++)
 
+static inline const uint16_t *pkey_from(const uint16_t *slot, const uint16_t *end)
+{
+	while (slot != end && !(*slot & PKEY_BASE))
+		slot++;
+	return slot;
+}
+
+/* Visits by pointer the slots of a port's P_Key table that hold a key. A table that is unread holds none. */
+#define each_pkey(key, port) \
+	for (const uint16_t *key##_end = (port)->pkeys ? (port)->pkeys + port_pkey_room(port) : nullptr, \
+			    *key = pkey_from((port)->pkeys, key##_end); \
+	     key != key##_end; key = pkey_from(key + 1, key##_end))
+
 static inline bool port_is_end(const struct port *port)
 {
 	return port == port->node->ports;

@@ -1,5 +1,4 @@
 /* Facts about one node or port. */
-#include "policy/ordered.h"
 #include "topology/fabric.h"
 
 #include <inttypes.h>

@@ -1,5 +1,4 @@
 /* Writing a fabric as ibnetdiscover would. */
-#include "policy/ordered.h"
 #include "topology/file.h"
 
 #include <inttypes.h>

@@ -180,6 +180,77 @@ static void fixed_settings_are_refused_by_name(void **)
 	policy_free(next);
 }
 
+static void only_what_ports_hold_differs_everywhere(void **)
+{
+	const struct choice rows[] = {
+		{ "sm: {sl: 1}", true },	{ "links: {speeds: [EDR]}", true }, { "subnet: {timeout: 4s}", true },
+		{ "sm: {priority: 1}", false }, { "links: {max_mtu: 4k}", false },
+	};
+	struct policy *plain = policy_of(MINIMAL);
+	for (size_t i = 0; i < countof(rows); i++) {
+		struct policy *next = policy_of(MINIMAL "%s", rows[i].name);
+		assert_int_equal(policy_differs_everywhere(plain, next), rows[i].value);
+		policy_free(next);
+	}
+	policy_free(plain);
+}
+
+#define CLASSES "qos: {classes: {a: {sl: 1}}, "
+
+static void differences_are_in_the_admins_words(void **)
+{
+	const char *const rows[][3] = {
+		{ "", "sm: {priority: 0, poll_interval: 5000ms}", "" },
+		{ "sm: {audit_interval: 100s}", "sm: {audit_interval: 101s}", "sm.audit_interval: 100s > 101s; " },
+		{ "", "links: {speeds: [edr, qdr], hoq_life: unlimited, drain: [{hosts: 'n[1-3]'}, 0x1]}",
+		  "links.drain: none > [{hosts: \"n[1-3]\"}, 0x1]; links.speeds: none > [QDR, EDR]; "
+		  "links.hoq_life: 1s > unlimited; " },
+		{ "subnet: {lids: {0x5: 7}}", "multicast: {defaults: {rate: 4xEDR}}",
+		  "subnet.lids.0x0000000000000005: 7 > none; multicast.defaults.rate: 10 > 100; " },
+		{ "", "qos: {}", "qos: none > {}; " },
+		{ CLASSES "}", "qos: {classes: {A: {sl: 2}, b: {sl: 3}}}",
+		  "qos.classes.a.sl: 1 > 2; qos.classes.b: none > {sl: 3, priority: low}; " },
+		{ CLASSES "rules: [{class: a}]}",
+		  CLASSES "rules: [{match: {pkey: 1-2, source: []}, class: a}, {class: a}]}",
+		  "qos.rules[1]: none > {match: {pkey: [0x0001-0x0002], source: []}, class: a}; " },
+		{ "multicast: {rules: [{match: {mgid: 'ff12::/16'}}]}", "multicast: {rules: [{deny: true}]}",
+		  "multicast.rules[1].match.mgid: \"ff12::/16\" > none; multicast.rules[1].deny: false > true; " },
+	};
+	for (size_t i = 0; i < countof(rows); i++) {
+		struct policy *before = policy_of(MINIMAL "%s", rows[i][0]),
+			      *after = policy_of(MINIMAL "%s", rows[i][1]);
+		json_t *differences = policy_differences(before, after), *difference;
+		struct label all = {};
+		size_t index;
+		json_array_foreach (differences, index, difference)
+			all = label_format("%s%s: %s > %s; ", all.text,
+					   json_string_value(json_object_get(difference, "key")),
+					   json_string_value(json_object_get(difference, "before")) ?: "none",
+					   json_string_value(json_object_get(difference, "after")) ?: "none");
+		assert_string_equal(all.text, rows[i][2]);
+		json_decref(differences);
+		policy_free(before);
+		policy_free(after);
+	}
+}
+
+static void every_type_of_key_can_differ(void **)
+{
+	struct policy *plain = policy_of(MINIMAL), *full = policy_of("%s", every_key);
+	json_t *none = policy_differences(full, full), *many = policy_differences(plain, full);
+	char *text = json_dumps(many, 0);
+	assert_int_equal(json_array_size(none), 0);
+	const char *const expected[] = { "2500ms", "0xfec0000000000000", "ff12:401b:ffff::1", "qos.tables.all.sl2vl",
+					 "1:32" };
+	for (size_t i = 0; i < countof(expected); i++)
+		assert_non_null(strstr(text, expected[i]));
+	free(text);
+	json_decref(none);
+	json_decref(many);
+	policy_free(plain);
+	policy_free(full);
+}
+
 static void host_lists_expand_as_slurm_does(void **)
 {
 	const char *const rows[][2] = {
@@ -285,6 +356,9 @@ int main()
 		cmocka_unit_test(placeholders_are_factory_and_installer_names),
 		cmocka_unit_test(only_a_plainly_open_policy_does_not_isolate),
 		cmocka_unit_test(fixed_settings_are_refused_by_name),
+		cmocka_unit_test(only_what_ports_hold_differs_everywhere),
+		cmocka_unit_test(differences_are_in_the_admins_words),
+		cmocka_unit_test(every_type_of_key_can_differ),
 		cmocka_unit_test(host_lists_expand_as_slurm_does),
 		cmocka_unit_test_setup_teardown(a_directory_merges_in_name_order, enter_scratch, leave_scratch),
 	};

@@ -119,8 +119,7 @@ static char *print_policy(const struct run *run, size_t *losses)
 	else if (!get(run->import.policy, "sm.peers"))
 		fputs("# With several SM hosts, list them under sm.peers: a fabric that keeps ports apart is handed to no other.\n",
 		      out);
-	json_array_foreach(run->import.verdicts, index, verdict)
-	{
+	json_array_foreach (run->import.verdicts, index, verdict) {
 		if (json_is_true(get(verdict, "loss"))) {
 			fprintf(out, "# Not carried over: %s: %s.\n", json_string_value(get(verdict, "key")),
 				json_string_value(get(verdict, "detail")));

@@ -47,7 +47,7 @@ json_t *guid_text(uint64_t first, uint64_t last)
 
 json_t *duration_text(unsigned time_code)
 {
-	return json_string(duration_label(time_code == 18 ? SECOND : time_of_code(time_code)).text);
+	return json_string(time_code_label(time_code).text);
 }
 
 const char *claim_name(struct import *import, const char *section, const char *wanted)
@@ -80,7 +80,9 @@ static size_t flow_width(json_t *value)
 		return *text != '\'' && strstr(text, " #") ? WIDTH + 1 : strlen(text);
 	size_t width = 0, index;
 	json_t *inner;
-	json_array_foreach(value, index, inner) if ((width += flow_width(inner) + 2) > WIDTH) break;
+	json_array_foreach (value, index, inner)
+		if ((width += flow_width(inner) + 2) > WIDTH)
+			break;
 	json_object_foreach (value, key, inner)
 		if ((width += strlen(key) + flow_width(inner) + 4) > WIDTH)
 			break;
@@ -93,8 +95,7 @@ static void print_flow(json_t *value, FILE *out)
 	size_t index;
 	json_t *inner;
 	fputs(json_string_value(value) ?: json_is_array(value) ? "[" : "{", out);
-	json_array_foreach(value, index, inner)
-	{
+	json_array_foreach (value, index, inner) {
 		fputs(index ? ", " : "", out);
 		print_flow(inner, out);
 	}
@@ -140,7 +141,7 @@ static void print_value(json_t *value, const struct key *row, int indent, size_t
 	const char *key;
 	size_t index;
 	json_t *inner;
-	json_array_foreach(value, index, inner)
+	json_array_foreach (value, index, inner)
 		print_value(inner, nullptr, indent + 2, fprintf(out, "%*s-", indent, ""), out);
 	json_object_foreach (value, key, inner) {
 		fprintf(out, "%*s%s:", after_dash ? 1 : indent, "", key);
