@@ -13,7 +13,8 @@ static enum edge_cost cost_at(const struct port *port)
 {
 	if (is_frozen(port->node))
 		return EDGE_DOUBTFUL;
-	return port->drained || port->disabled || port->flapping || port->node->drained ? EDGE_AVOIDED : EDGE_GOOD;
+	return port->drained || port->disabled || port->flapping || port->stuck || port->node->drained ? EDGE_AVOIDED
+												       : EDGE_GOOD;
 }
 
 static struct edge edge_of(const struct mcast *mcast, const struct port *port)

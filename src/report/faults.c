@@ -93,13 +93,6 @@ static void note(struct faults *faults, bool found, enum fault_kind kind, const 
 		vec_push(faults, (struct fault){ .kind = kind, .node = node, .port = port });
 }
 
-/* Routes avoid such a cable too, through no fault of its own. */
-static bool is_held_back(const struct port *port)
-{
-	return port->peer && MIN(port->state, port->peer->state) != LINK_ACTIVE &&
-	       (port->node->refusing || port->node->silent || port->neighbour->refusing || port->neighbour->silent);
-}
-
 bool node_runs_foreign_sm(const struct site *site, const struct node *node)
 {
 	return site->live && node != site->fabric->local && node_runs_sm(site, node) &&
@@ -131,9 +124,8 @@ struct faults faults_find(const struct site *site)
 			const struct port *far = port->peer ?: port;
 			if (port->peer && !port_names_cable(port))
 				continue;
-			note(&faults, port->silent, FAULT_SILENT_LINK, node, port);
-			note(&faults, (port->flapping || far->flapping) && !is_held_back(port), FAULT_FLAPPING_LINK,
-			     node, port);
+			note(&faults, port->left_out, FAULT_SILENT_LINK, node, port);
+			note(&faults, port->flapping || far->flapping, FAULT_FLAPPING_LINK, node, port);
 			note(&faults, cable_is_drained(port), FAULT_DRAINED_LINK, node, port);
 			note(&faults, port->disabled || far->disabled, FAULT_DISABLED_PORT, node, port);
 			if (!port->peer)

@@ -99,7 +99,7 @@ static unsigned switch_reluctance(const struct node *node)
 static void survey_trunk(struct survey *survey, struct channel *channel, const struct port *port)
 {
 	const struct port *peer = port->peer;
-	unsigned own = (port->flapping || peer->flapping) +
+	unsigned own = (port->flapping || peer->flapping || port->stuck || peer->stuck) +
 		       2 * (port->drained || peer->drained || port->disabled || peer->disabled);
 	unsigned reluctance = own + switch_reluctance(port->node) + switch_reluctance(peer->node);
 	channel->to = survey->vertices[peer->node->switch_index];

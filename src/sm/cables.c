@@ -100,16 +100,20 @@ static void distrust(struct sm *sm, struct port *port)
 	round_touch(sm, port->node);
 }
 
-void cables_port_failed(struct sm *sm, struct port *port, const char *why)
+static void leave_out(struct sm *sm, struct port *port, enum far_fault fault, const char *detail)
 {
-	struct backoff *backoff = &progress_of(port)->backoff;
-	if (!port->silent)
-		log_event(sm->log, "%s is up, but %s; it is left out, and will be tried again", port_label(port).text,
-			  why);
-	port->silent = true;
-	watch_back_off(sm, port->node, backoff);
+	if (!port->left_out || (fault == FAR_DUPLICATE && port->left_out != fault))
+		log_event(sm->log, "%s is up, but %s%s; it is left out, and will be tried again", port_label(port).text,
+			  far_fault_text(fault), detail);
+	port->left_out = fault;
+	watch_back_off(sm, port->node, &progress_of(port)->backoff);
 	if (port->state > LINK_INIT)
 		round_touch(sm, port->node);
+}
+
+void cables_port_failed(struct sm *sm, struct port *port, enum far_fault fault)
+{
+	leave_out(sm, port, fault, "");
 }
 
 void cables_port_read(struct sm *sm, struct port *port, enum link_state before)
@@ -128,16 +132,17 @@ void cables_port_read(struct sm *sm, struct port *port, enum link_state before)
 	bool verify = progress->verify_due;
 	progress->verify_due = false;
 	if (port->state == LINK_DOWN) {
-		progress->probe_due = progress->contested = port->silent = false;
+		progress->probe_due = progress->contested = false;
+		port->left_out = FAR_FINE;
 		progress->backoff = (struct backoff){};
 	} else if (!node_is_switch(port->node) && port->node != sm->fabric->local) {
 		return; /* no route goes on through an adapter */
 	} else if (progress->probed_in != sm->round.survey) {
 		/* A port in Init may have been recabled without a trace. */
-		progress->probe_due |= port->peer ? verify || port->state == LINK_INIT : !port->silent || restarted;
-	} else if (!port->peer && !port->silent && !progress->contested &&
+		progress->probe_due |= port->peer ? verify || port->state == LINK_INIT : !port->left_out || restarted;
+	} else if (!port->peer && !port->left_out && !progress->contested &&
 		   !smp_pending(port->node, UMAD_SM_ATTR_NODE_INFO, port)) {
-		cables_port_failed(sm, port, "the port at its far end is not");
+		cables_port_failed(sm, port, FAR_DOWN);
 	}
 }
 
@@ -175,7 +180,8 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 	if (changed && node->progress->surveyed) {
 		if (sm->mapped)
 			log_event(sm->log, "link up: %s to %s", port_label(port).text, port_label(far).text);
-		port->silent = far->silent = node->progress->silent = false;
+		port->left_out = far->left_out = FAR_FINE;
+		node->progress->silent = false;
 		survey_port(sm, far);
 		survey_node(sm, node, node_is_switch(node) ? NEED_SWITCH_INFO : NEED_DESCRIPTION);
 		/* Either switch may have restarted, or had another master. */
@@ -206,7 +212,7 @@ static void doubt(struct sm *sm, struct node *node)
 static void contest(struct sm *sm, struct port *port, struct node *node, struct port *rival)
 {
 	uncable(sm, port);
-	if (!progress_of(port)->contested && !port->silent) {
+	if (!progress_of(port)->contested && !port->left_out) {
 		progress_of(port)->contested = sm->round.contests = true;
 		if (rival) {
 			progress_of(rival)->verify_due = true;
@@ -218,10 +224,10 @@ static void contest(struct sm *sm, struct port *port, struct node *node, struct 
 	progress_of(port)->contested = false;
 	if (node_is_switch(node) && !node->progress->doubted)
 		doubt(sm, node);
-	char *why = text_format("its far end has a duplicate GUID, 0x%016" PRIx64 ", which is also at %s", node->guid,
-				rival ? port_label(rival).text : "the SM's own port");
-	cables_port_failed(sm, port, why);
-	free(why);
+	char *detail = text_format(", 0x%016" PRIx64 ", which is also at %s", node->guid,
+				   rival ? port_label(rival).text : "the SM's own port");
+	leave_out(sm, port, FAR_DUPLICATE, detail);
+	free(detail);
 }
 
 static bool is_same_device(const struct node *node, const uint8_t *info)
@@ -279,7 +285,7 @@ static void probed(struct sm *sm, struct smp *smp, enum smp_result result, const
 		if (port->peer) {
 			watch_chore(sm, port->peer->node, CHORE_CHECK);
 		} else {
-			cables_port_failed(sm, port, "its far end does not answer");
+			cables_port_failed(sm, port, FAR_SILENT);
 		}
 		return;
 	}
@@ -292,7 +298,7 @@ static void probed(struct sm *sm, struct smp *smp, enum smp_result result, const
 		cable(sm, port, node_port(node, field_get(answer, IB_NODE_LOCAL_PORT_F)), true);
 	} else {
 		uncable(sm, port);
-		cables_port_failed(sm, port, "its far end gives a NodeInfo that is not valid");
+		cables_port_failed(sm, port, FAR_INVALID);
 	}
 }
 
@@ -308,7 +314,7 @@ bool cables_may_probe(struct sm *sm, struct port *port)
 	if (port->node->progress->hops < MAX_HOPS)
 		return true;
 	if (!port->peer)
-		cables_port_failed(sm, port, "its far end is more than 63 hops away");
+		cables_port_failed(sm, port, FAR_TOO_DISTANT);
 	return false;
 }
 
@@ -336,10 +342,10 @@ static bool admit(struct sm *sm, struct node *node)
 	each_port (port, node) {
 		struct port *peer = port->peer;
 		if (peer && whole) {
-			port->silent = peer->silent = false;
+			port->left_out = peer->left_out = FAR_FINE;
 			progress_of(peer)->backoff = (struct backoff){};
 		} else if (peer && node != sm->fabric->local) {
-			cables_port_failed(sm, peer, "its far end does not answer");
+			cables_port_failed(sm, peer, FAR_SILENT);
 			ways_link_lost(sm, port);
 			ways_link_lost(sm, peer);
 			port_disconnect(port);

@@ -123,8 +123,10 @@ static void start_routing(struct sm *sm)
 				  node_label(*node).text, capacity, highest);
 		(*node)->silent = (*node)->progress->silent;
 		(*node)->refusing = (*node)->progress->refusing || capacity <= highest;
-		each_port (port, *node)
-			port->flapping = progress_of(port)->flapping_until || progress_of(port)->stuck;
+		each_port (port, *node) {
+			port->flapping = progress_of(port)->flapping_until;
+			port->stuck = progress_of(port)->stuck;
+		}
 	}
 	compute(sm, build_routes);
 }

@@ -300,7 +300,7 @@ void cables_probe(struct port *port, struct smp *smp);
 void cables_port_read(struct sm *sm, struct port *port, enum link_state before);
 /* The port's cable does not lead where it was thought to. */
 void cables_look_again(struct sm *sm, struct port *port);
-void cables_port_failed(struct sm *sm, struct port *port, const char *why);
+void cables_port_failed(struct sm *sm, struct port *port, enum far_fault fault);
 struct node *cables_add_node(struct sm *sm, const uint8_t *node_info);
 /* Ends a survey. Returns false if there is more to probe first. */
 bool cables_settle(struct sm *sm);

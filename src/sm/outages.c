@@ -105,7 +105,7 @@ static bool switch_if_due(struct sm *sm, struct port *port, struct smp *smp)
  */
 static bool fence(struct sm *sm, struct port *port, struct smp *smp)
 {
-	if (!port->silent || port->peer || port->state <= LINK_INIT || !policy_isolates(sm->policy))
+	if (!port->left_out || port->peer || port->state <= LINK_INIT || !policy_isolates(sm->policy))
 		return false;
 	if (progress_of(port)->backoff.failures > 1 || pkeys_are_coming(sm))
 		return switch_port(sm, port, smp, "taking it out of service, since its far end cannot be configured",

@@ -120,13 +120,13 @@ static void checked(struct sm *sm, struct smp *smp, enum smp_result result, cons
 static void probed(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *)
 {
 	struct port *port = smp->port;
-	if (!port->silent)
+	if (!port->left_out)
 		return;
 	if (result == SMP_ANSWERED) {
 		progress_of(port)->probe_due = true;
 		survey_port(sm, port);
 	} else {
-		cables_port_failed(sm, port, "its far end does not answer");
+		cables_port_failed(sm, port, FAR_SILENT);
 	}
 }
 
@@ -210,7 +210,7 @@ static void run_timers(struct sm *sm, struct node *node)
 	}
 	each_port (port, node) {
 		struct port_progress *notes = progress_of(port);
-		if (has_run_out(sm, node, &notes->backoff.due) && port->silent) {
+		if (has_run_out(sm, node, &notes->backoff.due) && port->left_out) {
 			notes->retry_due = true;
 			watch_chore(sm, node, CHORE_PROBE);
 		}

@@ -22,6 +22,9 @@ constexpr size_t MAX_NODES = 0x10000;
 
 enum node_type : uint8_t { NODE_ADAPTER = 1, NODE_SWITCH, NODE_ROUTER };
 
+/* Why a link that is up has no peer. */
+enum far_fault : uint8_t { FAR_FINE, FAR_SILENT, FAR_DOWN, FAR_INVALID, FAR_DUPLICATE, FAR_TOO_DISTANT };
+
 struct port {
 	struct node *node;
 	struct port *peer; /* null unless the link is up and its far end has answered */
@@ -35,8 +38,8 @@ struct port {
 	uint8_t mtu, rate; /* NeighborMTU, and the code of width x speed */
 
 	bool drained, disabled; /* as the plan in force has it */
-	bool flapping; /* the link comes and goes, so routes avoid it for a while */
-	bool silent; /* the link is up, but its far end does not answer, or is refused */
+	bool flapping, stuck; /* routes avoid a link that comes and goes, or would not go Active */
+	enum far_fault left_out;
 
 	uint16_t *pkeys; /* what its table holds: port_pkey_room slots, in host order; null until read */
 	uint8_t info[IB_SMP_DATA_SIZE]; /* PortInfo */
@@ -151,6 +154,8 @@ void port_disconnect(struct port *port);
 void port_set_info(struct port *port, const uint8_t info[IB_SMP_DATA_SIZE]);
 /* Slots in its P_Key table: PartitionCap for an end port, PartitionEnforcementCap for the others. */
 size_t port_pkey_room(const struct port *port);
+/* Completes "... is up, but". */
+const char *far_fault_text(enum far_fault fault);
 /* `port 7 of "leaf01" (0x...)`, or for an adapter as node_label. */
 struct label port_label(const struct port *port);
 

@@ -152,3 +152,15 @@ struct mft_block *node_mft_make(struct node *node, unsigned block, unsigned posi
 		node->mft.at[index] = xcalloc(1, sizeof(struct mft_block));
 	return node->mft.at[index];
 }
+
+const char *far_fault_text(enum far_fault fault)
+{
+	static const char *const texts[] = {
+		[FAR_SILENT] = "its far end does not answer",
+		[FAR_DOWN] = "the port at its far end is not",
+		[FAR_INVALID] = "its far end gives a NodeInfo that is not valid",
+		[FAR_DUPLICATE] = "its far end has a duplicate GUID",
+		[FAR_TOO_DISTANT] = "its far end is more than 63 hops away",
+	};
+	return texts[fault];
+}
