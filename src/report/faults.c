@@ -13,8 +13,14 @@ const struct fault_description fault_descriptions[FAULT_KINDS] = {
 	[FAULT_UNCONFIGURED] = { "unconfigured-port", "unconfigured",
 				 "is not in service: its LID, keys or routes are not in place",
 				 .fix = "the daemon's log gives the cause" },
-	[FAULT_SILENT_LINK] = { "silent-link", "silent", "is up, but its far end does not answer or was refused",
-				.fix = "check the device there, its GUID and its M_Key; the log says which" },
+	[FAULT_SILENT_LINK] = { "silent-link", "silent", "is up, but",
+				.fix = "check the device there, and whether another SM has left it an M_Key" },
+	[FAULT_DUPLICATE_GUID] = { "duplicate-guid", "duplicate GUID", "is up, but",
+				   .fix = "give one of the two devices another GUID; the daemon's log names both places" },
+	[FAULT_INVALID_NODE] = { "invalid-node", "invalid node", "is up, but",
+				 .fix = "reset the device there, or update its firmware" },
+	[FAULT_TOO_DISTANT] = { "too-distant", "too distant", "is up, but",
+				.fix = "add a shorter way there, or run the SM nearer the middle of the fabric" },
 	[FAULT_FLAPPING_LINK] = { "flapping-link", "flapping", "comes and goes, so routes avoid it",
 				  .fix = "reseat or replace the cable" },
 	[FAULT_INACTIVE_LINK] = { "inactive-link", "not active", "is up, but not Active",
@@ -26,6 +32,12 @@ const struct fault_description fault_descriptions[FAULT_KINDS] = {
 	[FAULT_DRAINED_SWITCH] = { "drained-switch", "drained", "is drained by the policy", .intended = true },
 	[FAULT_DRAINED_LINK] = { "drained-link", "drained", "is drained by the policy", .intended = true },
 	[FAULT_DISABLED_PORT] = { "disabled-port", "disabled", "is disabled by the policy", .intended = true },
+};
+
+static const enum fault_kind kinds_left_out[] = {
+	[FAR_SILENT] = FAULT_SILENT_LINK,      [FAR_DOWN] = FAULT_SILENT_LINK,
+	[FAR_INVALID] = FAULT_INVALID_NODE,    [FAR_DUPLICATE] = FAULT_DUPLICATE_GUID,
+	[FAR_TOO_DISTANT] = FAULT_TOO_DISTANT,
 };
 
 /* Masks of link_width and link_speed. */
@@ -124,7 +136,7 @@ struct faults faults_find(const struct site *site)
 			const struct port *far = port->peer ?: port;
 			if (port->peer && !port_names_cable(port))
 				continue;
-			note(&faults, port->left_out, FAULT_SILENT_LINK, node, port);
+			note(&faults, port->left_out, kinds_left_out[port->left_out], node, port);
 			note(&faults, port->flapping || far->flapping, FAULT_FLAPPING_LINK, node, port);
 			note(&faults, cable_is_drained(port), FAULT_DRAINED_LINK, node, port);
 			note(&faults, port->disabled || far->disabled, FAULT_DISABLED_PORT, node, port);
@@ -151,6 +163,10 @@ char *fault_message(const struct fault *fault)
 				      link_label(fault->width, fault->speed).text);
 	else if (fault->kind == FAULT_HELD_NAME)
 		detail = label_format(" \"%s\", which would gain it a partition", fault->node->description);
+	else if (port && fault->kind == FAULT_INACTIVE_LINK && (port->stuck || port->peer->stuck))
+		detail = label_format(", so routes avoid it");
+	else if (port && port->left_out && fault->kind == kinds_left_out[port->left_out])
+		detail = label_format(" %s", far_fault_text(port->left_out));
 	return text_format("%s%s %s%s", port ? port_label(port).text : node_label(fault->node).text,
 			   port && port->peer ? label_format(" to \"%s\"", node_name(port->peer->node)).text : "",
 			   fault_descriptions[fault->kind].what, detail.text);

@@ -167,6 +167,33 @@ static void a_cable_is_named_once(void **)
 	free(faults.at);
 }
 
+static void a_link_that_is_left_out_says_why(void **)
+{
+	static const struct {
+		enum far_fault cause;
+		const char *code, *says;
+	} cases[] = {
+		{ FAR_SILENT, "silent-link", "is up, but its far end does not answer" },
+		{ FAR_DOWN, "silent-link", "is up, but the port at its far end is not" },
+		{ FAR_DUPLICATE, "duplicate-guid", "is up, but its far end has a duplicate GUID" },
+		{ FAR_INVALID, "invalid-node", "NodeInfo that is not valid" },
+		{ FAR_TOO_DISTANT, "too-distant", "more than 63 hops away" },
+	};
+	bring_up(shape_build("fattree2 4"));
+	struct port *port = &shape_named(site.fabric, "leaf001")->ports[3];
+	port_disconnect(port);
+	for (size_t i = 0; i < countof(cases); i++) {
+		port->left_out = cases[i].cause;
+		struct faults faults = faults_find(&site);
+		assert_int_equal(faults.count, 1);
+		assert_string_equal(fault_descriptions[faults.at->kind].code, cases[i].code);
+		char *message = fault_message(faults.at);
+		assert_non_null(strstr(message, cases[i].says));
+		free(message);
+		free(faults.at);
+	}
+}
+
 static void a_graph_has_few_boxes_and_every_cable(void **)
 {
 	static const struct {
@@ -215,6 +242,7 @@ int main()
 		cmocka_unit_test_teardown(one_word_accepts_one_host_and_no_impostor, tear_down),
 		cmocka_unit_test_teardown(a_link_is_degraded_below_what_both_ends_support, tear_down),
 		cmocka_unit_test_teardown(a_cable_is_named_once, tear_down),
+		cmocka_unit_test_teardown(a_link_that_is_left_out_says_why, tear_down),
 		cmocka_unit_test_teardown(a_graph_has_few_boxes_and_every_cable, tear_down),
 		cmocka_unit_test(guesses_only_what_is_near),
 	};
