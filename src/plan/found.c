@@ -142,7 +142,9 @@ uint16_t found_adopt(struct draft *draft, const struct node *node, uint16_t aske
 	if (!is_configured(bound))
 		bound = is_configured(own) ? own : nullptr;
 	bool running = is_running(own), moved = verdict == FOUND_DIFFERING_AND_MOVED;
-	bool strayed = own->state == LINK_ACTIVE && !node->serving;
+	/* Tables that may be from a still older policy do not vouch for a disputed key. */
+	bool is_unproved =
+		!running && (!bound || verdict == FOUND_UNKNOWN || (own->state == LINK_ACTIVE && !node->serving));
 
 	struct grants asked = draft->ports[node->id].grants, kept = asked;
 	if (running)
@@ -150,11 +152,10 @@ uint16_t found_adopt(struct draft *draft, const struct node *node, uint16_t aske
 	else
 		kept.at = arena_copy(&draft->arena, asked.at, asked.count, sizeof *asked.at);
 	each (grant, kept) {
-		/* With nothing to go by, a disputed key might let it reach a port that neither policy allows. */
-		bool withheld = !running && grant->pkey != PKEY_DEFAULT && bit_test(draft->disputed, grant->pkey);
-		enum membership allowed = moved || (withheld && (!bound || strayed)) ? MEMBER_NOT
-					  : bound				     ? table_find(bound, grant->pkey)
-										     : MEMBER_FULL;
+		bool withheld = is_unproved && grant->pkey != PKEY_DEFAULT && bit_test(draft->disputed, grant->pkey);
+		enum membership allowed = moved || withheld ? MEMBER_NOT
+					  : bound	    ? table_find(bound, grant->pkey)
+							    : MEMBER_FULL;
 		if (allowed < MEMBER_FULL)
 			grant->membership = MIN(grant->membership, allowed);
 	}

@@ -57,6 +57,7 @@ void changes_log(struct sm *sm, const struct plan *next)
 		if (!node->assigned.keys.count || assignments_share_keys(&node->assigned, &next->ports.at[node->id]))
 			continue;
 		vec_push(&sm->reload.changed, node->guid);
+		node->progress->reassigned = true;
 		if (sm->may_write && sm->reload.changed.count <= MAX_LINES)
 			log_port(sm, node, next);
 	}

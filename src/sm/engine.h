@@ -33,6 +33,7 @@ struct port_progress {
 	bool enforcing, stuck; /* stuck: a trunk that would not go Active */
 	uint8_t mtu_written, mtu_shown, flaps;
 	uint32_t probed_in, vouched_in; /* the number of a survey, and of a round */
+	uint32_t overwritten_in; /* the round in which its P_Key table is written whole, unread */
 	uint32_t last_peer_in, last_peer; /* the survey in which a trunk was uncabled, and a digest of its far end */
 	uint64_t settings_written; /* a digest of the last settings, and of what the port made of them */
 	uint64_t qos_written, qos_writing;
@@ -56,6 +57,7 @@ struct progress {
 	uint8_t needs, chores, scans;
 	uint32_t scanned_in, identified_in; /* numbers of surveys */
 	uint32_t calm_in; /* a switch's links are known not to have fallen unseen before this round */
+	bool reassigned; /* a reload has changed its keys */
 	bool surveyed; /* all its ports have been read once */
 	bool doubted; /* a switch whose GUID another has too: only its own probes say what it is cabled to */
 	bool silent, refusing; /* published to the node before routes are planned */

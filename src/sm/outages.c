@@ -99,13 +99,22 @@ static bool switch_if_due(struct sm *sm, struct port *port, struct smp *smp)
 	return why && switch_port(sm, port, smp, why, field, value);
 }
 
+/* Whether it faces a host whose keys could not be read, and has no table that is known to confine it. */
+static bool faces_unknown_keys(const struct port *port)
+{
+	const struct port *host = port->peer;
+	return host && port_is_end(host) && !host->pkeys && port_pkey_room(host) && !port->pkeys &&
+	       !host->node->progress->deferred;
+}
+
 /*
  * Whatever is at the far end of a silent link still has the keys that it was last given. It gets a second chance to
  * answer, but not if others are about to gain keys that it may share.
  */
 static bool fence(struct sm *sm, struct port *port, struct smp *smp)
 {
-	if (!port->left_out || port->peer || port->state <= LINK_INIT || !policy_isolates(sm->policy))
+	bool is_beyond_control = port->peer ? faces_unknown_keys(port) : port->left_out;
+	if (!is_beyond_control || port->state <= LINK_INIT || !policy_isolates(sm->policy))
 		return false;
 	if (progress_of(port)->backoff.failures > 1 || pkeys_are_coming(sm))
 		return switch_port(sm, port, smp, "taking it out of service, since its far end cannot be configured",

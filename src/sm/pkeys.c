@@ -51,16 +51,36 @@ static void keys_read(struct sm *sm, struct smp *smp, enum smp_result result, co
 		watch_drift(sm, port->node, "has P_Keys on port %u that this SM did not write", port->number);
 }
 
+/*
+ * A table is read so that keys keep the indexes that QPs hold. At a cold start, no QP can hold one at a switch port,
+ * or at a host that has never had a LID. Writing such a table whole takes fewer SMPs than reading and mending it.
+ */
+static bool is_unused(const struct sm *sm, const struct port *port)
+{
+	unsigned lid = port_is_end(port) ? field_get(port->info, IB_PORT_LID_F) : 0;
+	return sm->round.is_cold && !sm->ledger->keeps_found_keys && !port->pkeys && port->number &&
+	       port->state == LINK_INIT && (!lid || lid > LID_MAX);
+}
+
+static bool is_overwritten(const struct sm *sm, const struct port *port)
+{
+	return progress_of(port)->overwritten_in == sm->round.serial;
+}
+
 /* A standby needs only its own table, to reach the master's SA. */
 static bool is_to_be_read(const struct sm *sm, const struct port *port)
 {
-	return progress_of(port)->keys_stale && owner_of(port) &&
+	return progress_of(port)->keys_stale && owner_of(port) && !is_overwritten(sm, port) &&
 	       (sm->election.state == SM_MASTER || port->node == sm->fabric->local);
 }
 
 static bool next_read(struct sm *sm, struct port *port, struct smp *smp)
 {
 	unsigned block = port->node->progress->item++;
+	if (!block && is_to_be_read(sm, port) && is_unused(sm, port)) {
+		progress_of(port)->overwritten_in = sm->round.serial;
+		port->pkeys = xcalloc(port_pkey_room(port), sizeof *port->pkeys);
+	}
 	if (!is_to_be_read(sm, port) || block >= block_count(port) || progress_of(port)->refused)
 		return false;
 	*smp = (struct smp){ port->node, port, UMAD_SM_ATTR_PKEY_TABLE, modifier_of(port, block), .done = keys_read };
@@ -124,6 +144,7 @@ static void keys_written(struct sm *sm, struct smp *smp, enum smp_result result,
 	if (!taken) {
 		progress_of(port)->keys_stale = true;
 		progress_of(port)->keys_known = false;
+		progress_of(port)->overwritten_in = 0;
 	}
 }
 
@@ -136,7 +157,7 @@ static bool next_write(struct sm *sm, struct port *port, struct smp *smp, table_
 	struct progress *progress = port->node->progress;
 	if (!owner_of(port) || !owner_of(port)->assigned.keys.count)
 		return false;
-	bool is_due = !progress_of(port)->keys_stale;
+	bool is_whole = is_overwritten(sm, port), is_due = is_whole || !progress_of(port)->keys_stale;
 	progress->behind |= !is_due;
 	if (is_due && !progress->item) {
 		progress->table = xresize(progress->table, 0, port_pkey_room(port), sizeof *progress->table);
@@ -145,7 +166,7 @@ static bool next_write(struct sm *sm, struct port *port, struct smp *smp, table_
 	for (unsigned blocks = block_count(port); is_due && progress->item < blocks;) {
 		unsigned block = blocks - ++progress->item, count = keys_in_block(port, block);
 		const uint16_t *wanted = progress->table + block * PKEY_BLOCK;
-		if (memcmp(wanted, port->pkeys + block * PKEY_BLOCK, count * sizeof *wanted) == 0)
+		if (!is_whole && memcmp(wanted, port->pkeys + block * PKEY_BLOCK, count * sizeof *wanted) == 0)
 			continue;
 		*smp = (struct smp){
 			port->node,	     port, UMAD_SM_ATTR_PKEY_TABLE, modifier_of(port, block), .set = true,
@@ -213,9 +234,11 @@ static bool keeps_too_much(const struct node *node, uint64_t *bases, size_t size
 			found |= carries_data(gate) && holds_too_much(gate, bases);
 	if (!carries_data(port) || is_fenced(port))
 		return found;
-	if (!port->pkeys && node->progress->deferred) /* the next round will read them */
+	const struct port *known = port->pkeys || !port->peer ? port : port->peer;
+	/* Unread, it may hold any. That counts if the next round will tell, or if a reload has changed its keys. */
+	if (!port->pkeys && (node->progress->deferred || (!known->pkeys && node->progress->reassigned)))
 		return memset(bases, 0xFF, size);
-	return holds_too_much(port->pkeys || !port->peer ? port : port->peer, bases) || found;
+	return holds_too_much(known, bases) || found;
 }
 
 /* While some host keeps a key that it was to lose, whoever gained that key could reach it. So nobody does. */
@@ -292,6 +315,21 @@ static bool next_end_grant(struct sm *sm, struct port *port, struct smp *smp)
 	return !node_is_switch(port->node) && next_write(sm, port, smp, make_granted);
 }
 
-const struct step grant_switches_step = { "give P_Keys to", .switches_only = true, .about_ports = true,
-					  .enter = find_unrevoked, .next_for_port = next_switch_grant };
-const struct step grant_ends_step = { "give P_Keys to", .next_for_port = next_end_grant };
+static void finish_granting(struct sm *sm, struct node *node)
+{
+	each_port (port, node) {
+		if (is_overwritten(sm, port) && owner_of(port) && owner_of(port)->assigned.keys.count &&
+		    node_is_switch(node) == sm->round.step->switches_only) {
+			progress_of(port)->keys_known = true;
+			progress_of(port)->keys_stale = false;
+		}
+	}
+}
+
+const struct step grant_switches_step = { "give P_Keys to",
+					  .switches_only = true,
+					  .about_ports = true,
+					  .enter = find_unrevoked,
+					  .next_for_port = next_switch_grant,
+					  .finish = finish_granting };
+const struct step grant_ends_step = { "give P_Keys to", .next_for_port = next_end_grant, .finish = finish_granting };
