@@ -17,9 +17,9 @@ static enum membership joined(enum membership held, uint16_t key)
 enum membership table_find(const struct port *port, uint16_t pkey)
 {
 	enum membership held = MEMBER_NOT;
-	for (size_t slot = 0, room = port->pkeys ? port_pkey_room(port) : 0; slot < room; slot++)
-		if ((port->pkeys[slot] & PKEY_BASE) == pkey)
-			held = joined(held, port->pkeys[slot]);
+	each_pkey (key, port)
+		if ((*key & PKEY_BASE) == pkey)
+			held = joined(held, *key);
 	return held;
 }
 
@@ -28,8 +28,8 @@ static bool is_configured(const struct port *port)
 {
 	if (!port || !port->pkeys)
 		return false;
-	for (size_t slot = 0, room = port_pkey_room(port); slot < room; slot++)
-		if (port->pkeys[slot] & PKEY_BASE && (slot || port->pkeys[slot] != (PKEY_DEFAULT | PKEY_FULL)))
+	each_pkey (key, port)
+		if (key != port->pkeys || *key != (PKEY_DEFAULT | PKEY_FULL))
 			return true;
 	return !port_is_end(port) &&
 	       (field_get(port->info, IB_PORT_PART_EN_INB_F) || field_get(port->info, IB_PORT_PART_EN_OUTB_F));
@@ -42,14 +42,13 @@ static int compare_grants(const void *left, const void *right)
 
 static struct grants read_table(struct draft *draft, const struct port *port)
 {
-	size_t room = port_pkey_room(port), count = 1;
-	for (size_t slot = 0; slot < room; slot++)
-		count += (port->pkeys[slot] & PKEY_BASE) != 0;
+	size_t count = 1;
+	each_pkey (key, port)
+		count++;
 	struct grant *all = arena_alloc(&draft->arena, count, sizeof *all), *next = all;
-	for (size_t slot = 0; slot < room; slot++)
-		if (port->pkeys[slot] & PKEY_BASE)
-			*next++ = (struct grant){ port->pkeys[slot] & PKEY_BASE, joined(MEMBER_NOT, port->pkeys[slot]),
-						  slot ? CLAIM_NONE : CLAIM_INDEX0 };
+	each_pkey (key, port)
+		*next++ = (struct grant){ *key & PKEY_BASE, joined(MEMBER_NOT, *key),
+					  key == port->pkeys ? CLAIM_INDEX0 : CLAIM_NONE };
 	*next = (struct grant){ .pkey = PKEY_DEFAULT };
 	qsort(all, count, sizeof *all, compare_grants);
 
@@ -115,16 +114,11 @@ void found_survey(struct draft *draft)
 {
 	draft->disputed = arena_alloc(&draft->arena, BIT_WORDS(PKEY_BASE + 1), sizeof *draft->disputed);
 	each_node (node, draft->fabric) {
-		const struct port *own = node->ports;
-		for (size_t slot = 0, room = is_running(own) && verdict_on(draft, node) != FOUND_AGREEING
-						     ? port_pkey_room(own)
-						     : 0;
-		     slot < room; slot++) {
-			uint16_t pkey = own->pkeys[slot] & PKEY_BASE;
-			if (pkey &&
-			    joined(MEMBER_NOT, own->pkeys[slot]) > grants_find(draft->ports[node->id].grants, pkey))
-				bit_set(draft->disputed, pkey);
-		}
+		if (!is_running(node->ports) || verdict_on(draft, node) == FOUND_AGREEING)
+			continue;
+		each_pkey (key, node->ports)
+			if (joined(MEMBER_NOT, *key) > grants_find(draft->ports[node->id].grants, *key & PKEY_BASE))
+				bit_set(draft->disputed, *key & PKEY_BASE);
 	}
 }
 

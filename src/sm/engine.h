@@ -29,6 +29,7 @@ struct port_progress {
 	bool read_due, probe_due, verify_due, retry_due;
 	bool contested; /* its far end gave a GUID that is known elsewhere */
 	bool keys_known, keys_stale; /* its P_Key table was read once; must be read before it is written */
+	bool keys_partial; /* the first reading of that table is under way */
 	bool refused; /* in the current step */
 	bool enforcing, stuck; /* stuck: a trunk that would not go Active */
 	uint8_t mtu_written, mtu_shown, flaps;

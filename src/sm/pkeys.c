@@ -40,8 +40,10 @@ static void keys_read(struct sm *sm, struct smp *smp, enum smp_result result, co
 		return;
 	struct port *port = smp->port;
 	unsigned block = smp->modifier & 0xFFFF;
-	if (!port->pkeys)
+	if (!port->pkeys) {
 		port->pkeys = xcalloc(port_pkey_room(port), sizeof *port->pkeys);
+		progress_of(port)->keys_partial = true;
+	}
 	bool differs = false;
 	for (unsigned i = 0; i < keys_in_block(port, block); i++) {
 		differs |= port->pkeys[block * PKEY_BLOCK + i] != key_at(answer, i);
@@ -94,9 +96,24 @@ static void finish_reading(struct sm *sm, struct node *node)
 		if (is_to_be_read(sm, port) && !progress->refused) {
 			sm->round.plan_due |= !progress->keys_known && sm->ledger->keeps_found_keys;
 			progress->keys_known = true;
-			progress->keys_stale = false;
+			progress->keys_stale = progress->keys_partial = false;
 		}
 	}
+}
+
+/* The blocks that were not read would pass for empty. */
+static enum flow drop_partial_tables(struct sm *sm)
+{
+	each (id, sm->round.work) {
+		each_port (port, node_by_id(sm, *id)) {
+			if (progress_of(port)->keys_partial) {
+				free(port->pkeys);
+				port->pkeys = nullptr;
+				progress_of(port)->keys_partial = false;
+			}
+		}
+	}
+	return FLOW_NEXT;
 }
 
 static void collect_work(struct sm *sm)
@@ -104,20 +121,21 @@ static void collect_work(struct sm *sm)
 	round_collect(sm, false);
 }
 
-const struct step read_keys_step = { "read the P_Keys of", .about_ports = true, .enter = collect_work,
-				     .next_for_port = next_read, .finish = finish_reading };
+const struct step read_keys_step = {
+	"read the P_Keys of",	    .about_ports = true,      .enter = collect_work,
+	.next_for_port = next_read, .finish = finish_reading, .leave = drop_partial_tables
+};
 
 /* Whether the table holds any key that its owner is not to have. If so, their bases are added to `bases`. */
 static bool holds_too_much(const struct port *port, uint64_t *bases)
 {
 	const struct node *owner = owner_of(port);
 	bool found = false;
-	for (size_t i = 0, room = owner && port->pkeys ? port_pkey_room(port) : 0; i < room; i++) {
-		uint16_t held = port->pkeys[i];
-		if (held & PKEY_BASE && held > node_key(owner, held)) {
+	each_pkey (held, port) {
+		if (owner && *held > node_key(owner, *held)) {
 			found = true;
 			if (bases)
-				bit_set(bases, held & PKEY_BASE);
+				bit_set(bases, *held & PKEY_BASE);
 		}
 	}
 	return found;
@@ -257,11 +275,11 @@ static void find_unrevoked(struct sm *sm)
 
 static uint16_t strongest_held(const struct port *port, uint16_t key)
 {
-	uint16_t held = 0;
-	for (size_t i = 0, room = port_pkey_room(port); i < room; i++)
-		if (!((port->pkeys[i] ^ key) & PKEY_BASE))
-			held = MAX(held, port->pkeys[i]);
-	return held;
+	uint16_t strongest = 0;
+	each_pkey (held, port)
+		if (!((*held ^ key) & PKEY_BASE))
+			strongest = MAX(strongest, *held);
+	return strongest;
 }
 
 bool pkeys_are_coming(const struct sm *sm)

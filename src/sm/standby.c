@@ -39,9 +39,9 @@ static void nudge(struct sm *sm, const struct node *master)
 
 static uint16_t default_key_index(const struct port *port)
 {
-	for (size_t i = 0; port->pkeys && i < port_pkey_room(port); i++)
-		if ((port->pkeys[i] & PKEY_BASE) == PKEY_DEFAULT)
-			return i;
+	each_pkey (key, port)
+		if ((*key & PKEY_BASE) == PKEY_DEFAULT)
+			return key - port->pkeys;
 	return 0;
 }
 

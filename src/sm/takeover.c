@@ -3,12 +3,10 @@
 
 static const struct port *find_foreign_key(const struct fabric *fabric)
 {
-	each_node (node, fabric) {
-		const struct port *port = node->ports;
-		for (size_t i = 0; port->pkeys && i < port_pkey_room(port); i++)
-			if (port->pkeys[i] & PKEY_BASE && (port->pkeys[i] & PKEY_BASE) != PKEY_DEFAULT)
-				return port;
-	}
+	each_node (node, fabric)
+		each_pkey (key, node->ports)
+			if ((*key & PKEY_BASE) != PKEY_DEFAULT)
+				return node->ports;
 	return nullptr;
 }
 
@@ -16,10 +14,9 @@ static const struct port *find_foreign_key(const struct fabric *fabric)
 static bool is_wide_open(const struct fabric *fabric)
 {
 	each_node (node, fabric) {
-		const struct port *port = node->ports;
-		port = port->peer && port->peer->pkeys ? port->peer : port;
-		for (size_t i = 0; port->pkeys && i < port_pkey_room(port); i++)
-			if (port->pkeys[i] & PKEY_BASE && port->pkeys[i] != (PKEY_DEFAULT | PKEY_FULL))
+		const struct port *gate = node->ports->peer;
+		each_pkey (key, gate && gate->pkeys ? gate : node->ports)
+			if (*key != (PKEY_DEFAULT | PKEY_FULL))
 				return false;
 	}
 	return true;

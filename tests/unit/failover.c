@@ -228,6 +228,26 @@ static void fresh_port_gets_no_key_that_the_two_policies_dispute(void **)
 	scene_end(scene);
 }
 
+static void host_that_was_away_gets_no_disputed_key_from_its_old_tables(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	struct jack *away = scene_host(scene, 4), *seat = away->cable;
+	cable_pull(away);
+	world_run(scene->world, SECOND);
+	scene->site.partitions[0].full ^= 0x110; /* only the master hears that host 8 takes its place */
+	scene_write(scene, &scene->sm[0]);
+	station_reload(&scene->sm[0]);
+	world_run(scene->world, SECOND);
+	station_kill(&scene->sm[0]);
+	world_run(scene->world, 10 * SECOND);
+
+	cable_plug(away, seat);
+	world_run(scene->world, 10 * SECOND);
+	assert_int_equal(jack_state(away), ACTIVE);
+	assert_int_equal(jack_key(away, 1), 0);
+	scene_end(scene);
+}
+
 static void hosts_that_move_after_a_takeover_keep_what_both_policies_give(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 2);
@@ -325,6 +345,7 @@ int main()
 		cmocka_unit_test(standby_takes_over_before_a_slower_stray),
 		cmocka_unit_test(rolling_a_policy_never_gives_a_revoked_key_back),
 		cmocka_unit_test(fresh_port_gets_no_key_that_the_two_policies_dispute),
+		cmocka_unit_test(host_that_was_away_gets_no_disputed_key_from_its_old_tables),
 		cmocka_unit_test(hosts_that_move_after_a_takeover_keep_what_both_policies_give),
 		cmocka_unit_test(standby_reads_no_host_in_the_place_of_another),
 		cmocka_unit_test(two_subnets_merge),

@@ -182,6 +182,29 @@ static void cold_start_clears_stray_keys_and_keeps_the_indexes_of_hosts_with_a_l
 	scene_end(scene);
 }
 
+static void hide_key_2(struct station *, uint8_t *mad)
+{
+	for (unsigned i = 0; peek(mad, MAD_ATTRIBUTE) == PKEY_TABLE && i < DATA_BYTES; i += 2)
+		if (mad[AT_DATA + i] == FULL_MEMBER >> 8 && mad[AT_DATA + i + 1] == 2)
+			poke(mad, MAD_STATUS, BAD_FIELD);
+}
+
+static void hosts_whose_keys_cannot_be_read_meet_no_new_member(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	station_kill(scene->sm);
+	scene->world->tap_in = hide_key_2;
+	station_start(scene->sm);
+	world_run(scene->world, SECOND);
+	scene->site.partitions[1].full = 0x00C; /* hosts 2 and 3 take the place of hosts 8 to 11 */
+	scene_write(scene, nullptr);
+	station_reload(scene->sm);
+	world_run(scene->world, 10 * SECOND);
+	scene->world->tap_in = nullptr;
+	assert_well_within(scene, 70 * SECOND);
+	scene_end(scene);
+}
+
 static void host_that_restarts_costs_no_other_switch_a_set(void **)
 {
 	struct scene *scene = scene_running("fattree3 6", 1);
@@ -343,6 +366,7 @@ int main()
 		cmocka_unit_test(broken_policy_causes_no_set),
 		cmocka_unit_test(moving_one_host_costs_few_smps),
 		cmocka_unit_test(cold_start_clears_stray_keys_and_keeps_the_indexes_of_hosts_with_a_lid),
+		cmocka_unit_test(hosts_whose_keys_cannot_be_read_meet_no_new_member),
 		cmocka_unit_test(host_that_restarts_costs_no_other_switch_a_set),
 		cmocka_unit_test(own_port_returns_with_the_same_lids),
 		cmocka_unit_test(own_port_returns_with_the_same_mlids),
