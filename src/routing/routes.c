@@ -118,6 +118,17 @@ struct routes_summary routes_update(struct routes *routes, const struct fabric *
 	return summary;
 }
 
+uint64_t routes_order(const struct routes *routes, size_t place)
+{
+	const struct graph *graph = routes->graph;
+	return graph && place < graph->switches.count ? graph->switches.at[graph->order[place]].guid : 0;
+}
+
+bool routes_keep_order(const struct routes *routes)
+{
+	return routes->graph && routes->graph->ordered;
+}
+
 uint16_t routes_top(const struct routes *routes)
 {
 	return routes->graph ? routes->graph->top : 0;

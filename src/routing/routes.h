@@ -26,6 +26,11 @@ void routes_free(struct routes *routes);
  */
 struct routes_summary routes_update(struct routes *routes, const struct fabric *fabric);
 
+/* The GUID of the switch at this place in the order that routes go up and then down, from the top; 0 past its end. */
+uint64_t routes_order(const struct routes *routes, size_t place);
+/* Whether all routes keep to that order. Mended and adopted ones may not. */
+bool routes_keep_order(const struct routes *routes);
+
 /* The highest LID that the tables route. */
 uint16_t routes_top(const struct routes *routes);
 /* Output ports by LID, padded with NO_ROUTE to whole blocks. Null for a switch that the last update did not see. */

@@ -63,6 +63,23 @@ static void follow(struct judge *judge, const struct node *target, unsigned lid)
 	}
 }
 
+/* A multicast packet that comes in by any port of a mask waits for all the others. */
+static void follow_tree(struct judge *judge, const struct node *node, unsigned index)
+{
+	uint64_t ports[BIT_WORDS(PORTS)] = {};
+	each_port (port, node) {
+		const struct mft_block *block = node_mft_find(node, index / MFT_BLOCK, port->number / MFT_PORTS);
+		if (port_is_trunk(port) && block && block->held[index % MFT_BLOCK] >> port->number % MFT_PORTS & 1)
+			bit_set(ports, port->number);
+	}
+	each_bit (in, ports, PORTS) {
+		const struct port *sender = node->ports[in].peer;
+		each_bit (out, ports, PORTS)
+			if (out != in)
+				bit_set(tally_of(judge, sender->node)->waits_for[sender->number], out);
+	}
+}
+
 static bool leads_to_loop(struct judge *judge, const struct port *port)
 {
 	struct tally *tally = tally_of(judge, port->node);
@@ -85,6 +102,8 @@ struct audit shape_audit(const struct fabric *fabric)
 		each_port (port, *node)
 			tally_of(&judge, *node)->hosts += port->peer && !port_is_trunk(port);
 		hosts += tally_of(&judge, *node)->hosts;
+		for (unsigned index = 0; index < (*node)->mft.count / node_mft_positions(*node) * MFT_BLOCK; index++)
+			follow_tree(&judge, *node, index);
 	}
 	for (unsigned lid = 1; lid <= LID_MAX; lid++) {
 		const struct node *target = fabric_by_lid(fabric, lid);

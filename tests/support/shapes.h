@@ -48,10 +48,10 @@ uint32_t shape_random(uint64_t *state, uint32_t bound);
 
 struct audit {
 	size_t unreachable; /* pairs of a switch and an assigned LID whose packets do not arrive */
-	bool credit_loop; /* among paths that start or end at an adapter or router, all on one VL */
+	bool credit_loop; /* among paths that start or end at an adapter or router, and multicast trees, on one VL */
 	uint64_t busiest; /* host pairs on the busiest link between switches, counting base LIDs */
 	double mean_hops; /* links between switches on a path between hosts */
 };
 
-/* Judges the tables that the switches hold (`lft`). */
+/* Judges the tables that the switches hold (`lft`, and `mft[].held`). */
 struct audit shape_audit(const struct fabric *fabric);
