@@ -274,7 +274,7 @@ static void end_round(struct sm *sm, bool cut_short)
 
 bool round_run(struct sm *sm)
 {
-	constexpr size_t LIGHT_WORK = 64; /* nodes; with more, each step gets a call of its own */
+	constexpr size_t SMALL_FABRIC = 64; /* nodes; with more, each step gets a call of its own */
 	struct round *round = &sm->round;
 	for (unsigned turn = 0; turn < 2 * countof(steps); turn++) {
 		if (smp_pump(sm))
@@ -295,7 +295,7 @@ bool round_run(struct sm *sm)
 			end_round(sm, flow == FLOW_RESTART);
 		else if (flow == FLOW_NEXT)
 			enter_step(sm, round->index + 1);
-		if (flow == FLOW_AGAIN || round->restart_due || round->work.count > LIGHT_WORK)
+		if (flow == FLOW_AGAIN || round->restart_due || sm->fabric->node_count > SMALL_FABRIC)
 			return true;
 	}
 	return true;
