@@ -11,6 +11,8 @@
 #include "mcast/groups.h"
 #include "mcast/values.h"
 
+#include <uthash.h>
+
 constexpr unsigned MLID_COUNT = MLID_MAX - MLID_FIRST + 1;
 constexpr uint8_t JOIN_STATE_BITS = 0xF;
 /* The join states that create a group and keep it alive. */

@@ -1,5 +1,6 @@
 /* draft.h - a plan while it is being built, and the steps that build it. Private to this folder. */
 #pragma once
+#include "base/bits.h"
 #include "plan/plan.h"
 #include "plan/select.h"
 
@@ -22,6 +23,7 @@ struct grants {
 enum { TRUSTED, OFFERED };
 
 struct port_draft {
+	const struct ledger_port *known; /* or null */
 	/* The name that it is known by, and a new one that has yet to be judged; or null. */
 	const char *names[2];
 	bool is_first_name, is_placeholder, is_held;
@@ -55,7 +57,7 @@ struct note {
 struct draft {
 	const struct fabric *fabric;
 	const struct policy *policy;
-	const struct ledger *ledger;
+	const struct ledger *ledger; /* an empty one if none was given */
 	bool keep_found_keys, checking;
 	struct plan *plan;
 
@@ -63,21 +65,35 @@ struct draft {
 	vec(struct subject) subjects; /* by node id, and then those under offered names */
 	struct selection *selection;
 	struct grants *asked; /* by subject: what the selectors give it */
+	uint64_t *present; /* the places in the ledger of ports that are on the fabric */
+	unsigned lid_limit;
+	uint64_t lids_taken[BIT_WORDS(LID_MAX + 1)];
+	vec(struct applicant) applicants; /* for a LID */
 	uint64_t *disputed; /* P_Keys that some port was found to hold, and that the policy does not give it */
 	vec(struct note) notes;
 	struct selector_list unmatched; /* perhaps with repeats */
 	struct arena arena;
 };
 
-/* The steps, in order. */
-void names_offer(struct draft *draft);
+/*
+ * The steps, in order. Those that take a node share one walk over the fabric with their neighbours, since on a large
+ * one it costs more to fetch a node from memory than to decide about it.
+ */
+void records_find(struct draft *draft, const struct node *node);
+void lids_keep(struct draft *draft, const struct node *node);
+void names_offer(struct draft *draft, const struct node *node);
+void lids_give(struct draft *draft);
 void grants_select(struct draft *draft);
 void names_judge(struct draft *draft);
-void grants_settle(struct draft *draft);
-void lids_assign(struct draft *draft);
+void grants_part_tenants(struct draft *draft);
+void grants_settle(struct draft *draft, const struct node *node);
+void records_note(struct draft *draft, const struct node *node);
+void records_finish(struct draft *draft);
 void drains_mark(struct draft *draft);
 void findings_report(struct draft *draft);
 
+/* The first LID that some switch cannot route. */
+unsigned lids_limit(const struct fabric *fabric, const struct ledger *ledger);
 /* What a subject is asked to have in a partition, less the keys of tenants that overlap. */
 enum membership grants_find(struct grants grants, uint16_t pkey);
 /* What a port's table holds in a partition. */

@@ -134,9 +134,9 @@ static void report_all_notes(struct draft *draft)
 	}
 	for (size_t kind = 0; kind < countof(kinds); kind++)
 		count_rest(draft, kinds[kind].code, reported[kind], "findings of this kind");
-	each_node (node, draft->fabric)
-		if (lacking[node->id])
-			vec_push(&draft->plan->short_changed, node->id);
+	for (uint32_t id = 0; id < draft->fabric->nodes.count; id++)
+		if (lacking[id])
+			vec_push(&draft->plan->short_changed, id);
 }
 
 /* ibstat and ibnetdiscover show a node's GUID more plainly than its port's, and people copy the wrong one. */

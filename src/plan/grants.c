@@ -89,7 +89,7 @@ static void keep_company(struct company *company, uint32_t tenant)
  * In a partition with ports of several tenants, those ports are all limited members. An SM's port cannot be that in
  * the default partition, which every port is in, so it leaves its tenant instead.
  */
-static void keep_tenants_apart(struct draft *draft)
+void grants_part_tenants(struct draft *draft)
 {
 	struct company *companies = xcalloc(PKEY_BASE + 1, sizeof *companies);
 	each_node (node, draft->fabric) {
@@ -204,24 +204,20 @@ static void write_keys(struct draft *draft, const struct node *node, struct gran
 	bool limited_first =
 		first->membership == MEMBER_LIMITED || (first->membership == MEMBER_BOTH && found_first == first->pkey);
 	assignment->first_key = first->pkey | (limited_first ? 0 : PKEY_FULL);
-	assignment->spent_slots = pkeys_spent_slots(node);
+	bool stays = node->serving && assignments_share_keys(assignment, &node->assigned);
+	assignment->spent_slots = stays ? node->assigned.spent_slots : pkeys_spent_slots(node);
 }
 
-void grants_settle(struct draft *draft)
+void grants_settle(struct draft *draft, const struct node *node)
 {
-	keep_tenants_apart(draft);
-	if (draft->keep_found_keys)
-		found_survey(draft);
-	each_node (node, draft->fabric) {
-		struct port_draft *port = &draft->ports[node->id];
+	struct port_draft *port = &draft->ports[node->id];
+	fit_tables(draft, node, port->grants);
+	uint16_t asked_first = first_grant(port->grants)->pkey, found_first = 0;
+	if (draft->keep_found_keys) {
+		found_first = found_adopt(draft, node, asked_first);
 		fit_tables(draft, node, port->grants);
-		uint16_t asked_first = first_grant(port->grants)->pkey, found_first = 0;
-		if (draft->keep_found_keys) {
-			found_first = found_adopt(draft, node, asked_first);
-			fit_tables(draft, node, port->grants);
-		}
-		write_keys(draft, node, port->grants, found_first);
-		if (found_first && first_grant(port->grants)->pkey != asked_first)
-			draft_note(draft, NOTE_FOUND_INDEX0, node, asked_first, 0);
 	}
+	write_keys(draft, node, port->grants, found_first);
+	if (found_first && first_grant(port->grants)->pkey != asked_first)
+		draft_note(draft, NOTE_FOUND_INDEX0, node, asked_first, 0);
 }

@@ -9,9 +9,15 @@ static bool name_is_placeholder(const struct policy *policy, const char *name)
 	return !*name;
 }
 
+static const char *kept(struct draft *draft, const char *name)
+{
+	return arena_text(&draft->plan->arena, name);
+}
+
 static void find_names(struct draft *draft, const struct node *node)
 {
 	struct port_draft *port = &draft->ports[node->id];
+	const struct ledger_port *known = port->known;
 	auto fixed_names = draft->policy->names.nodes;
 	const struct fixed_name *fixed =
 		bsearch(&node->node_guid, fixed_names.at, fixed_names.count, sizeof *fixed, compare_guids);
@@ -19,21 +25,20 @@ static void find_names(struct draft *draft, const struct node *node)
 		port->names[TRUSTED] = fixed->name.text;
 		return;
 	}
-	const struct ledger_port *known = ledger_find(draft->ledger, node->guid);
 	if (known && *known->name) {
-		port->names[TRUSTED] = known->name;
+		port->names[TRUSTED] = kept(draft, known->name);
 		if (strcmp(known->name, node->description) != 0 &&
 		    !name_is_placeholder(draft->policy, node->description))
-			port->names[OFFERED] = node->description;
+			port->names[OFFERED] = kept(draft, node->description);
 		return;
 	}
 
 	/* Any host can take a placeholder at any time, so one never earns a tenant's key. */
 	port->is_first_name = true;
 	port->is_placeholder = name_is_placeholder(draft->policy, node->description);
-	bool in_doubt = draft->policy->has_tenants && (port->is_placeholder || (draft->ledger && draft->ledger->named));
-	port->names[TRUSTED] = in_doubt ? "" : node->description;
-	port->names[OFFERED] = in_doubt ? node->description : nullptr;
+	bool in_doubt = draft->policy->has_tenants && (port->is_placeholder || draft->ledger->named);
+	port->names[TRUSTED] = "";
+	port->names[in_doubt ? OFFERED : TRUSTED] = kept(draft, node->description);
 }
 
 /* A switch's first name is trusted for the hosts that are cabled to it, since no host wrote it. */
@@ -45,8 +50,9 @@ static const char *switch_name(const struct draft *draft, const struct port *fac
 	return port->names[which];
 }
 
-static void add_subjects(struct draft *draft, const struct node *node)
+void names_offer(struct draft *draft, const struct node *node)
 {
+	find_names(draft, node);
 	struct port_draft *port = &draft->ports[node->id];
 	struct subject subject = subject_of(draft->policy, draft->fabric, node);
 	for (int own = TRUSTED; own <= OFFERED; own++) {
@@ -66,16 +72,6 @@ static void add_subjects(struct draft *draft, const struct node *node)
 			}
 		}
 	}
-}
-
-void names_offer(struct draft *draft)
-{
-	each_node (node, draft->fabric)
-		find_names(draft, node);
-	draft->subjects.count = draft->subjects.room = draft->fabric->nodes.count;
-	draft->subjects.at = xcalloc(draft->subjects.count, sizeof *draft->subjects.at);
-	each_node (node, draft->fabric)
-		add_subjects(draft, node);
 }
 
 /*
@@ -119,11 +115,13 @@ static void limit_to(struct grants grants, struct grants limit)
 		grant->membership = MIN(grant->membership, grants_find(limit, grant->pkey));
 }
 
-static void settle_name(struct draft *draft, const struct node *node)
+static void settle_name(struct draft *draft, uint32_t id)
 {
-	struct port_draft *port = &draft->ports[node->id];
-	const struct port *facing = draft->subjects.at[node->id].facing;
-	int own = standing(port), far = facing ? standing(&draft->ports[facing->node->id]) : TRUSTED;
+	struct port_draft *port = &draft->ports[id];
+	const struct port *facing = draft->subjects.at[id].facing;
+	int own = standing(port), far = TRUSTED;
+	if (port->subjects[own][OFFERED] != port->subjects[own][TRUSTED])
+		far = standing(&draft->ports[facing->node->id]);
 	port->subject = port->subjects[own][far];
 	port->grants = draft->asked[port->subject];
 	for (int i = own; i <= OFFERED; i++)
@@ -131,24 +129,31 @@ static void settle_name(struct draft *draft, const struct node *node)
 			if (port->subjects[i][j] != port->subject)
 				limit_to(port->grants, draft->asked[port->subjects[i][j]]);
 
-	struct assignment *assignment = &draft->plan->ports.at[node->id];
-	assignment->name = arena_text(&draft->plan->arena, port->names[own]);
+	struct assignment *assignment = &draft->plan->ports.at[id];
+	assignment->name = port->names[own];
 	assignment->name_is_placeholder = port->is_placeholder;
 	assignment->name_held = port->is_held && !port->is_placeholder;
 	if (!port->is_held && !port->is_placeholder && (port->is_first_name || port->names[OFFERED]))
-		vec_push(&draft->plan->to_pin, node->id);
+		vec_push(&draft->plan->to_pin, id);
+}
+
+static void judge(struct draft *draft, const struct node *node)
+{
+	auto subjects = draft->ports[node->id].subjects;
+	const struct port *facing = draft->subjects.at[node->id].facing;
+	for (int far = TRUSTED; far <= OFFERED; far++)
+		hold_if_gain(draft, node, subjects[TRUSTED][far], subjects[OFFERED][far]);
+	for (int own = TRUSTED; facing && own <= OFFERED; own++)
+		hold_if_gain(draft, facing->node, subjects[own][TRUSTED], subjects[own][OFFERED]);
 }
 
 void names_judge(struct draft *draft)
 {
-	each_node (node, draft->fabric) {
-		auto subjects = draft->ports[node->id].subjects;
-		const struct port *facing = draft->subjects.at[node->id].facing;
-		for (int far = TRUSTED; far <= OFFERED; far++)
-			hold_if_gain(draft, node, subjects[TRUSTED][far], subjects[OFFERED][far]);
-		for (int own = TRUSTED; facing && own <= OFFERED; own++)
-			hold_if_gain(draft, facing->node, subjects[own][TRUSTED], subjects[own][OFFERED]);
-	}
-	each_node (node, draft->fabric)
-		settle_name(draft, node);
+	bool any_offered = draft->subjects.count > draft->fabric->nodes.count;
+	if (any_offered)
+		each_node (node, draft->fabric)
+			judge(draft, node);
+	for (uint32_t id = 0; id < draft->fabric->nodes.count; id++)
+		if (draft->fabric->nodes.at[id])
+			settle_name(draft, id);
 }

@@ -1,9 +1,10 @@
-#include "base/bits.h"
 #include "plan/draft.h"
 
 static void mark_qos_ends(struct draft *draft)
 {
 	auto rules = draft->policy->qos.rules;
+	if (!rules.count)
+		return;
 	uint64_t **ends = arena_alloc(&draft->arena, draft->subjects.count, sizeof *ends);
 	for (size_t bit = 0; bit < 2 * rules.count; bit++) {
 		const struct qos_rule *rule = &rules.at[bit / 2];
@@ -19,33 +20,64 @@ static void mark_qos_ends(struct draft *draft)
 		draft->plan->ports.at[node->id].qos_ends = ends[draft->ports[node->id].subject];
 }
 
+/* Switches go first, since their names are among what their hosts are selected by. */
+static void read_nodes(struct draft *draft)
+{
+	each (node, draft->fabric->switches) {
+		records_find(draft, *node);
+		names_offer(draft, *node);
+	}
+	each_node (node, draft->fabric) {
+		if (!node_is_switch(node)) {
+			records_find(draft, node);
+			names_offer(draft, node);
+		}
+		lids_keep(draft, node);
+	}
+}
+
+static void decide(struct draft *draft)
+{
+	read_nodes(draft);
+	lids_give(draft);
+	draft->selection = selection_new(draft->policy, draft->subjects.at, draft->subjects.count);
+	grants_select(draft);
+	names_judge(draft);
+	if (draft->policy->has_tenants)
+		grants_part_tenants(draft);
+	if (draft->keep_found_keys)
+		found_survey(draft);
+	each_node (node, draft->fabric) {
+		grants_settle(draft, node);
+		records_note(draft, node);
+	}
+	records_finish(draft);
+	mark_qos_ends(draft);
+	drains_mark(draft);
+	findings_report(draft);
+	selection_free(draft->selection);
+}
+
 struct plan *plan_build(const struct plan_inputs *inputs)
 {
+	static const struct ledger no_ledger;
+	size_t count = inputs->fabric->nodes.count;
 	struct plan *plan = xcalloc(1, sizeof *plan);
 	plan->policy = inputs->policy;
-	plan->ports.count = inputs->fabric->nodes.count;
-	plan->ports.at = arena_alloc(&plan->arena, plan->ports.count, sizeof *plan->ports.at);
+	plan->ports.at = arena_alloc(&plan->arena, plan->ports.count = count, sizeof *plan->ports.at);
 	struct draft draft = {
 		.fabric = inputs->fabric,
 		.policy = inputs->policy,
-		.ledger = inputs->ledger,
+		.ledger = inputs->ledger ?: &no_ledger,
 		.keep_found_keys = inputs->keep_found_keys,
 		.checking = inputs->checking,
 		.plan = plan,
+		.subjects = { xcalloc(count, sizeof(struct subject)), count, count },
+		.lid_limit = lids_limit(inputs->fabric, inputs->ledger),
 	};
-	draft.ports = arena_alloc(&draft.arena, plan->ports.count, sizeof *draft.ports);
-
-	names_offer(&draft);
-	draft.selection = selection_new(draft.policy, draft.subjects.at, draft.subjects.count);
-	grants_select(&draft);
-	names_judge(&draft);
-	grants_settle(&draft);
-	mark_qos_ends(&draft);
-	lids_assign(&draft);
-	drains_mark(&draft);
-	findings_report(&draft);
-
-	selection_free(draft.selection);
+	draft.ports = arena_alloc(&draft.arena, count, sizeof *draft.ports);
+	draft.present = arena_alloc(&draft.arena, BIT_WORDS(draft.ledger->ports.count), sizeof *draft.present);
+	decide(&draft);
 	vec_free(&draft.subjects);
 	vec_free(&draft.notes);
 	vec_free(&draft.unmatched);
@@ -59,6 +91,7 @@ void plan_free(struct plan *plan)
 		return;
 	vec_free(&plan->links);
 	vec_free(&plan->cut);
+	roster_free(&plan->roster);
 	vec_free(&plan->short_changed);
 	vec_free(&plan->absent);
 	vec_free(&plan->to_pin);
@@ -76,6 +109,10 @@ bool assignments_share_keys(const struct assignment *a, const struct assignment 
 /* The plan's links are in the order of nodes and ports, so one pass serves. Returns the first of a later node. */
 static size_t install_links(const struct plan *plan, size_t next, struct fabric *fabric, struct node *node)
 {
+	bool had_links_out = node->has_links_out;
+	node->has_links_out = next < plan->links.count && plan->links.at[next].node == node->id;
+	if (!had_links_out && !node->has_links_out)
+		return next;
 	each_port (port, node) {
 		struct plan_link link = {};
 		if (next < plan->links.count && plan->links.at[next].node == node->id &&
@@ -90,7 +127,7 @@ static size_t install_links(const struct plan *plan, size_t next, struct fabric 
 	return next;
 }
 
-void plan_install(const struct plan *plan, struct fabric *fabric, struct ledger *ledger)
+void plan_install(struct plan *plan, struct fabric *fabric, struct ledger *ledger)
 {
 	size_t next_link = 0;
 	each_node (node, fabric) {
@@ -103,11 +140,11 @@ void plan_install(const struct plan *plan, struct fabric *fabric, struct ledger 
 	}
 	if (!ledger)
 		return;
-	ledger_record(ledger, fabric);
-	each_node (node, fabric)
-		if (node->assigned.found)
-			ledger_entry(ledger, node->guid)->found = node->assigned.found;
-	each (id, plan->to_pin)
-		ledger_pin(ledger, fabric->nodes.at[*id]->guid, plan->ports.at[*id].name);
+	if (plan->roster.count) {
+		roster_free(&ledger->ports);
+		ledger->ports = plan->roster;
+		plan->roster = (struct roster){};
+		ledger->dirty = true;
+	}
 	ledger_set_cut(ledger, plan->cut.at, plan->cut.count);
 }

@@ -31,6 +31,7 @@ struct plan {
 	list(struct assignment) ports; /* by node id */
 	vec(struct plan_link) links; /* the ports that are drained or disabled; port 0 drains a whole switch */
 	vec(struct ledger_cable) cut; /* the disabled cables, for the ledger */
+	struct roster roster; /* for the ledger, until it is installed; empty if the ledger's own is right */
 
 	/*
 	 * An error is a reason to refuse a reload, such as a drain that cuts something off. A warning is for the log
@@ -51,7 +52,7 @@ void plan_free(struct plan *plan);
 bool assignments_share_keys(const struct assignment *a, const struct assignment *b);
 
 /*
- * Puts a plan in force on the fabric that it was built from, and records its LIDs and pins in the ledger, which may
- * be null. It touches each node whose LID, keys or links change. The previous plan may be freed afterwards.
+ * Puts a plan in force on the fabric and the ledger that it was built from, which must not have changed since. It
+ * touches each node whose LID, keys or links change. The previous plan may be freed afterwards.
  */
-void plan_install(const struct plan *plan, struct fabric *fabric, struct ledger *ledger);
+void plan_install(struct plan *plan, struct fabric *fabric, struct ledger *ledger);

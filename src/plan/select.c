@@ -2,10 +2,8 @@
 
 #include "topology/names.h"
 
-#include <ctype.h>
-
-/* What subjects can be looked up by. */
-enum key { BY_KIND, BY_GUID, BY_SWITCH_GUID, BY_NAME, BY_HOST_NAME, BY_SWITCH_NAME, KEYS };
+/* What subjects can be sorted by, for ranges and patterns. */
+enum key { BY_GUID, BY_SWITCH_GUID, BY_NAME, BY_SWITCH_NAME, KEYS };
 
 struct entry {
 	const char *text;
@@ -24,6 +22,8 @@ struct selection {
 	const struct subject *subjects;
 	size_t count;
 	struct index indexes[KEYS];
+	struct lookup by_guid, by_host;
+	struct picks kinds[SELECT_SM + 1];
 	struct picks (*groups)[2]; /* by port group, and by whether a pattern that gives up matches */
 	vec(uint32_t) found; /* a stack: the lists being evaluated each add to its end */
 	bool *seen; /* by subject; all false between uses */
@@ -82,6 +82,8 @@ void selection_free(struct selection *selection)
 {
 	for (enum key key = 0; key < KEYS; key++)
 		vec_free(&selection->indexes[key]);
+	lookup_free(&selection->by_guid);
+	lookup_free(&selection->by_host);
 	vec_free(&selection->found);
 	vec_free(&selection->unmatched);
 	vec_free(&selection->gave_up);
@@ -110,20 +112,10 @@ static void index_subject(struct selection *selection, enum key key, uint32_t nu
 	const struct subject *subject = &selection->subjects[number];
 	struct index *index = &selection->indexes[key];
 	struct entry entry = { .subject = number };
-	if (key == BY_KIND) {
-		entry.number = subject->kind;
-		if (subject->is_sm)
-			vec_push(index, (struct entry){ nullptr, SELECT_SM, number });
-	} else if (key == BY_GUID) {
+	if (key == BY_GUID) {
 		entry.number = subject->guid;
 	} else if (key == BY_NAME) {
 		entry.text = subject->name;
-	} else if (key == BY_HOST_NAME) {
-		size_t length = strcspn(subject->name, " ");
-		char *word = arena_alloc(&selection->arena, length + 1, 1);
-		for (size_t i = 0; i < length; i++)
-			word[i] = tolower((unsigned char)subject->name[i]);
-		entry.text = word;
 	} else if (!subject->facing) {
 		return;
 	} else if (key == BY_SWITCH_GUID) {
@@ -158,19 +150,34 @@ static void add_match(struct selection *selection, const struct selector *select
 		vec_push(&selection->found, subject);
 }
 
-static void find_between(struct selection *selection, const struct selector *selector, enum key key, struct entry first,
-			 struct entry last)
+static void find_range(struct selection *selection, const struct selector *selector, enum key key, struct range range)
 {
 	const struct index *index = index_by(selection, key);
-	size_t next = first_where(entry, *index, compare_entries(entry, &first) >= 0);
-	for (; next < index->count && compare_entries(&index->at[next], &last) <= 0; next++)
+	size_t next = first_where(entry, *index, entry->number >= range.first);
+	for (; next < index->count && index->at[next].number <= range.last; next++)
 		add_match(selection, selector, index->at[next].subject);
 }
 
-static void find_numbers(struct selection *selection, const struct selector *selector, enum key key, uint64_t first,
-			 uint64_t last)
+/* Finds the subjects with this host name, or if it is null, with this GUID. */
+static void find_exactly(struct selection *selection, const char *host, uint64_t guid)
 {
-	find_between(selection, selector, key, (struct entry){ .number = first }, (struct entry){ .number = last });
+	struct lookup *lookup = host ? &selection->by_host : &selection->by_guid;
+	const struct subject *subjects = selection->subjects;
+	if (!lookup->room) {
+		lookup_reserve(lookup, selection->count);
+		for (uint32_t i = 0; i < selection->count; i++)
+			if (subjects[i].kind != SELECT_GUIDS)
+				lookup_add(lookup,
+					   host ? lookup_key(subjects[i].name, strcspn(subjects[i].name, " "))
+						: subjects[i].guid,
+					   i);
+	}
+	size_t length = host ? strlen(host) : 0;
+	for (uint32_t i = lookup_find(lookup, host ? lookup_key(host, length) : guid); i != NOWHERE;
+	     i = lookup_next(lookup, i))
+		if (!host ||
+		    (strncasecmp(subjects[i].name, host, length) == 0 && strchr(" ", subjects[i].name[length])))
+			vec_push(&selection->found, i);
 }
 
 struct search {
@@ -214,18 +221,44 @@ static void find_pattern(struct selection *selection, const struct selector *sel
 
 static void find_list(struct selection *selection, struct selectors selectors, bool in_doubt);
 
+/* Adds what was found before, and returns whether it has been looked for. */
+static bool recall(struct selection *selection, const struct picks *picks)
+{
+	each (subject, *picks)
+		vec_push(&selection->found, *subject);
+	return picks->at;
+}
+
+static struct picks found_since(struct selection *selection, size_t start)
+{
+	size_t count = selection->found.count - start;
+	const uint32_t *found = count ? selection->found.at + start : nullptr;
+	return (struct picks){ arena_copy(&selection->arena, found, count, sizeof *found), count };
+}
+
 static void find_group(struct selection *selection, const struct port_group *group, bool in_doubt)
 {
 	struct picks *picks = &selection->groups[group - selection->policy->port_groups.at][in_doubt];
-	each (subject, *picks)
-		vec_push(&selection->found, *subject);
-	if (picks->at)
-		return;
 	size_t start = selection->found.count;
+	if (recall(selection, picks))
+		return;
 	find_list(selection, group->members, in_doubt);
-	picks->count = selection->found.count - start;
-	picks->at = arena_copy(&selection->arena, picks->count ? selection->found.at + start : nullptr, picks->count,
-			       sizeof *picks->at);
+	*picks = found_since(selection, start);
+}
+
+static void find_kind(struct selection *selection, enum selector_kind kind)
+{
+	size_t start = selection->found.count;
+	if (recall(selection, &selection->kinds[kind]))
+		return;
+	for (uint32_t i = 0; i < selection->count; i++) {
+		const struct subject *subject = &selection->subjects[i];
+		if (kind == SELECT_SM	 ? subject->is_sm
+		    : kind == SELECT_ALL ? subject->kind != SELECT_GUIDS
+					 : subject->kind == kind)
+			vec_push(&selection->found, i);
+	}
+	selection->kinds[kind] = found_since(selection, start);
 }
 
 static void find(struct selection *selection, const struct selector *selector, bool in_doubt)
@@ -233,21 +266,24 @@ static void find(struct selection *selection, const struct selector *selector, b
 	size_t start = selection->found.count;
 	switch (selector->kind) {
 	case SELECT_GUIDS:
-		find_numbers(selection, selector, BY_GUID, selector->guids.first, selector->guids.last);
+		if (selector->guids.first == selector->guids.last)
+			find_exactly(selection, nullptr, selector->guids.first);
+		else
+			find_range(selection, selector, BY_GUID, selector->guids);
 		break;
 	case SELECT_NAME:
 		find_pattern(selection, selector, BY_NAME, in_doubt);
 		break;
 	case SELECT_HOST_LIST:
 		each (host, selector->hosts)
-			find_between(selection, selector, BY_HOST_NAME, (struct entry){ .text = *host },
-				     (struct entry){ .text = *host });
+			find_exactly(selection, *host, 0);
 		break;
 	case SELECT_CABLED:
 		if (selector->cabled.name)
 			find_pattern(selection, selector, BY_SWITCH_NAME, in_doubt);
 		else
-			find_numbers(selection, selector, BY_SWITCH_GUID, selector->cabled.guid, selector->cabled.guid);
+			find_range(selection, selector, BY_SWITCH_GUID,
+				   (struct range){ selector->cabled.guid, selector->cabled.guid });
 		break;
 	case SELECT_GROUPS:
 		each (group, selector->groups)
@@ -256,11 +292,8 @@ static void find(struct selection *selection, const struct selector *selector, b
 	case SELECT_EXCEPT:
 		find_list(selection, selector->except, !in_doubt);
 		return;
-	case SELECT_ALL:
-		find_numbers(selection, selector, BY_KIND, SELECT_HOSTS, SELECT_AGGREGATION_NODES);
-		return;
 	default:
-		find_numbers(selection, selector, BY_KIND, selector->kind, selector->kind);
+		find_kind(selection, selector->kind);
 		return;
 	}
 	if (selection->found.count == start)

@@ -1,7 +1,7 @@
 /*
  * select.h - which ports a policy's selectors name.
  *
- * A selection answers for a fixed array of subjects, which it borrows. It sorts them once for each kind of selector
+ * A selection answers for a fixed array of subjects, which it borrows. It indexes them once for each kind of selector
  * that is asked about and evaluates each port group once, so a selector costs about as much as what it matches.
  * Where a regular expression gives up, the port is left out: under `except`, it counts as a match.
  */

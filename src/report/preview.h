@@ -5,7 +5,7 @@
 /* A site, and the plan that a reload would put in force on it. */
 struct preview {
 	struct site *site;
-	const struct plan *plan;
+	struct plan *plan;
 	bool in_full; /* nothing is cut short for a person to read */
 };
 

@@ -3,6 +3,7 @@
 #include "sa/reports.h"
 
 #include <inttypes.h>
+#include <uthash.h>
 
 enum { GUID_LID, GUID_BLOCK_NUMBER, GUID_FIRST = 4 };
 

@@ -2,6 +2,7 @@
 #include "sa/query.h"
 
 #include <utlist.h>
+#include <uthash.h>
 
 enum { SERVICE_ID, SERVICE_GID, SERVICE_PKEY, SERVICE_LEASE = 4 };
 constexpr uint32_t FOREVER = UINT32_MAX;

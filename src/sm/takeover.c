@@ -78,7 +78,7 @@ static enum flow allow_writing(struct sm *sm)
 		persist_before_writing(sm);
 	}
 	sm->election.rival_was_peer = false;
-	for (struct ledger_port *port = sm->ledger->ports; port; port = port->hh.next)
+	each (port, sm->ledger->ports)
 		port->found = FOUND_UNKNOWN;
 	if (sm->ledger->keeps_found_keys)
 		log_notice(

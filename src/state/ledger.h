@@ -1,7 +1,8 @@
 /*
  * ledger.h - what the SM remembers beyond what the fabric shows, and across restarts. Its size is bounded.
  *
- * A plan that is being built reads `ports`, `cut` and `named`; the engine leaves those alone meanwhile.
+ * A plan is built from `ports`, `cut` and `named`, and installing it replaces the first two. The engine leaves all
+ * three alone in between.
  */
 #pragma once
 #include "topology/fabric.h"
@@ -17,8 +18,18 @@ struct ledger_port {
 	uint8_t seat_port; /* its seat: the switch port that it was last cabled to; 0 for a switch */
 	enum found_keys found; /* since the latest takeover; not stored */
 	uint64_t seat_guid;
-	UT_hash_handle hh;
 };
+
+/* A vec of ports, oldest first, with an index. Starts as {}. */
+struct roster {
+	struct ledger_port *at;
+	size_t count, room;
+	struct lookup by_guid;
+};
+
+/* The entry for a port, made if need be, which may move the others. */
+[[gnu::returns_nonnull]] struct ledger_port *roster_entry(struct roster *roster, uint64_t guid);
+void roster_free(struct roster *roster);
 
 struct ledger_group {
 	struct gid mgid;
@@ -41,8 +52,8 @@ struct ledger_cable {
 };
 
 struct ledger {
-	struct ledger_port *ports; /* oldest first */
-	list(struct ledger_cable) cut; /* kept by plan_install */
+	struct roster ports;
+	vec(struct ledger_cable) cut;
 	bool named; /* the first bring-up is over, so a first name that would gain a tenant's key is held */
 	bool keeps_found_keys; /* this SM took over from a peer, and has not been reloaded since */
 	vec(struct ledger_group) groups;
@@ -56,11 +67,3 @@ void ledger_free(struct ledger *ledger);
 const struct ledger_port *ledger_find(const struct ledger *ledger, uint64_t guid);
 void ledger_pin(struct ledger *ledger, uint64_t guid, const char *name);
 void ledger_set_cut(struct ledger *ledger, const struct ledger_cable *cables, size_t count);
-/* The entry for a port, made if need be. Whoever changes it sets `dirty`. */
-[[gnu::returns_nonnull]] struct ledger_port *ledger_entry(struct ledger *ledger, uint64_t guid);
-
-/*
- * Records each node's assigned LID and its seat, and forgets absent ports past the limits, the newest first. So a
- * host that keeps changing its GUID pushes out only its own earlier ones.
- */
-void ledger_record(struct ledger *ledger, const struct fabric *fabric);

@@ -65,7 +65,6 @@ constexpr uint64_t ANY = UINT64_MAX;
 static bool read_ledger(const char *body, size_t length, void *target)
 {
 	struct ledger *ledger = ledger_new();
-	vec(struct ledger_cable) cut = {};
 	const char *cursor = body;
 	struct line line;
 	const uint64_t *field = line.fields;
@@ -74,7 +73,7 @@ static bool read_ledger(const char *body, size_t length, void *target)
 		ledger->keeps_found_keys = field[1];
 	}
 	while (take_line(&cursor, "port", LIMITS(ANY, LID_MAX, ANY, UINT8_MAX), &line)) {
-		struct ledger_port *port = ledger_entry(ledger, field[0]);
+		struct ledger_port *port = roster_entry(&ledger->ports, field[0]);
 		port->lid = field[1];
 		port->seat_guid = field[2];
 		port->seat_port = field[3];
@@ -87,10 +86,8 @@ static bool read_ledger(const char *body, size_t length, void *target)
 	while (take_line(&cursor, "cut", LIMITS(ANY, UINT8_MAX, ANY, UINT8_MAX, NODE_ROUTER, 1), &line) && field[4]) {
 		struct ledger_cable cable = { field[0], field[2], field[1], field[3], field[4], field[5], "" };
 		text_clean(cable.far_name, line.text, MIN(line.length, DESCRIPTION_SIZE));
-		vec_push(&cut, cable);
+		vec_push(&ledger->cut, cable);
 	}
-	ledger->cut.at = cut.at;
-	ledger->cut.count = cut.count;
 	if (cursor != body + length) {
 		ledger_free(ledger);
 		return false;
@@ -117,21 +114,32 @@ struct ledger *store_load_ledger(const char *directory, struct diags *diags)
 
 /* Ports are many, so they are copied as they are and put into words later, beside the engine. */
 struct ledger_copy {
-	bool named, keeps_found_keys;
-	list(struct ledger_port) ports;
-	struct body rest;
+	struct ledger ledger; /* with no index */
+	struct arena arena;
 };
+
+#define copy_list(arena, v) ((v).at = arena_copy(arena, (v).at, (v).count, sizeof *(v).at))
 
 struct ledger_copy *store_copy_ledger(const struct ledger *ledger)
 {
 	struct ledger_copy *copy = xcalloc(1, sizeof *copy);
-	copy->named = ledger->named;
-	copy->keeps_found_keys = ledger->keeps_found_keys;
-	copy->ports.at = xcalloc(HASH_COUNT(ledger->ports), sizeof *copy->ports.at);
-	for (const struct ledger_port *port = ledger->ports; port; port = port->hh.next)
-		copy->ports.at[copy->ports.count++] = *port;
+	copy->ledger = *ledger;
+	copy_list(&copy->arena, copy->ledger.ports);
+	copy_list(&copy->arena, copy->ledger.groups);
+	copy_list(&copy->arena, copy->ledger.disabled);
+	copy_list(&copy->arena, copy->ledger.cut);
+	return copy;
+}
 
-	FILE *out = body_open(&copy->rest);
+int store_save_ledger(const char *directory, struct ledger_copy *copy)
+{
+	const struct ledger *ledger = &copy->ledger;
+	struct body body;
+	FILE *out = body_open(&body);
+	fprintf(out, "flags %d %d\n", ledger->named, ledger->keeps_found_keys);
+	each (port, ledger->ports)
+		fprintf(out, "port %016" PRIx64 " %x %016" PRIx64 " %x%s%s\n", port->guid, port->lid, port->seat_guid,
+			port->seat_port, *port->name ? " " : "", port->name);
 	each (group, ledger->groups)
 		fprintf(out, "group %016" PRIx64 " %016" PRIx64 " %x\n", gid_prefix(group->mgid), gid_guid(group->mgid),
 			group->mlid);
@@ -140,22 +148,7 @@ struct ledger_copy *store_copy_ledger(const struct ledger *ledger)
 	each (cable, ledger->cut)
 		fprintf(out, "cut %016" PRIx64 " %x %016" PRIx64 " %x %x %x %s\n", cable->guid, cable->port,
 			cable->far_guid, cable->far_port, cable->far_type, cable->far_is_aggregation, cable->far_name);
-	if (fclose(out))
-		abort();
-	return copy;
-}
-
-int store_save_ledger(const char *directory, struct ledger_copy *copy)
-{
-	struct body body;
-	FILE *out = body_open(&body);
-	fprintf(out, "flags %d %d\n", copy->named, copy->keeps_found_keys);
-	each (port, copy->ports)
-		fprintf(out, "port %016" PRIx64 " %x %016" PRIx64 " %x%s%s\n", port->guid, port->lid, port->seat_guid,
-			port->seat_port, *port->name ? " " : "", port->name);
-	fputs(copy->rest.text, out);
-	free(copy->rest.text);
-	free(copy->ports.at);
+	arena_free(&copy->arena);
 	free(copy);
 	return body_save(&body, directory, "ledger");
 }

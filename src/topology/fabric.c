@@ -24,7 +24,7 @@ void fabric_free(struct fabric *fabric)
 {
 	if (!fabric)
 		return;
-	HASH_CLEAR(by_guid, fabric->by_guid);
+	lookup_free(&fabric->by_guid);
 	each_node (node, fabric)
 		node_free(node);
 	vec_free(&fabric->nodes);
@@ -75,7 +75,7 @@ struct node *fabric_add(struct fabric *fabric, const uint8_t node_info[NODE_INFO
 		node->switch_index = fabric->switches.count;
 		vec_push(&fabric->switches, node);
 	}
-	HASH_ADD(by_guid, fabric->by_guid, guid, sizeof node->guid, node);
+	lookup_add(&fabric->by_guid, node->guid, node->id);
 	return node;
 }
 
@@ -97,7 +97,7 @@ void fabric_remove(struct fabric *fabric, struct node *node)
 	}
 	if (fabric->local == node)
 		fabric->local = nullptr;
-	HASH_DELETE(by_guid, fabric->by_guid, node);
+	lookup_remove(&fabric->by_guid, node->id);
 	fabric->nodes.at[node->id] = nullptr;
 	fabric->node_count--;
 	vec_push(&fabric->free_ids, node->id);
@@ -106,9 +106,8 @@ void fabric_remove(struct fabric *fabric, struct node *node)
 
 struct node *fabric_by_guid(const struct fabric *fabric, uint64_t port_guid)
 {
-	struct node *node;
-	HASH_FIND(by_guid, fabric->by_guid, &port_guid, sizeof port_guid, node);
-	return node;
+	uint32_t id = lookup_find(&fabric->by_guid, port_guid);
+	return id == NOWHERE ? nullptr : fabric->nodes.at[id];
 }
 
 static unsigned lids_end(const struct assignment *assignment)

@@ -9,11 +9,10 @@
  * A node that leaves the fabric is freed, after the SA and multicast have been told, and its id is used again.
  */
 #pragma once
+#include "base/lookup.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "wire/units.h"
-
-#include <uthash.h>
 
 constexpr size_t DESCRIPTION_SIZE = 64;
 constexpr size_t NODE_INFO_SIZE = 40;
@@ -61,6 +60,7 @@ struct assignment {
 	uint16_t first_key; /* the one for index 0 */
 	list(const uint16_t) keys; /* with membership bits, by ascending base, limited before full */
 	uint32_t spent_slots; /* a bit for each slot of its table that holds a key, or did lately */
+	uint32_t record; /* where the ledger had this port; only a hint */
 	const uint64_t *qos_ends; /* bit 2r: a source of QoS rule r; bit 2r + 1: a destination. Null if none */
 	const char *name; /* what selectors and messages call it: the admin's name, the pinned one, or its own */
 	enum found_keys found;
@@ -88,6 +88,7 @@ struct node {
 	bool silent; /* it has stopped answering SMPs; its cables may still carry traffic */
 	bool refusing; /* a switch that does not take its tables, which routes go around */
 	bool drained; /* a switch that the plan in force takes out of the routes */
+	bool has_links_out; /* that plan drains or disables it, or a port of it */
 	bool latecomer; /* it was found after this SM became master */
 	bool must_rejoin; /* the engine owes it a ClientReregister */
 	bool touched; /* see fabric_touch */
@@ -107,7 +108,6 @@ struct node {
 	uint8_t raw_description[DESCRIPTION_SIZE], node_info[NODE_INFO_SIZE];
 
 	struct progress *progress; /* the engine's own notes; null offline */
-	UT_hash_handle by_guid;
 	struct port ports[]; /* the end port first; a switch's others follow by number */
 };
 
@@ -119,7 +119,8 @@ struct fabric {
 	vec(struct node *) touched;
 	bool limits_assumed; /* it came from a text that does not give table sizes, MTUs and VLs */
 
-	struct node *by_guid, **by_lid;
+	struct lookup by_guid;
+	struct node **by_lid;
 	vec(uint32_t) free_ids;
 };
 
@@ -137,10 +138,23 @@ static inline struct node *fabric_by_lid(const struct fabric *fabric, unsigned l
 	return lid <= LID_MAX ? fabric->by_lid[lid] : nullptr;
 }
 
+/* Nodes lie apart in memory, and a walk over a large fabric would spend its time waiting for each. */
+static inline struct node *node_in_walk(const struct fabric *fabric, struct node *const *entry)
+{
+	constexpr ptrdiff_t AHEAD = 8;
+	if (fabric->nodes.at + fabric->nodes.count - entry > AHEAD && entry[AHEAD]) {
+		__builtin_prefetch(entry[AHEAD]);
+		__builtin_prefetch(&entry[AHEAD]->serving);
+		__builtin_prefetch(entry[AHEAD]->description);
+		__builtin_prefetch(entry[AHEAD]->ports);
+	}
+	return *entry;
+}
+
 /* Visits the nodes by id. None may be added meanwhile, and `break` only goes on to the next. */
 #define each_node(item, fabric) \
 	each (item##_entry, (fabric)->nodes) \
-		for (struct node *item = *item##_entry; item; item = nullptr)
+		for (struct node *item = node_in_walk(fabric, item##_entry); item; item = nullptr)
 
 /* Replaces a node's assignment and keeps the LID index right. */
 void fabric_assign(struct fabric *fabric, struct node *node, const struct assignment *assignment);

@@ -49,10 +49,13 @@ void port_set_info(struct port *port, const uint8_t info[IB_SMP_DATA_SIZE])
 	}
 }
 
+/* Planning asks this of every port, and libibmad would take longer to get a field than all else together. */
 size_t port_pkey_room(const struct port *port)
 {
-	return port_is_end(port) ? field_get(port->node->node_info, IB_NODE_PARTITION_CAP_F)
-				 : field_get(port->node->switch_info, IB_SW_PARTITION_ENFORCE_CAP_F);
+	enum { PARTITION_CAP = 28, PARTITION_ENFORCEMENT_CAP = 14 };
+	const uint8_t *bytes = port_is_end(port) ? &port->node->node_info[PARTITION_CAP]
+						 : &port->node->switch_info[PARTITION_ENFORCEMENT_CAP];
+	return bytes[0] << 8 | bytes[1];
 }
 
 struct label port_label(const struct port *port)

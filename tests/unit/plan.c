@@ -395,7 +395,7 @@ static void a_takeover_gives_no_revoked_key_back(void **)
 
 static void remember_lid(uint64_t guid, uint16_t lid)
 {
-	ledger_entry(site.ledger, guid)->lid = lid;
+	roster_entry(&site.ledger->ports, guid)->lid = lid;
 }
 
 static void hold_lid(unsigned number, uint16_t lid, enum link_state state)
@@ -444,6 +444,34 @@ static void scarce_lids_go_to_present_ports(void **)
 	assert_int_equal(ledger_find(site.ledger, 0xAB5E27)->lid, 0);
 	assert_says("no-lid", "spine003");
 	assert_int_equal(site.plan->short_changed.count, 1);
+}
+
+static void a_host_that_changes_its_guid_displaces_only_itself(void **)
+{
+	struct fabric *fabric = site.fabric;
+	struct ledger *ledger = site.ledger;
+	struct node *victim = shape_host(fabric, 1), *fickle = shape_host(fabric, 2);
+	uint64_t victim_guid = victim->guid, own_guid = fickle->guid;
+	size_t count = fabric->node_count;
+	planned_apply(&site, "partitions: {}");
+	fabric_remove(fabric, victim);
+	for (uint64_t guid = 1; guid <= 100; guid++) {
+		uint8_t info[IB_SMP_DATA_SIZE] = {};
+		struct port *seat = fickle->ports->peer;
+		memcpy(info, fickle->node_info, NODE_INFO_SIZE);
+		field_set64(info, IB_NODE_PORT_GUID_F, guid);
+		fabric_remove(fabric, fickle);
+		fickle = fabric_add(fabric, info);
+		port_connect(fickle->ports, seat);
+		planned_apply(&site, "partitions: {}");
+	}
+	assert_int_equal(ledger->ports.count, count + LEDGER_PORTS_PER_SEAT);
+
+	for (uint64_t guid = 1000; guid < 1000 + LEDGER_PORTS; guid++)
+		ledger_pin(ledger, guid, "made up");
+	planned_apply(&site, "partitions: {}");
+	assert_int_equal(ledger->ports.count, LEDGER_PORTS);
+	assert_true(ledger_find(ledger, victim_guid) && ledger_find(ledger, own_guid) && ledger_find(ledger, 100));
 }
 
 static void only_what_changes_is_touched(void **)
@@ -524,6 +552,7 @@ int main()
 		TEST(a_takeover_gives_no_revoked_key_back),
 		TEST(lids_stay_and_clashes_settle),
 		TEST(scarce_lids_go_to_present_ports),
+		TEST(a_host_that_changes_its_guid_displaces_only_itself),
 		TEST(only_what_changes_is_touched),
 		TEST(running_links_keep_allowed_terms),
 		TEST(names_fold),

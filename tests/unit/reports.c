@@ -40,9 +40,10 @@ static void describe(struct node *node, const char *description)
 static void replan()
 {
 	struct plan *previous = (struct plan *)site.plan;
-	site.plan = plan_build(
+	struct plan *plan = plan_build(
 		&(struct plan_inputs){ .fabric = site.fabric, .policy = site.policy, .ledger = site.ledger });
-	plan_install(site.plan, site.fabric, site.ledger);
+	plan_install(plan, site.fabric, site.ledger);
+	site.plan = plan;
 	plan_free(previous);
 }
 

@@ -1,7 +1,6 @@
-/* The state directory, the ledger's bounds, and keys. state-1/ holds files as the first release wrote them. */
+/* The state directory, and keys. state-1/ holds files as the first release wrote them. */
 #include "base/file.h"
 #include "state/store.h"
-#include "support/shapes.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -128,7 +127,7 @@ static bool comes_back_named()
 {
 	struct ledger *ledger = store_load_ledger(directory.text, &diags);
 	bool named = ledger->named;
-	assert_null(ledger->ports);
+	assert_int_equal(ledger->ports.count, 0);
 	ledger_free(ledger);
 	return named;
 }
@@ -248,36 +247,6 @@ static void the_keyring_keeps_the_newest(void **)
 		assert_int_equal(ring.at[i].m_key, expected[i]);
 }
 
-static void a_host_that_changes_its_guid_displaces_only_itself(void **)
-{
-	struct fabric *fabric = shape_build("fattree2 4");
-	struct ledger *ledger = ledger_new();
-	struct node *victim = shape_host(fabric, 1), *fickle = shape_host(fabric, 2);
-	uint64_t victim_guid = victim->guid, own_guid = fickle->guid;
-	size_t count = fabric->node_count;
-	ledger_record(ledger, fabric);
-	fabric_remove(fabric, victim);
-	for (uint64_t guid = 1; guid <= 100; guid++) {
-		uint8_t info[IB_SMP_DATA_SIZE] = {};
-		struct port *seat = fickle->ports->peer;
-		memcpy(info, fickle->node_info, NODE_INFO_SIZE);
-		field_set64(info, IB_NODE_PORT_GUID_F, guid);
-		fabric_remove(fabric, fickle);
-		fickle = fabric_add(fabric, info);
-		port_connect(fickle->ports, seat);
-		ledger_record(ledger, fabric);
-	}
-	assert_int_equal(HASH_COUNT(ledger->ports), count + LEDGER_PORTS_PER_SEAT);
-
-	for (uint64_t guid = 1000; guid < 1000 + LEDGER_PORTS; guid++)
-		ledger_pin(ledger, guid, "made up");
-	ledger_record(ledger, fabric);
-	assert_int_equal(HASH_COUNT(ledger->ports), LEDGER_PORTS);
-	assert_true(ledger_find(ledger, victim_guid) && ledger_find(ledger, own_guid) && ledger_find(ledger, 100));
-	ledger_free(ledger);
-	fabric_free(fabric);
-}
-
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main()
@@ -290,7 +259,6 @@ int main()
 		TEST(an_older_policy_never_comes_back),
 		TEST(key_files_are_strict),
 		TEST(the_keyring_keeps_the_newest),
-		TEST(a_host_that_changes_its_guid_displaces_only_itself),
 	};
 	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -139,11 +139,33 @@ static void a_live_fabric_keeps_its_limits(void **)
 
 #define TEST cmocka_unit_test
 
+static void guids_are_found_as_nodes_come_and_go(void **)
+{
+	struct fabric *fabric = shape_build("fattree3 8");
+	vec(uint64_t) guids = {};
+	each_node (node, fabric)
+		vec_push(&guids, node->guid);
+	for (size_t i = 0; i < guids.count; i += 3)
+		fabric_remove(fabric, fabric_by_guid(fabric, guids.at[i]));
+	struct node *newcomer = shape_add_switch(fabric, "new", 8);
+	assert_ptr_equal(fabric_by_guid(fabric, newcomer->guid), newcomer);
+	for (size_t i = 0; i < guids.count; i++) {
+		const struct node *node = fabric_by_guid(fabric, guids.at[i]);
+		assert_true(i % 3 ? node && node->guid == guids.at[i] : !node || node == newcomer);
+	}
+	vec_free(&guids);
+	fabric_free(fabric);
+}
+
 int main()
 {
 	const struct CMUnitTest tests[] = {
-		TEST(grouped_output_is_read),	   TEST(saving_habits_change_nothing),	 TEST(faults_are_named),
-		TEST(a_file_cut_short_is_refused), TEST(a_live_fabric_keeps_its_limits),
+		TEST(grouped_output_is_read),
+		TEST(saving_habits_change_nothing),
+		TEST(faults_are_named),
+		TEST(a_file_cut_short_is_refused),
+		TEST(a_live_fabric_keeps_its_limits),
+		TEST(guids_are_found_as_nodes_come_and_go),
 	};
 	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

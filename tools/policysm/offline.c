@@ -41,8 +41,10 @@ static void fill_routes(struct fabric *fabric)
 struct site site_bring_up(struct fabric *fabric, struct policy *policy, bool with_routes)
 {
 	struct site site = { .fabric = fabric, .policy = policy, .ledger = ledger_new() };
-	site.plan = plan_build(&(struct plan_inputs){ .fabric = fabric, .policy = policy, .ledger = site.ledger });
-	plan_install(site.plan, fabric, site.ledger);
+	struct plan *plan =
+		plan_build(&(struct plan_inputs){ .fabric = fabric, .policy = policy, .ledger = site.ledger });
+	plan_install(plan, fabric, site.ledger);
+	site.plan = plan;
 	site.ledger->named = true;
 	each_node (node, fabric) {
 		each_port (port, node)
