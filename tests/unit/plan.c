@@ -380,7 +380,7 @@ static void a_takeover_gives_no_revoked_key_back(void **)
 	planned_apply(&site, "partitions: {older: {pkey: 1, full: [hosts]}, newer: {pkey: 2, limited: [hosts]}}");
 	assert_keys(0, "ffff");
 	assert_keys(1, "8002 0002 7fff");
-	assert_keys(2, "7fff 0002");
+	assert_keys(2, "7fff"); /* it was away, and its switch port may hold a still older policy */
 	assert_keys(3, "7fff");
 	assert_keys(4, "7fff 8001"); /* with 0002 it would reach host 1, which neither policy allows */
 	assert_keys(5, "7fff");
