@@ -1,6 +1,5 @@
 #include "report/census.h"
 
-#include "mcast/groups.h"
 #include "topology/names.h"
 
 const char *const role_names[NODE_ROLES] = { "host", "switch", "router", "aggregation_node" };
@@ -19,17 +18,7 @@ static int by_name(const void *left, const void *right)
 
 void nodes_sort(struct node_list nodes)
 {
-	if (nodes.count)
-		qsort(nodes.at, nodes.count, sizeof *nodes.at, by_name);
-}
-
-struct node_list nodes_in_order(const struct fabric *fabric)
-{
-	struct node_list nodes = {};
-	each_node (node, fabric)
-		vec_push(&nodes, node);
-	nodes_sort(nodes);
-	return nodes;
+	put_in_order(nodes, by_name);
 }
 
 enum node_role node_role(const struct node *node)
@@ -93,17 +82,15 @@ void members_free(const struct site *site, struct members *members)
 
 json_t *nodes_json(const struct plan *plan, struct node_list nodes, size_t width)
 {
-	struct node_list hosts = {};
+	scoped struct node_list hosts = {};
 	each (node, nodes)
 		if (!node_is_in_switch(*node))
 			vec_push(&hosts, *node);
 	struct node_list named = hosts.count ? hosts : nodes;
-	char *names = nodes_fold_as(plan ? plan->ports.at : nullptr, named.at, named.count, width);
-	struct label rest = label_format(", and %zu in switches", nodes.count - named.count);
-	json_t *text = taken_json(text_format("%s%s", names, named.count < nodes.count ? rest.text : ""));
-	free(names);
-	free(hosts.at);
-	return object_of("count", nodes.count, "names", text);
+	scoped char *names = nodes_fold_as(plan ? plan->ports.at : nullptr, named.at, named.count, width);
+	size_t rest = nodes.count - named.count;
+	return object_of("count", nodes.count, "names",
+			 taken_json(text_format(rest ? "%s, and %zu in switches" : "%s", names, rest)));
 }
 
 static int by_mgid(const void *left, const void *right)
@@ -114,17 +101,13 @@ static int by_mgid(const void *left, const void *right)
 struct group_copies groups_copy(const struct mcast *mcast)
 {
 	struct group_copies groups = {};
-	for (size_t slot = 0; mcast && slot < mcast_slots(mcast); slot++) {
-		const struct group *group = mcast_at(mcast, slot);
-		if (!group)
-			continue;
+	each_group (group, mcast) {
 		struct node_list members = {};
 		each (member, group->members)
 			vec_push(&members, member->node);
 		vec_push(&groups, (struct group_copy){ group->record, group->configured, members });
 	}
-	if (groups.count)
-		qsort(groups.at, groups.count, sizeof *groups.at, by_mgid);
+	put_in_order(groups, by_mgid);
 	return groups;
 }
 

@@ -1,12 +1,12 @@
 /* census.h - listing, counting and naming what a site has. */
 #pragma once
+#include "mcast/groups.h"
 #include "report/json.h"
 #include "report/site.h"
 
 /* By name, with "node9" before "node10", and then by GUID. */
 int nodes_compare(const struct node *a, const struct node *b);
 void nodes_sort(struct node_list nodes);
-[[nodiscard]] struct node_list nodes_in_order(const struct fabric *fabric);
 
 enum node_role { ROLE_HOST, ROLE_SWITCH, ROLE_ROUTER, ROLE_AGGREGATION_NODE, NODE_ROLES };
 extern const char *const role_names[NODE_ROLES];
@@ -51,6 +51,11 @@ void members_free(const struct site *site, struct members *members);
  * counted. The names are those in force, unless there is a `plan` to take them from.
  */
 json_t *nodes_json(const struct plan *plan, struct node_list nodes, size_t width);
+
+/* Visits the groups of a site's `mcast`, which may be null. */
+#define each_group(group, mcast) \
+	for (size_t group##_slot = 0; (mcast) && group##_slot < mcast_slots(mcast); group##_slot++) \
+		for (const struct group *group = mcast_at(mcast, group##_slot); group; group = nullptr)
 
 /* Multicast groups as they stand now, by MGID; a copy, which a reload leaves alone. */
 struct group_copies {

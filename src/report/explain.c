@@ -1,5 +1,4 @@
 /* Why a path or a join is granted or refused, and what a port is given: the SA's own verdicts, with their lines. */
-#include "mcast/groups.h"
 #include "mcast/values.h"
 #include "plan/select.h"
 #include "report/census.h"
@@ -217,7 +216,7 @@ static void add_partitions(json_t *list, const struct site *site, const struct n
 {
 	each (partition, site->policy->partitions) {
 		uint16_t pkey = partition->pkey.value;
-		json_t *entry = object_of("decided_by", json_array());
+		json_auto_t *entry = object_of("decided_by", json_array());
 		if (cite_selectors(entry, site, partition, node) || node_key(node, pkey))
 			json_array_append(list, object_put(entry, "partition", partition->name.text, "pkey",
 							   pkey_json(pkey), "membership",
@@ -225,18 +224,6 @@ static void add_partitions(json_t *list, const struct site *site, const struct n
 							   "index", key_index_json(node, node_key(node, pkey)), "sl",
 							   qos_of_partition(site->policy, partition).sl, "tenant",
 							   (bool)partition->tenant.value));
-		json_decref(entry);
-	}
-}
-
-static void add_groups(json_t *list, const struct site *site, const struct node *node)
-{
-	for (size_t slot = 0; site->mcast && slot < mcast_slots(site->mcast); slot++) {
-		const struct group *group = mcast_at(site->mcast, slot);
-		for (size_t i = 0; group && i < group->members.count; i++)
-			if (group->members.at[i].node == node)
-				array_add(list, object_put(group_json(site->policy, &group->record), "join_state",
-							   group->members.at[i].join_state));
 	}
 }
 
@@ -250,6 +237,11 @@ enum exit_status report_port(struct site *site, const json_t *request, json_t *r
 		   "drained", (bool)(node->drained || port->drained || far->drained), "disabled",
 		   (bool)(port->disabled || far->disabled), "cable", port->peer ? cable_json(port) : json_null());
 	add_partitions(array_at(result, "partitions"), site, node);
-	add_groups(array_at(result, "groups"), site, node);
+	json_t *groups = array_at(result, "groups");
+	each_group (group, site->mcast)
+		each (member, group->members)
+			if (member->node == node)
+				array_add(groups, object_put(group_json(site->policy, &group->record), "join_state",
+							     member->join_state));
 	return EXIT_FINE;
 }

@@ -149,8 +149,7 @@ struct faults faults_find(const struct site *site)
 			find_degraded(site->policy, port, in_use, &faults);
 		}
 	}
-	if (faults.count)
-		qsort(faults.at, faults.count, sizeof *faults.at, by_kind_and_place);
+	put_in_order(faults, by_kind_and_place);
 	return faults;
 }
 

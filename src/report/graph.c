@@ -24,12 +24,15 @@ struct box {
 struct picture {
 	const struct site *site;
 	enum detail detail;
-	struct node_list nodes;
-	int *level; /* by node id: hops from the nearest leaf; -1 for what is no switch */
-	uint32_t *pod; /* by node id: a switch of the same pod */
-	size_t *box_of; /* by node id */
-	list(struct box) boxes; /* with room for one to each node */
+	struct node_list switches, loners; /* each by name; the second are the other nodes that get a box */
+	struct spot {
+		int level; /* of a switch: hops from the nearest leaf, or -1 if there is no way */
+		uint32_t pod; /* a switch of the same pod */
+		size_t box;
+	} *spots; /* by node id */
+	vec(struct box) boxes;
 	json_t *lines; /* by a key that names the two boxes */
+	int top; /* the highest level */
 	size_t hosts, leaves;
 	size_t level_trunks, trunks; /* cables between switches of one level, and between any */
 };
@@ -45,20 +48,18 @@ static size_t hosts_on(const struct node *node)
 /* Real trees have a few hosts on their upper levels too, so a leaf is a switch with many. */
 static void find_levels(struct picture *picture)
 {
-	const struct fabric *fabric = picture->site->fabric;
 	size_t most = 0;
-	each (node, fabric->switches) {
+	each (node, picture->switches) {
 		size_t hosts = hosts_on(*node);
 		most = MAX(most, hosts);
 		picture->hosts += hosts;
 	}
-	memset(picture->level, -1, fabric->nodes.count * sizeof *picture->level);
-	struct node_list queue = {};
-	each (node, picture->nodes) {
-		if (node_is_switch(*node) && 4 * hosts_on(*node) >= most) {
-			picture->level[(*node)->id] = 0;
+	scoped struct node_list queue = {};
+	each (node, picture->switches) {
+		bool is_leaf = 4 * hosts_on(*node) >= most;
+		picture->spots[(*node)->id] = (struct spot){ .level = is_leaf ? 0 : -1, .pod = (*node)->id };
+		if (is_leaf)
 			vec_push(&queue, *node);
-		}
 	}
 	picture->leaves = queue.count;
 	for (size_t next = 0; next < queue.count; next++) {
@@ -66,16 +67,16 @@ static void find_levels(struct picture *picture)
 		each_port (port, node) {
 			if (!port_is_trunk(port))
 				continue;
-			int *far = &picture->level[port->neighbour->id];
+			int near = picture->spots[node->id].level, *far = &picture->spots[port->neighbour->id].level;
 			if (*far < 0) {
-				*far = picture->level[node->id] + 1;
+				*far = near + 1;
 				vec_push(&queue, port->neighbour);
 			}
+			picture->top = MAX(picture->top, *far);
 			picture->trunks += port_names_cable(port);
-			picture->level_trunks += port_names_cable(port) && *far == picture->level[node->id];
+			picture->level_trunks += port_names_cable(port) && *far == near;
 		}
 	}
-	free(queue.at);
 }
 
 static bool is_tree(const struct picture *picture)
@@ -83,74 +84,69 @@ static bool is_tree(const struct picture *picture)
 	return 4 * picture->level_trunks <= picture->trunks;
 }
 
-static uint32_t pod_of(struct picture *picture, uint32_t id)
+static struct spot *pod_of(struct picture *picture, const struct node *node)
 {
-	while (picture->pod[id] != id)
-		id = picture->pod[id] = picture->pod[picture->pod[id]];
-	return id;
+	struct spot *spots = picture->spots;
+	uint32_t id = node->id;
+	while (spots[id].pod != id)
+		id = spots[id].pod = spots[spots[id].pod].pod;
+	return &spots[id];
 }
 
 /* A pod is what hangs together without the switches above this level. */
 static void join_pods(struct picture *picture, int top)
 {
-	each (node, picture->site->fabric->switches)
+	each (node, picture->switches)
 		each_port (port, *node)
 			if (port_is_trunk(port) &&
-			    MAX(picture->level[(*node)->id], picture->level[port->neighbour->id]) <= top)
-				picture->pod[pod_of(picture, (*node)->id)] = pod_of(picture, port->neighbour->id);
+			    MAX(picture->spots[(*node)->id].level, picture->spots[port->neighbour->id].level) <= top)
+				pod_of(picture, *node)->pod = pod_of(picture, port->neighbour)->pod;
 }
 
-static size_t add_box(struct picture *picture, int level)
+/* Box number `picture->boxes.count` is a new one. */
+static void put_in_box(struct picture *picture, const struct node *node, size_t box, int level)
 {
-	picture->boxes.at[picture->boxes.count].level = level;
-	return picture->boxes.count++;
-}
-
-static void put_in_box(struct picture *picture, const struct node *node, size_t box)
-{
-	picture->box_of[node->id] = box;
+	if (box == picture->boxes.count)
+		vec_push(&picture->boxes, (struct box){ .level = level });
+	picture->spots[node->id].box = box;
 	vec_push(&picture->boxes.at[box].nodes, node);
 }
 
 static void box_switches(struct picture *picture)
 {
-	size_t ids = picture->site->fabric->nodes.count, *box_of_pod = xcalloc(ids, sizeof *box_of_pod);
-	int top = -1;
-	for (size_t id = 0; id < ids; id++) {
-		picture->pod[id] = id;
-		top = MAX(top, picture->level[id]);
-	}
-	for (int level = -1; level <= top; level++) {
+	scoped size_t *box_of_pod = xcalloc(picture->site->fabric->nodes.count, sizeof *box_of_pod); /* from 1 */
+	for (int level = -1; level <= picture->top; level++) {
 		if (picture->detail >= BY_LEAF && level >= (picture->detail == BY_LEAF))
 			join_pods(picture, MAX(level, 1));
-		memset(box_of_pod, -1, ids * sizeof *box_of_pod);
-		each (node, picture->nodes) {
-			if (!node_is_switch(*node) || picture->level[(*node)->id] != level)
+		size_t lower_boxes = picture->boxes.count;
+		each (node, picture->switches) {
+			if (picture->spots[(*node)->id].level != level)
 				continue;
-			size_t *box = &box_of_pod[pod_of(picture, (*node)->id)];
-			if (*box == SIZE_MAX)
-				*box = add_box(picture, MAX(level, 0));
-			put_in_box(picture, *node, *box);
+			size_t *box = &box_of_pod[pod_of(picture, *node)->pod];
+			*box = *box > lower_boxes ? *box : picture->boxes.count + 1;
+			put_in_box(picture, *node, *box - 1, MAX(level, 0));
 		}
 	}
-	free(box_of_pod);
 }
 
 static void box_hosts(struct picture *picture)
 {
-	each (node, picture->nodes) {
-		const struct port *peer = (*node)->ports->peer;
-		bool aggregation = node_is_aggregation(*node);
-		if (node_is_switch(*node))
+	each_node (node, picture->site->fabric) {
+		if (node_is_switch(node))
 			continue;
-		if (!peer || !node_is_switch(peer->node) || (picture->detail == BY_HOST && !aggregation)) {
-			put_in_box(picture, *node, add_box(picture, -1));
+		const struct node *leaf = node->ports->neighbour;
+		bool aggregation = node_is_aggregation(node);
+		if (!leaf || !node_is_switch(leaf) || (picture->detail == BY_HOST && !aggregation)) {
+			vec_push(&picture->loners, node);
 			continue;
 		}
-		size_t box = picture->box_of[(*node)->id] = picture->box_of[peer->node->id];
+		size_t box = picture->spots[node->id].box = picture->spots[leaf->id].box;
 		if (!aggregation)
-			vec_push(&picture->boxes.at[box].hosts, *node);
+			vec_push(&picture->boxes.at[box].hosts, node);
 	}
+	nodes_sort(picture->loners);
+	each (node, picture->loners)
+		put_in_box(picture, *node, picture->boxes.count, -1);
 }
 
 /* The one that colours it: its index 0, or else the first that it is a full member of, or else the first. */
@@ -178,8 +174,7 @@ static json_t *names_json(const struct node **nodes, size_t count)
 static json_t *host_rows(const struct policy *policy, struct node_list hosts)
 {
 	json_t *rows = json_array();
-	if (hosts.count)
-		qsort(hosts.at, hosts.count, sizeof *hosts.at, by_chief_key);
+	put_in_order(hosts, by_chief_key);
 	for (size_t first = 0, end = 0; first < hosts.count; first = end) {
 		uint16_t key = chief_key(hosts.at[first]);
 		while (end < hosts.count && chief_key(hosts.at[end]) == key)
@@ -206,7 +201,7 @@ static json_t *box_json(const struct picture *picture, const struct box *box)
 /* The line that stands for this cable, made if need be; null for one between a box and what is listed in it. */
 static json_t *line_of(struct picture *picture, const struct port *port)
 {
-	size_t near = picture->box_of[port->node->id], far = picture->box_of[port->neighbour->id];
+	size_t near = picture->spots[port->node->id].box, far = picture->spots[port->neighbour->id].box;
 	if (near == far && !port_is_trunk(port))
 		return nullptr;
 	bool near_first = (picture->boxes.at[near].level - picture->boxes.at[far].level ?: (int)(far - near)) > 0;
@@ -223,7 +218,7 @@ static void mark(struct picture *picture, const struct node *node, const struct 
 		 const char *kind)
 {
 	json_t *line = port && port->peer ? line_of(picture, port) : nullptr;
-	array_add(array_at(line ?: picture->boxes.at[picture->box_of[node->id]].json, "marks"),
+	array_add(array_at(line ?: picture->boxes.at[picture->spots[node->id].box].json, "marks"),
 		  object_of("where", port ? port_brief(port) : node_brief(node, &node->assigned), "what", what, "kind",
 			    kind));
 }
@@ -231,7 +226,7 @@ static void mark(struct picture *picture, const struct node *node, const struct 
 static void mark_faults(struct picture *picture)
 {
 	const struct site *site = picture->site;
-	struct faults faults = faults_find(site);
+	scoped struct faults faults = faults_find(site);
 	each (fault, faults) {
 		const struct fault_description *description = &fault_descriptions[fault->kind];
 		const struct port *port = fault->port;
@@ -240,10 +235,9 @@ static void mark_faults(struct picture *picture)
 					    : label_format("%s", description->word);
 		mark(picture, fault->node, port, what.text, description->intended ? "intended" : "fault");
 	}
-	free(faults.at);
-	each (node, picture->nodes)
-		if (site->live && node_runs_sm(site, *node) && !node_runs_foreign_sm(site, *node))
-			mark(picture, *node, nullptr, "SM", "note");
+	each_node (node, site->fabric)
+		if (site->live && node_runs_sm(site, node) && !node_runs_foreign_sm(site, node))
+			mark(picture, node, nullptr, "SM", "note");
 }
 
 static enum detail choose_detail(const struct picture *picture, const char *wanted)
@@ -261,16 +255,12 @@ static void add_one(json_t *object, const char *key)
 	object_put(object, key, number_at(object, key) + 1);
 }
 
-static void draw(struct picture *picture, json_t *result)
+static void draw_cables(struct picture *picture, struct node_list nodes)
 {
-	box_switches(picture);
-	box_hosts(picture);
-	json_t *boxes = json_array(), *lines = json_array(), *line;
-	each (box, picture->boxes)
-		array_add(boxes, box->json = box_json(picture, box));
-	each (node, picture->nodes) {
+	each (node, nodes) {
 		each_port (port, *node) {
-			if (!port_names_cable(port) || !(line = line_of(picture, port)))
+			json_t *line = port_names_cable(port) ? line_of(picture, port) : nullptr;
+			if (!line)
 				continue;
 			add_one(line, "cables");
 			const struct box *upper = &picture->boxes.at[number_at(line, "from")],
@@ -279,34 +269,39 @@ static void draw(struct picture *picture, json_t *result)
 				add_one(lower->json, "cables_up");
 		}
 	}
-	mark_faults(picture);
-	const char *key;
-	json_object_foreach (picture->lines, key, line)
-		json_array_append(lines, line);
-	object_put(result, "detail", detail_names[picture->detail], "tree", is_tree(picture), "boxes", boxes, "lines",
-		   lines);
 }
 
 enum exit_status report_graph(struct site *site, const json_t *request, json_t *result, struct diags *)
 {
-	struct arena arena = {};
-	size_t ids = site->fabric->nodes.count;
 	struct picture picture = { .site = site,
-				   .nodes = nodes_in_order(site->fabric),
-				   .level = arena_alloc(&arena, ids, sizeof *picture.level),
-				   .pod = arena_alloc(&arena, ids, sizeof *picture.pod),
-				   .box_of = arena_alloc(&arena, ids, sizeof *picture.box_of),
-				   .boxes.at = arena_alloc(&arena, ids, sizeof *picture.boxes.at),
+				   .spots = xcalloc(site->fabric->nodes.count, sizeof *picture.spots),
 				   .lines = json_object() };
+	each (node, site->fabric->switches)
+		vec_push(&picture.switches, *node);
+	nodes_sort(picture.switches);
 	find_levels(&picture);
 	picture.detail = choose_detail(&picture, text_at(request, "detail"));
-	draw(&picture, result);
+	box_switches(&picture);
+	box_hosts(&picture);
+
+	json_t *boxes = json_array(), *lines = json_array(), *line;
 	each (box, picture.boxes) {
-		free(box->nodes.at);
-		free(box->hosts.at);
+		array_add(boxes, box->json = box_json(&picture, box));
+		vec_free(&box->nodes);
+		vec_free(&box->hosts);
 	}
+	draw_cables(&picture, picture.switches);
+	draw_cables(&picture, picture.loners);
+	mark_faults(&picture);
+	const char *key;
+	json_object_foreach (picture.lines, key, line)
+		json_array_append(lines, line);
+	object_put(result, "detail", detail_names[picture.detail], "tree", is_tree(&picture), "boxes", boxes, "lines",
+		   lines);
 	json_decref(picture.lines);
-	free(picture.nodes.at);
-	arena_free(&arena);
+	free(picture.switches.at);
+	free(picture.loners.at);
+	free(picture.spots);
+	free(picture.boxes.at);
 	return EXIT_FINE;
 }

@@ -20,27 +20,25 @@ void json_never_free()
 	json_set_alloc_funcs(allocate, keep);
 }
 
-static json_t *cleaned_json(char *text)
+json_t *text_json(const char *text)
 {
-	text_clean(text, text, strlen(text));
-	return json_string_nocheck(text);
-}
-
-json_t *label_json(struct label label)
-{
-	return cleaned_json(label.text);
+	if (!text)
+		return json_null();
+	size_t length = strlen(text);
+	scoped char *clean = xresize(nullptr, length + 1, length + 1, 1);
+	text_clean(clean, text, length);
+	return json_string_nocheck(clean);
 }
 
 json_t *taken_json(char *text)
 {
-	json_t *string = text ? cleaned_json(text) : json_null();
-	free(text);
-	return string;
+	scoped char *taken = text;
+	return text_json(taken);
 }
 
-json_t *text_json(const char *text)
+json_t *label_json(struct label label)
 {
-	return taken_json(text ? memcpy(xcalloc(strlen(text) + 1, 1), text, strlen(text)) : nullptr);
+	return text_json(label.text);
 }
 
 json_t *guid_json(uint64_t guid)

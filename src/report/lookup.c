@@ -64,18 +64,16 @@ static void report_ambiguity(struct node_list found, const char *text, struct di
 
 struct node *site_find_port(const struct site *site, const char *text, struct diags *diags)
 {
-	struct node_list found = site_ports_called(site, text, diags), surest = { .at = found.at };
+	scoped struct node_list found = site_ports_called(site, text, diags), surest = {};
 	enum likeness best = UNLIKE;
 	each (node, found)
 		best = MAX(best, compare(*node, parse(text)));
 	each (node, found)
 		if (compare(*node, parse(text)) == best)
-			surest.at[surest.count++] = *node;
-	struct node *only = surest.count == 1 ? (struct node *)surest.at[0] : nullptr;
+			vec_push(&surest, *node);
 	if (surest.count > 1)
 		report_ambiguity(surest, text, diags);
-	free(found.at);
-	return only;
+	return surest.count == 1 ? (struct node *)surest.at[0] : nullptr;
 }
 
 const struct partition *site_find_partition(const struct site *site, const char *text, struct diags *diags)

@@ -1,6 +1,7 @@
 /* What a reload would change. The new policy really is put in force, on the site's private copy of the fabric. */
 #include "report/preview.h"
 
+#include "base/bits.h"
 #include "mcast/values.h"
 #include "plan/links.h"
 #include "plan/qos.h"
@@ -57,8 +58,8 @@ static void add_change(const struct preview *preview, struct change change, stru
 
 static void add_key_changes(const struct preview *preview, json_t *result)
 {
-	vec(struct change) changes = {};
-	struct node_list nodes = {};
+	scoped vec(struct change) changes = {};
+	scoped struct node_list nodes = {};
 	each_node (node, preview->site->fabric) {
 		const struct assignment *before = &node->assigned, *after = &preview->plan->ports.at[node->id];
 		if (assignments_share_keys(before, after))
@@ -80,8 +81,7 @@ static void add_key_changes(const struct preview *preview, json_t *result)
 	object_put(result, "changed", preview_names(preview, nodes), "memberships", json_array(), "index0",
 		   json_array());
 
-	if (changes.count)
-		qsort(changes.at, changes.count, sizeof *changes.at, compare_changes);
+	put_in_order(changes, compare_changes);
 	nodes.count = 0;
 	each (change, changes) {
 		vec_push(&nodes, change->node);
@@ -90,8 +90,6 @@ static void add_key_changes(const struct preview *preview, json_t *result)
 			nodes.count = 0;
 		}
 	}
-	free(nodes.at);
-	free(changes.at);
 }
 
 static void add_service_levels(const struct preview *preview, json_t *list)
@@ -106,13 +104,50 @@ static void add_service_levels(const struct preview *preview, json_t *list)
 	}
 }
 
+/* The next of the QoS rules' sources and destinations that a port is among, from `*end` on; null after the last. */
+static const struct selectors *next_qos_end(const struct policy *policy, const struct assignment *port, size_t *end)
+{
+	size_t ends = port->qos_ends ? 2 * policy->qos.rules.count : 0, found = bit_next(port->qos_ends, *end, ends);
+	*end = found + 1;
+	if (found == ends)
+		return nullptr;
+	return found % 2 ? &policy->qos.rules.at[found / 2].destination : &policy->qos.rules.at[found / 2].source;
+}
+
+/* An edit to a port group changes what a rule matches, and not the rule. Rules may move, so go by how they read. */
+static void add_qos_ends(const struct preview *preview, json_t *list)
+{
+	scoped struct node_list nodes = {};
+	each_node (node, preview->site->fabric) {
+		const struct selectors *was, *is;
+		size_t old = 0, new = 0;
+		do {
+			was = next_qos_end(preview->site->policy, &node->assigned, &old);
+			is = next_qos_end(preview->plan->policy, &preview->plan->ports.at[node->id], &new);
+		} while (was && is && strcmp(was->at->text, is->at->text) == 0);
+		if (was || is)
+			vec_push(&nodes, node);
+	}
+	if (nodes.count)
+		array_add(list, ports_json(preview, nodes));
+}
+
+/* Those of partitions go last: thousands may come and go, which the other lists show too. */
+static void add_settings(const struct preview *preview, json_t *list)
+{
+	json_auto_t *differences = policy_differences(preview->site->policy, preview->plan->policy);
+	for (int pass = 0; pass < 2; pass++)
+		for (size_t i = 0; i < json_array_size(differences); i++)
+			if (pass == !strncmp(text_at(json_array_get(differences, i), "key"), "partitions.", 11))
+				json_array_append(list, json_array_get(differences, i));
+}
+
 enum link_change { BOUNCED, DRAINED, UNDRAINED, DISABLED, ENABLED, LINK_CHANGES };
 
 /* A cable, named by one end; a port with none; or, for port 0, a whole switch. */
 struct link {
 	const struct port *port;
 	bool drained, disabled;
-	uint8_t changes;
 };
 
 static struct link link_at(const struct port *port)
@@ -141,47 +176,58 @@ static json_t *cable_json(const struct port *port)
 				      port->peer ? port_brief(port->peer).text : ""));
 }
 
+struct port_list {
+	const struct port **at;
+	size_t count, room;
+};
+
+static int by_place(const void *left, const void *right)
+{
+	const struct port *a = *(const struct port *const *)left, *b = *(const struct port *const *)right;
+	return nodes_compare(a->node, b->node) ?: a->number - b->number;
+}
+
+static json_t *links_json(const struct preview *preview, const char *change, struct port_list ports)
+{
+	json_t *cables = json_array();
+	scoped struct node_list hosts = {};
+	put_in_order(ports, by_place);
+	each (port, ports) {
+		if ((*port)->peer && !node_is_switch((*port)->neighbour))
+			vec_push(&hosts, (*port)->neighbour);
+		if (json_array_size(cables) < CABLES_SHOWN || preview->in_full)
+			array_add(cables, cable_json(*port));
+	}
+	return object_of("change", change, "count", ports.count, "cables", cables, "more",
+			 ports.count - json_array_size(cables), "hosts", ports_json(preview, hosts));
+}
+
 /* Puts the new plan in force on the fabric. */
 static void change_links(const struct preview *preview, json_t *list)
 {
 	static const char *const names[LINK_CHANGES] = { "bounced", "drained", "undrained", "disabled", "enabled" };
-	vec(struct link) links = {};
-	struct node_list nodes = nodes_in_order(preview->site->fabric);
-	each (node, nodes)
-		each_port (port, *node)
+	scoped vec(struct link) links = {};
+	each_node (node, preview->site->fabric)
+		each_port (port, node)
 			if (!port->peer || port_names_cable(port))
 				vec_push(&links, link_at(port));
-	free(nodes.at);
-	plan_install(preview->plan, preview->site->fabric, preview->site->ledger);
+	plan_install(preview->plan, preview->site->fabric, nullptr);
+	struct port_list changed[LINK_CHANGES] = {};
 	each (link, links)
-		link->changes = changes_of(preview, *link);
-
+		for (unsigned changes = changes_of(preview, *link); changes; changes &= changes - 1)
+			vec_push(&changed[__builtin_ctz(changes)], link->port);
 	for (enum link_change change = 0; change < LINK_CHANGES; change++) {
-		json_t *cables = json_array();
-		struct node_list hosts = {};
-		size_t count = 0;
-		each (link, links) {
-			if (!(link->changes & 1 << change))
-				continue;
-			if (link->port->peer && !node_is_switch(link->port->neighbour))
-				vec_push(&hosts, link->port->neighbour);
-			if (count++ < CABLES_SHOWN || preview->in_full)
-				array_add(cables, cable_json(link->port));
-		}
-		if (count)
-			array_add(list, object_of("change", names[change], "count", count, "cables",
-						  json_incref(cables), "hosts", ports_json(preview, hosts)));
-		json_decref(cables);
-		free(hosts.at);
+		if (changed[change].count)
+			array_add(list, links_json(preview, names[change], changed[change]));
+		free(changed[change].at);
 	}
-	free(links.at);
 }
 
 /* Either may be null. Nothing is added for a group that stays as it is. */
 static void add_group(const struct preview *preview, const struct group_copy *before, const struct group_copy *after,
 		      json_t *list)
 {
-	json_t *values = json_array();
+	json_auto_t *values = json_array();
 	for (enum group_field field = 0; before && after && field < GROUP_FIELDS; field++) {
 		uint32_t from = group_field_get(&before->record, field), to = group_field_get(&after->record, field);
 		if (from != to)
@@ -201,7 +247,6 @@ static void add_group(const struct preview *preview, const struct group_copy *be
 				  "values", json_incref(values), "members", ports_json(preview, group->members));
 		array_add(list, put_partition(preview, entry, be16toh(group->record.pkey)));
 	}
-	json_decref(values);
 }
 
 /* Puts the new policy in force on the groups, of which a standby has none. */
@@ -273,6 +318,8 @@ enum exit_status report_preview(struct site *site, const json_t *request, json_t
 	add_key_changes(&preview, result);
 	object_put(result, "reach", preview_reach(&preview));
 	add_service_levels(&preview, array_at(result, "service_levels"));
+	add_qos_ends(&preview, array_at(result, "qos_ends"));
+	add_settings(&preview, array_at(result, "settings"));
 	change_links(&preview, array_at(result, "links"));
 	change_groups(&preview, array_at(result, "groups"));
 	plan_free((struct plan *)site->plan);

@@ -21,11 +21,16 @@ struct class {
 	uint64_t fingerprint;
 };
 
+/* A class that has a key, with its membership bit. */
+struct holder {
+	uint32_t key, class;
+};
+
 struct reach {
 	const struct preview *preview;
 	struct node_list hosts; /* class by class */
 	vec(struct class) classes;
-	vec(uint32_t) *holders[2]; /* classes, by a key with its membership bit */
+	vec(struct holder) holders[2]; /* by key */
 	uint64_t *changed, *scratch; /* sets of classes */
 	enum moment with; /* when the pairs that are sought can talk */
 };
@@ -45,6 +50,11 @@ static int compare_hosts(const void *left, const void *right, void *after)
 	return compare_keys(&a->assigned, &b->assigned) ?: compare_keys(&next[a->id], &next[b->id]);
 }
 
+static int by_key(const void *left, const void *right)
+{
+	return (int)((const struct holder *)left)->key - (int)((const struct holder *)right)->key;
+}
+
 static void classify(struct reach *reach)
 {
 	struct assignment *after = reach->preview->plan->ports.at;
@@ -60,24 +70,30 @@ static void classify(struct reach *reach)
 		reach->classes.at[reach->classes.count - 1].hosts.count++;
 	}
 	for (enum moment when = BEFORE; when <= AFTER; when++) {
-		reach->holders[when] = xcalloc(UINT16_MAX + 1, sizeof **reach->holders);
 		each (class, reach->classes)
 			each (key, class->keys[when]->keys)
-				vec_push(&reach->holders[when][*key], class - reach->classes.at);
+				vec_push(&reach->holders[when], (struct holder){ *key, class - reach->classes.at });
+		put_in_order(reach->holders[when], by_key);
 	}
 	reach->changed = xcalloc(2 * BIT_WORDS(reach->classes.count), sizeof *reach->changed);
 	reach->scratch = reach->changed + BIT_WORDS(reach->classes.count);
+}
+
+static void add_holders(const struct reach *reach, enum moment when, uint16_t key, uint64_t *set)
+{
+	auto holders = reach->holders[when];
+	for (size_t i = first_where(holder, holders, holder->key >= key); i < holders.count && holders.at[i].key == key;
+	     i++)
+		bit_set(set, holders.at[i].class);
 }
 
 static void find_reached(const struct reach *reach, const struct class *class, enum moment when, uint64_t *set)
 {
 	memset(set, 0, BIT_WORDS(reach->classes.count) * sizeof *set);
 	each (key, class->keys[when]->keys) {
-		each (other, reach->holders[when][*key | PKEY_FULL])
-			bit_set(set, *other);
+		add_holders(reach, when, *key | PKEY_FULL, set);
 		if (*key & PKEY_FULL)
-			each (other, reach->holders[when][*key & PKEY_BASE])
-				bit_set(set, *other);
+			add_holders(reach, when, *key & PKEY_BASE, set);
 	}
 }
 
@@ -112,7 +128,7 @@ static int by_breadth(const void *left, const void *right)
 
 static json_t *describe_set(const struct reach *reach, struct class *const *set, size_t count)
 {
-	struct node_list own = {}, others = {};
+	scoped struct node_list own = {}, others = {};
 	for (size_t i = 0; i < count; i++)
 		each (host, set[i]->hosts)
 			vec_push(&own, *host);
@@ -121,11 +137,8 @@ static json_t *describe_set(const struct reach *reach, struct class *const *set,
 			each (host, reach->classes.at[other].hosts)
 				vec_push(&others, *host);
 	bool each_other = own.count > 1 && bit_test(reach->changed, *set - reach->classes.at);
-	json_t *entry = object_put(preview_names(reach->preview, own), "each_other", each_other, "others",
-				   preview_names(reach->preview, others));
-	free(own.at);
-	free(others.at);
-	return entry;
+	return object_put(preview_names(reach->preview, own), "each_other", each_other, "others",
+			  preview_names(reach->preview, others));
 }
 
 /* Reach goes both ways, so a set needs no line if every pair that it is in has been told from the other side. */
@@ -142,15 +155,15 @@ static bool is_told(const struct reach *reach, const uint64_t *told, struct clas
 static json_t *describe_pairs(struct reach *reach, enum moment with)
 {
 	reach->with = with;
-	vec(struct class *) order = {};
-	uint64_t pairs = 0, more = 0, mentions = 0, *told = xcalloc(BIT_WORDS(reach->classes.count), sizeof *told);
+	scoped vec(struct class *) order = {};
+	uint64_t pairs = 0, more = 0, mentions = 0;
+	scoped uint64_t *told = xcalloc(BIT_WORDS(reach->classes.count), sizeof *told);
 	each (class, reach->classes) {
 		pairs += measure(reach, class);
 		if (class->reached)
 			vec_push(&order, class);
 	}
-	if (order.count)
-		qsort(order.at, order.count, sizeof *order.at, by_breadth);
+	put_in_order(order, by_breadth);
 
 	json_t *sets = json_array();
 	for (size_t first = 0, end = 0; first < order.count; first = end) {
@@ -168,8 +181,6 @@ static json_t *describe_pairs(struct reach *reach, enum moment with)
 		for (size_t i = first; i < end; i++)
 			bit_set(told, order.at[i] - reach->classes.at);
 	}
-	free(told);
-	free(order.at);
 	return object_of("pairs", pairs / 2, "sets", sets, "more", more);
 }
 
@@ -178,11 +189,8 @@ json_t *preview_reach(const struct preview *preview)
 	struct reach reach = { .preview = preview };
 	classify(&reach);
 	json_t *result = object_of("gained", describe_pairs(&reach, AFTER), "lost", describe_pairs(&reach, BEFORE));
-	for (enum moment when = BEFORE; when <= AFTER; when++) {
-		for (size_t key = 0; key <= UINT16_MAX; key++)
-			free(reach.holders[when][key].at);
-		free(reach.holders[when]);
-	}
+	free(reach.holders[BEFORE].at);
+	free(reach.holders[AFTER].at);
 	free(reach.hosts.at);
 	free(reach.classes.at);
 	free(reach.changed);

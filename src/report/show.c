@@ -1,5 +1,4 @@
 /* Lists of partitions, groups and managers. A request's "only" may name one, whose members are then listed. */
-#include "mcast/groups.h"
 #include "report/census.h"
 #include "report/report.h"
 #include "topology/file.h"
@@ -78,7 +77,7 @@ static json_t *manager_json(const struct site *site, const struct node *node)
 
 enum exit_status report_managers(struct site *site, const json_t *, json_t *result, struct diags *)
 {
-	struct node_list nodes = {};
+	scoped struct node_list nodes = {};
 	each_node (node, site->fabric)
 		if (node_runs_sm(site, node))
 			vec_push(&nodes, node);
@@ -86,18 +85,16 @@ enum exit_status report_managers(struct site *site, const json_t *, json_t *resu
 	json_t *list = array_at(result, "managers");
 	each (node, nodes)
 		array_add(list, manager_json(site, *node));
-	free(nodes.at);
 	return EXIT_FINE;
 }
 
 enum exit_status report_topology(struct site *site, const json_t *, json_t *result, struct diags *)
 {
-	char *text;
+	scoped char *text = nullptr;
 	size_t length;
 	FILE *out = text_stream(&text, &length);
 	topology_write(site->fabric, out);
 	fclose(out);
 	object_put(result, "text", json_stringn_nocheck(text, length));
-	free(text);
 	return EXIT_FINE;
 }

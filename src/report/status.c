@@ -1,5 +1,4 @@
 /* Is it well, and if not, where. The command makes its metrics from this too. */
-#include "mcast/groups.h"
 #include "report/census.h"
 #include "report/faults.h"
 #include "report/report.h"
@@ -42,7 +41,7 @@ static void add_own_problems(const struct sm_status *live, json_t *problems)
 static void diagnose(const struct site *site, json_t *problems, json_t *notes)
 {
 	add_own_problems(site->live, problems);
-	struct faults faults = faults_find(site);
+	scoped struct faults faults = faults_find(site);
 	each (fault, faults) {
 		const struct fault_description *description = &fault_descriptions[fault->kind];
 		json_t *entry = problem_json(description->code, fault_message(fault), description->fix);
@@ -50,13 +49,11 @@ static void diagnose(const struct site *site, json_t *problems, json_t *notes)
 			   fault->port ? json_integer(fault->port->number) : nullptr);
 		array_add(description->intended ? notes : problems, entry);
 	}
-	free(faults.at);
 
-	json_t *findings = site->plan && !site->live->port_down ? diags_to_json(&site->plan->findings) : nullptr;
+	json_auto_t *findings = site->plan && !site->live->port_down ? diags_to_json(&site->plan->findings) : nullptr;
 	for (size_t i = 0; i < json_array_size(findings); i++)
 		if (!text_is(json_array_get(findings, i), "code", "name-held")) /* listed above, each by itself */
 			json_array_append(problems, json_array_get(findings, i));
-	json_decref(findings);
 
 	const struct sa_counters *sa = &site->live->counters->sa;
 	if (sa->refused_joins)
@@ -91,10 +88,9 @@ static json_t *fabric_json(const struct site *site)
 		each_port (port, node)
 			cables += port_names_cable(port);
 	}
-	for (size_t slot = 0; site->mcast && slot < mcast_slots(site->mcast); slot++) {
-		const struct group *group = mcast_at(site->mcast, slot);
-		groups += group != nullptr;
-		memberships += group ? group->members.count : 0;
+	each_group (group, site->mcast) {
+		groups++;
+		memberships += group->members.count;
 	}
 	return object_of("hosts", nodes[ROLE_HOST], "switches", nodes[ROLE_SWITCH], "routers", nodes[ROLE_ROUTER],
 			 "aggregation_nodes", nodes[ROLE_AGGREGATION_NODE], "links", cables, "groups", groups,

@@ -136,6 +136,15 @@ def test_explain_says_why_a_listed_port_lacks_its_key(offline):
         (BLUE + "links: {drain: [{switch: spine001, ports: 1}]}\n", 0, ["drained leaf000 port 4 to spine001 port 1"]),
         (BLUE + "links: {drain: [{name: spine001}]}\n", 0, ["drained all of spine001"]),
         (BLUE + "links: {disable: [{hosts: slow}]}\n", 0, ["disabled leaf000 port 5 to slow port 1"]),
+        (
+            BLUE + "sm: {priority: 3}\nmulticast: {rules: [{match: {mgid: 'ff15::/16'}, deny: true}]}\n",
+            0,
+            [
+                "sm.priority ~ 0 to 3",
+                'multicast.rules[1] + {match: {mgid: "ff15::/16"}, deny: true}',
+                "A reload would be accepted, and change no port's keys.",
+            ],
+        ),
         (BLUE + "links: {drain: [{name: 'spine.*'}]}\n", 1, ["A reload would be refused, and change nothing."]),
         (BLUE + "subnet: {lmc: 1}\n", 1, ["A reload would be refused, and change nothing."]),
     ],
@@ -145,6 +154,15 @@ def test_plan_says_what_would_change(plan, new, status, lines):
     run = plan(BLUE, new)
     assert run.returncode == status, run.stderr
     assert set(lines) <= {" ".join(line.split()) for line in run.stdout.splitlines()}, run.stdout
+
+
+def test_plan_follows_a_port_group_into_qos_rules(plan):
+    old = BLUE + "port_groups: {io: [{hosts: node00001}]}\nqos:\n  classes: {c: {sl: 1}}\n  rules:\n"
+    first, rule = "    - {match: {qos_class: 1}, class: c}\n", "    - {match: {source: [io]}, class: c}\n"
+    grown = json.loads(plan(old + rule, old.replace("node00001", '"node0000[1-2]"') + rule, "--json").stdout)
+    assert ([entry["names"] for entry in grown["qos_ends"]], grown["settings"]) == (["node00002"], [])
+    moved = json.loads(plan(old + rule, old + first + rule, "--json").stdout)
+    assert (moved["qos_ends"], [entry["key"] for entry in moved["settings"]]) == ([], ["qos.rules[1]"])
 
 
 def test_plan_warns_as_check_does(plan):

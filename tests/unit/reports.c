@@ -1,6 +1,7 @@
 /* What ibsim cannot show of the reports: faults of real links, and names that hosts have changed. */
 #include "base/guess.h"
 #include "policysm/offline.h"
+#include "policysm/render.h"
 #include "report/faults.h"
 #include "report/report.h"
 #include "support/shapes.h"
@@ -222,6 +223,31 @@ static void a_graph_has_few_boxes_and_every_cable(void **)
 	}
 }
 
+static void patterns_are_filled_and_aligned(void **)
+{
+	static const char *const cases[][2] = {
+		{ "{n} {rate} {on} {none} {absent} {port.name}\n", "2 2.5 yes - - a\n" },
+		{ "{n switch}, {port.lid link}, {list port}\n", "2 switches, 1 link, 2 ports\n" },
+		{ "{on?{none?a|b}|c}{none?d}{port.name=a?e|f}{port.name=ab?g|h}\n", "beh\n" },
+		{ "{list:{,}{#}={}}{port: LID {lid}}{none:never}\n", "1=x, 2=long LID 1\n" },
+		{ "{list:{}\t{#}\t\n}\tlast cell\nrule\na\tb\n", "x     1\nlong  2\n      last cell\nrule\na  b\n" },
+		{ BOLD("{n}") "\tb\nab\t{hostile}\n", "2   b\nab  {n}??[2J?x\n" },
+	};
+	json_auto_t *about =
+		json_loads("{\"n\": 2, \"rate\": 2.5, \"on\": true, \"none\": null, \"list\": [\"x\", \"long\"],"
+			   "\"port\": {\"name\": \"a\", \"lid\": 1}, \"hostile\": \"{n}\\t\\u001b[2J\\nx\"}",
+			   0, nullptr);
+	for (size_t i = 0; i < countof(cases); i++) {
+		scoped char *text = nullptr;
+		size_t length;
+		FILE *out = text_stream(&text, &length);
+		say(about, cases[i][0]);
+		page_print(out);
+		fclose(out);
+		assert_string_equal(text, cases[i][1]);
+	}
+}
+
 static void guesses_only_what_is_near(void **)
 {
 	static const char *const cases[][2] = {
@@ -245,6 +271,7 @@ int main()
 		cmocka_unit_test_teardown(a_cable_is_named_once, tear_down),
 		cmocka_unit_test_teardown(a_link_that_is_left_out_says_why, tear_down),
 		cmocka_unit_test_teardown(a_graph_has_few_boxes_and_every_cable, tear_down),
+		cmocka_unit_test(patterns_are_filled_and_aligned),
 		cmocka_unit_test(guesses_only_what_is_near),
 	};
 	return cmocka_run_group_tests(tests, nullptr, nullptr);

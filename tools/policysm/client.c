@@ -27,7 +27,7 @@ static int connect_to(const char *path, struct diags *diags)
 /* A daemon that was killed leaves its socket behind, which does not count. */
 static int connect_to_only(struct diags *diags)
 {
-	char *pattern = text_format("%s/*.sock", socket_directory()), *names = nullptr;
+	scoped char *pattern = text_format("%s/*.sock", socket_directory()), *names = nullptr;
 	glob_t found = {};
 	bool forbidden = glob(pattern, GLOB_ERR, nullptr, &found) == GLOB_ABORTED && errno == EACCES;
 	size_t live = 0;
@@ -54,8 +54,6 @@ static int connect_to_only(struct diags *diags)
 					  : "start policysmd, or name its socket with --socket PATH");
 	}
 	globfree(&found);
-	free(names);
-	free(pattern);
 	return fd;
 }
 
@@ -67,14 +65,10 @@ static json_t *read_answer(FILE *in)
 	size_t length = number_at(answer, "text_length");
 	if (!length)
 		return answer;
-	char *text = xcalloc(length, 1);
-	if (fread(text, 1, length, in) == length) {
-		json_object_set_new(json_object_get(answer, "result"), "text", json_stringn_nocheck(text, length));
-	} else {
-		json_decref(answer);
-		answer = nullptr;
-	}
-	free(text);
+	scoped char *text = xcalloc(length, 1);
+	if (fread(text, 1, length, in) != length)
+		return nullptr;
+	object_put(json_object_get(answer, "result"), "text", json_stringn_nocheck(text, length));
 	return answer;
 }
 
@@ -84,7 +78,7 @@ static json_t *exchange(int fd, const char *verb, const json_t *request)
 	struct timeval patience = { .tv_sec = report_find(verb) ? SECONDS_FOR_A_REPORT : SECONDS_FOR_A_CHANGE };
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-	char *message;
+	scoped char *message = nullptr;
 	size_t length;
 	FILE *out = text_stream(&message, &length);
 	fprintf(out, "%s\n%s", verb, request ? "" : "{}");
@@ -93,7 +87,6 @@ static json_t *exchange(int fd, const char *verb, const json_t *request)
 	ssize_t sent = 0;
 	for (size_t done = 0; done < length && sent >= 0; done += sent)
 		sent = send(fd, message + done, length - done, MSG_NOSIGNAL);
-	free(message);
 	shutdown(fd, SHUT_WR);
 
 	FILE *in = fdopen(fd, "r");
@@ -118,7 +111,5 @@ enum exit_status client_ask(struct call *call, const char *verb, json_t *request
 			   "policysmd stopped, or took too long, before it answered");
 		diag_fix(&call->diags, "see its log; `policysm status` shows which policy is in force");
 	}
-	json_decref(answer);
-	json_decref(request);
 	return status;
 }

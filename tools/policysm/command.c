@@ -24,11 +24,10 @@ enum exit_status call_misused(struct call *call, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments);
-	char *message = text_vformat(format, arguments);
+	scoped char *message = text_vformat(format, arguments);
 	va_end(arguments);
 	diag_error(&call->diags, NO_PLACE, "usage", "%s", message);
 	diag_fix(&call->diags, "see `policysm %s --help`", call->command->name);
-	free(message);
 	return command_finish(call, EXIT_TROUBLE, nullptr, nullptr);
 }
 
@@ -85,30 +84,23 @@ enum exit_status command_finish(struct call *call, enum exit_status status, json
 		json_object_set(whole, "diagnostics", diagnostics);
 		json_dumpf(whole, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
 		putchar('\n');
-		json_decref(whole);
 	} else {
 		diags_print(diagnostics, stderr, wants_colour(stderr));
 		if (print && json_object_size(result))
 			print(result);
 	}
-	json_decref(diagnostics);
-	return status; /* and the process ends, with no need to take the result apart */
+	return status;
 }
 
 enum exit_status command_ask(struct call *call, json_t *request, printer *print)
 {
 	const char *topology = call_option(call, "topology"), *policy = call_option(call, "policy");
 	policy = policy ? policy : call_option(call, "from");
-	if (!policy != !topology || (policy && call_option(call, "socket"))) {
-		json_decref(request);
+	if (!policy != !topology || (policy && call_option(call, "socket")))
 		return call_misused(call, "to work from files, give both a policy and --topology, and no --socket; "
 					  "to ask the daemon, give neither file");
-	}
 	json_t *result = json_object();
-	if (!policy)
-		return command_finish(call, client_ask(call, call->command->name, request, result), result, print);
-
-	enum exit_status status = ask_files(call, policy, topology, request, result);
-	json_decref(request);
+	enum exit_status status = policy ? ask_files(call, policy, topology, request, result)
+					 : client_ask(call, call->command->name, request, result);
 	return command_finish(call, status, result, print);
 }

@@ -3,7 +3,8 @@
  *
  * A subcommand is a `struct command`, declared here and listed in main.c. It computes its result once, as a JSON
  * object, and hands it to command_finish with a function that prints it as text. One that can ask the daemon puts
- * the computing in a report (report/report.h) and calls command_ask.
+ * the computing in a report (report/report.h) and calls command_ask. JSON lasts until the process ends, and is not
+ * freed.
  */
 #pragma once
 #include "policysm/render.h"
@@ -56,16 +57,17 @@ const char *call_option(const struct call *call, const char *name);
 /* After a policy failed to load: EXIT_TROUBLE if it could not be read, and EXIT_NO if it is invalid. */
 enum exit_status load_failure(const struct diags *diags);
 
+/* Writes to the page of render.h or, for text that is not for people, to stdout. */
 typedef void printer(const json_t *result);
 
 /*
- * Ends a subcommand, and takes over `result`, which may be null. With --json it prints the result, with "ok" and
+ * Ends a subcommand; `result` may be null. With --json it prints the result, with "ok" and
  * "diagnostics" added. Otherwise diagnostics go to stderr, and a result that is not empty to `print`.
  */
 enum exit_status command_finish(struct call *call, enum exit_status status, json_t *result, printer *print);
 
 /*
  * Runs the report of this command's name and ends as command_finish does: offline if given --topology with --policy or
- * --from, and otherwise in the daemon. Frees `request`, an object, which may be null.
+ * --from, and otherwise in the daemon. `request` is an object, or null.
  */
 enum exit_status command_ask(struct call *call, json_t *request, printer *print);

@@ -4,140 +4,60 @@
 
 #define OPTION_PKEY { "pkey", "KEY", "ask in this partition, given by P_Key or by name" }
 
-static struct label name_at(const json_t *object, const char *key)
-{
-	const json_t *node = json_object_get(object, key);
-	return label_format("\"%s\" (LID %lld)", text_at(node, "name"), number_at(node, "lid"));
-}
-
-static struct label end_at(const json_t *cable, const char *key)
-{
-	const json_t *end = json_object_get(cable, key);
-	return label_format("\"%s\" port %lld", text_at(end, "name"), number_at(end, "port"));
-}
-
-static struct label mtu_and_rate(const json_t *object)
-{
-	return label_format("MTU %lld, %g Gb/s", number_at(object, "mtu"),
-			    json_number_value(json_object_get(object, "rate")));
-}
-
-static struct label partition_in(const json_t *object)
-{
-	return label_format("%s (P_Key %s)", text_at(object, "partition"), text_at(object, "pkey"));
-}
-
-static void add_lines(struct table *table, const json_t *object)
-{
-	each_json (line, object, "decided_by") {
-		const char *why = text_at(line, "why");
-		table_row(table, "%s:%lld:%lld\t%s", text_at(line, "file"), number_at(line, "line"),
-			  number_at(line, "column"), *why ? why : text_at(line, "text"));
-	}
-}
-
-static void print_lines(struct table *table)
-{
-	if (table->rows.count)
-		printf("\n%s\n", inked(INK_BOLD, "Decided by").text);
-	table_print(table);
-}
-
-static void print_decided_by(const json_t *result)
-{
-	struct table table = { .indent = 2 };
-	add_lines(&table, result);
-	print_lines(&table);
-}
+/* clang-format off */
+#define NODE "\"{name}\" (LID {lid})"
+#define END "\"{name}\" port {port}"
+#define LIMITS "MTU {mtu}, {rate} Gb/s"
+#define LINES "{decided_by:  {file}:{line}:{column}\t{why?{why}|{text}}\n}"
+#define DECIDED_BY "\n" BOLD("Decided by") "\n"
 
 static void print_path(const json_t *result)
 {
-	bool granted = flag_at(result, "granted");
-	printf("%s from %s to %s%s%s\n", inked(granted ? INK_GOOD : INK_BAD, granted ? "Path" : "No path").text,
-	       name_at(result, "source").text, name_at(result, "destination").text, granted ? "" : ": ",
-	       text_at(result, "reason"));
-	long long hops = number_at(result, "hops");
-	const char *class = text_at(result, "class");
-	if (granted)
-		printf("  partition %s\n  %s, SL %lld%s, %lld hop%s\n", partition_in(result).text,
-		       mtu_and_rate(result).text, number_at(result, "sl"),
-		       *class ? label_format(" (class %s)", class).text : "", hops, plural(hops));
-
-	struct table table = { .indent = 2 };
-	each_json (cable, result, "route")
-		table_row(&table, "%zu\t%s\t-> %s\t%s", cable_index + 1, end_at(cable, "from").text,
-			  end_at(cable, "to").text, text_at(cable, "link"));
-	if (hops)
-		printf("\n%s\n", inked(INK_BOLD, "Route").text);
-	table_print(&table);
-	print_decided_by(result);
+	say(result, "{granted?" GOOD("Path") "|" BAD("No path") "} from {source:" NODE "} to {destination:" NODE "}"
+		    "{reason?: {reason}}\n");
+	if (flag_at(result, "granted"))
+		say(result, "  partition {partition} (P_Key {pkey})\n"
+			    "  " LIMITS ", SL {sl}{class? (class {class})}, {hops hop}\n");
+	say(result, "{route?\n" BOLD("Route") "\n}"
+		    "{route:  {#}\t{from:" END "}\t-> {to:" END "}\t{link}\n}"
+		    "{decided_by?" DECIDED_BY "}" LINES);
 }
 
 static void print_join(const json_t *result)
 {
-	if (flag_at(result, "granted")) {
-		printf("%s: %s %s %s with mask %s\n", inked(INK_GOOD, "Granted").text, name_at(result, "port").text,
-		       flag_at(result, "creates") ? "creates" : "joins", text_at(result, "mgid"),
-		       text_at(result, "mask"));
-		printf("  partition %s\n  %s, SL %lld, Q_Key %s, MLID %s\n", partition_in(result).text,
-		       mtu_and_rate(result).text, number_at(result, "sl"), text_at(result, "qkey"),
-		       text_at(result, "mlid"));
-	} else {
-		printf("%s with status %s: %s\n", inked(INK_BAD, "Refused").text, text_at(result, "status"),
-		       text_at(result, "reason"));
-	}
-	print_decided_by(result);
-}
-
-static struct label join_state_label(long long state)
-{
-	static const char *const names[] = { "full", "non-member", "send-only", "send-only full" };
-	struct label label = {};
-	for (size_t bit = 0; bit < countof(names); bit++)
-		if (state >> bit & 1)
-			label = label_format("%s%s%s", label.text, *label.text ? ", " : "", names[bit]);
-	return label;
+	if (flag_at(result, "granted"))
+		say(result, GOOD("Granted") ": {port:" NODE "} {creates?creates|joins} {mgid} with mask {mask}\n"
+			    "  partition {partition} (P_Key {pkey})\n"
+			    "  " LIMITS ", SL {sl}, Q_Key {qkey}, MLID {mlid}\n");
+	else
+		say(result, BAD("Refused") " with status {status}: {reason}\n");
+	say(result, "{decided_by?" DECIDED_BY "}" LINES);
 }
 
 static void print_port(const json_t *result)
 {
-	const json_t *cable = json_object_get(result, "cable");
-	printf("%s, GUID %s\n", inked(INK_BOLD, name_at(result, "port").text).text,
-	       text_at(json_object_get(result, "port"), "guid"));
-	if (json_is_object(cable))
-		printf("  cabled to %s, %s, %s\n", end_at(cable, "to").text, text_at(cable, "link"),
-		       mtu_and_rate(cable).text);
-	if (flag_at(result, "drained") || flag_at(result, "disabled"))
-		printf("  %s\n",
-		       inked(INK_WARN, flag_at(result, "disabled") ? "named by links.disable" : "named by links.drain")
-			       .text);
-	if (flag_at(result, "name_held"))
-		printf("  %s: it calls itself \"%s\"; see `policysm accept-names`\n", inked(INK_WARN, "name held").text,
-		       text_at(result, "description"));
-
-	struct table partitions = { .heading = "PARTITION\tP_KEY\tMEMBERSHIP\tINDEX\tSL", .indent = 2 },
-		     lines = { .indent = 2 };
-	each_json (entry, result, "partitions") {
-		bool in_table = json_is_integer(json_object_get(entry, "index"));
-		table_row(&partitions, "%s%s\t%s\t%s\t%s\t%lld", text_at(entry, "partition"),
-			  flag_at(entry, "tenant") ? " (tenant)" : "", text_at(entry, "pkey"),
-			  text_at(entry, "membership"),
-			  in_table ? label_format("%lld", number_at(entry, "index")).text : "-",
-			  number_at(entry, "sl"));
-		add_lines(&lines, entry);
+	static const char *const join_states[] = { "full", "non-member", "send-only", "send-only full" };
+	say(result, "{port:" BOLD(NODE) ", GUID {guid}}\n"
+		    "{cable:  cabled to {to:" END "}, {link}, " LIMITS "\n}"
+		    "{disabled?  " WARN("named by links.disable") "\n|{drained?  " WARN("named by links.drain") "\n}}"
+		    "{name_held?  " WARN("name held") ": it calls itself \"{description}\"; see `policysm accept-names`\n}"
+		    "\n  " BOLD("PARTITION\tP_KEY\tMEMBERSHIP\tINDEX\tSL") "\n"
+		    "{partitions:  {partition}{tenant? (tenant)}\t{pkey}\t{membership}\t{index}\t{sl}\n}"
+		    "{groups?\n  " BOLD("GROUP\tMLID\tPARTITION\tJOIN STATE") "\n}");
+	each_json (group, result, "groups") {
+		say(group, "  {mgid}\t{mlid}\t{partition}\t");
+		for (long long bit = 0, state = number_at(group, "join_state") & 0xF; state; bit++, state >>= 1)
+			if (state & 1)
+				say_format("%s%s", join_states[bit], state > 1 ? ", " : "");
+		say_format("\n");
 	}
-	putchar('\n');
-	table_print(&partitions);
-
-	struct table groups = { .heading = "GROUP\tMLID\tPARTITION\tJOIN STATE", .indent = 2 };
-	each_json (group, result, "groups")
-		table_row(&groups, "%s\t%s\t%s\t%s", text_at(group, "mgid"), text_at(group, "mlid"),
-			  text_at(group, "partition"), join_state_label(number_at(group, "join_state")).text);
-	if (groups.rows.count)
-		putchar('\n');
-	table_print(&groups);
-	print_lines(&lines);
+	size_t lines = 0;
+	each_json (partition, result, "partitions")
+		lines += count_at(partition, "decided_by");
+	if (lines)
+		say(result, DECIDED_BY "{partitions:" LINES "}");
 }
+/* clang-format on */
 
 /* The options that go into a request as numbers. */
 static const struct {
@@ -166,7 +86,6 @@ static enum exit_status ask(struct call *call, json_t *request, printer *print)
 		} else if (!is_number && *text && strcmp(numbers[i].option, "pkey") == 0) {
 			object_put(request, "partition", text);
 		} else {
-			json_decref(request);
 			return call_misused(call, "--%s takes %s, not \"%s\"", numbers[i].option, numbers[i].expected,
 					    text);
 		}

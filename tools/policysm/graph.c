@@ -116,7 +116,7 @@ static void put_box(const json_t *box, size_t index)
 static bool *find_left_side(const json_t *graph)
 {
 	size_t count = count_at(graph, "boxes"), hub = 0, taken = 0;
-	size_t *branches = xcalloc(count, sizeof *branches), *above = xcalloc(count, sizeof *above);
+	scoped size_t *branches = xcalloc(count, sizeof *branches), *above = xcalloc(count, sizeof *above);
 	each_json (line, graph, "lines") {
 		size_t from = number_at(line, "from");
 		above[number_at(line, "to")] = from;
@@ -129,8 +129,6 @@ static bool *find_left_side(const json_t *graph)
 		left[box] = above[box] == hub && box != hub && taken++ < branches[hub] / 2;
 	for (size_t box = count; folds && box--;)
 		left[box] |= above[box] > box && left[above[box]];
-	free(branches);
-	free(above);
 	return left;
 }
 
@@ -162,10 +160,9 @@ static void print_graph(const json_t *graph)
 	       flag_at(graph, "tree") ? ", tailport=e, headport=w" : "");
 	each_json (box, graph, "boxes")
 		put_box(box, box_index);
-	bool *left = find_left_side(graph);
+	scoped bool *left = find_left_side(graph);
 	each_json (line, graph, "lines")
 		put_line(graph, line, left);
-	free(left);
 	printf("}\n");
 }
 

@@ -35,26 +35,22 @@ static bool is_in_family(const struct command *command, const char *word)
 
 static void print_commands(const char *family)
 {
-	printf("Usage: policysm COMMAND [OPTION]...\n\n");
-	struct table table = { .indent = 2 };
+	say_format("Usage: policysm COMMAND [OPTION]...\n\n");
 	each_command (command)
 		if (!family || is_in_family(*command, family))
-			table_row(&table, "%s\t%s", usage_of(*command).text, (*command)->summary);
-	table_print(&table);
-	printf("\nA PORT is a GUID, a LID, a node description or a host name.\n"
-	       "Exit status: 0 fine; 1 the answer is no; 2 wrong usage, an unreadable file or no daemon;\n"
-	       "3 accepted, but not wholly on the fabric.\n"
-	       "For more, see `policysm COMMAND --help` and policysm(1).\n");
+			say_format("  %s\t%s\n", usage_of(*command).text, (*command)->summary);
+	say_format("\nA PORT is a GUID, a LID, a node description or a host name.\n"
+		   "Exit status: 0 fine; 1 the answer is no; 2 wrong usage, an unreadable file or no daemon;\n"
+		   "3 accepted, but not wholly on the fabric.\n"
+		   "For more, see `policysm COMMAND --help` and policysm(1).\n");
 }
 
 static void print_help(const struct command *command)
 {
-	printf("Usage: policysm %s [OPTION]...\n  %s\n\n", usage_of(command).text, command->summary);
-	struct table table = { .indent = 2 };
+	say_format("Usage: policysm %s [OPTION]...\n  %s\n\n", usage_of(command).text, command->summary);
 	for (auto option = command->options; option < command->options + MAX_OPTIONS && option->name; option++)
-		table_row(&table, "--%s %s\t%s", option->name, option->value ? option->value : "", option->help);
-	table_row(&table, "--help\tshow this text");
-	table_print(&table);
+		say_format("  --%s %s\t%s\n", option->name, option->value ?: "", option->help);
+	say_format("  --help\tshow this text\n");
 }
 
 static enum exit_status refuse_option(struct call *call, const char *typed)
@@ -163,6 +159,7 @@ int main(int argc, char **argv)
 	__fsetlocking(stdout, FSETLOCKING_BYCALLER);
 	json_never_free();
 	enum exit_status status = dispatch(argc, argv);
+	page_print(stdout);
 	if (fflush(stdout) == 0 && !ferror(stdout))
 		return status;
 	fprintf(stderr, "policysm: cannot write the output: %s\n", strerror(errno));

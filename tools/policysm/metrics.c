@@ -61,7 +61,6 @@ static void add_problems(json_t *samples, const json_t *status)
 	const char *code;
 	json_object_foreach (counts, code, count)
 		add_sample(samples, object_of("code", code), json_integer_value(count));
-	json_decref(counts);
 }
 
 static void add_metrics(json_t *result, const json_t *status)
@@ -129,7 +128,6 @@ static enum exit_status run_metrics(struct call *call)
 	json_t *result = object_of("diagnostics", json_incref(json_object_get(status, "diagnostics")));
 	if (outcome == EXIT_FINE)
 		add_metrics(result, status);
-	json_decref(status);
 	return command_finish(call, outcome, result, print_metrics);
 }
 

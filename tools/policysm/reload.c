@@ -3,39 +3,25 @@
 
 constexpr size_t SHOWN = 5;
 
-static void add_more(struct table *table, const json_t *outcome, const char *key)
+static void print_some(const json_t *outcome, const char *key, const char *label, const char *pattern)
 {
-	if (count_at(outcome, key) > SHOWN)
-		table_row(table, "\tand %zu more, which --json lists", count_at(outcome, key) - SHOWN);
+	if (count_at(outcome, key))
+		say_format("  %s", label);
+	size_t more = say_first(SHOWN, outcome, key, pattern);
+	if (more)
+		say_format("\tand %zu more, which --json lists\n", more);
 }
 
 static void print_outcome(const json_t *outcome)
 {
-	const char *result = text_at(outcome, "result");
-	enum ink colour = strcmp(result, "applied") == 0   ? INK_GOOD
-			  : strcmp(result, "partial") == 0 ? INK_WARN
-							   : INK_BAD;
-	printf("%s%s%s\n", ink(colour), text_at(outcome, "summary"), ink(INK_PLAIN));
-	struct table table = { .indent = 2 };
-	each_json (port, outcome, "accepted")
-		table_row(&table, "%s\t%s: \"%s\" is now \"%s\"", port_index ? "" : "accepted", text_at(port, "guid"),
-			  text_at(port, "name"), text_at(port, "description"));
-	if (count_at(outcome, "changed"))
-		table_row(&table, "changed\t%s", text_at(outcome, "changed_hosts"));
-	each_json (guid, outcome, "absent")
-		if (guid_index < SHOWN)
-			table_row(&table, "%s\t%s", guid_index ? "" : "absent", json_string_value(guid));
-	add_more(&table, outcome, "absent");
-	each_json (port, outcome, "failed")
-		if (port_index < SHOWN)
-			table_row(&table, "%s\t\"%s\" (%s) %s", port_index ? "" : "failed", text_at(port, "name"),
-				  text_at(port, "guid"), text_at(port, "reason"));
-	add_more(&table, outcome, "failed");
-	each_json (finding, outcome, "findings")
-		if (finding_index < SHOWN)
-			table_row(&table, "%s\t%s", finding_index ? "" : "warning", text_at(finding, "message"));
-	add_more(&table, outcome, "findings");
-	table_print(&table);
+	say(outcome, text_is(outcome, "result", "applied")   ? GOOD("{summary}") "\n"
+		     : text_is(outcome, "result", "partial") ? WARN("{summary}") "\n"
+							     : BAD("{summary}") "\n");
+	say(outcome, "{accepted?  accepted}{accepted:\t{guid}: \"{name}\" is now \"{description}\"\n}"
+		     "{changed?  changed\t{changed_hosts}\n}");
+	print_some(outcome, "absent", "absent", "\t{}\n");
+	print_some(outcome, "failed", "failed", "\t\"{name}\" ({guid}) {reason}\n");
+	print_some(outcome, "findings", "warning", "\t{message}\n");
 }
 
 static enum exit_status run_reload(struct call *call)
@@ -55,7 +41,7 @@ const struct command reload_command = {
 
 static void print_none_held(const json_t *)
 {
-	puts("There is no name to accept.");
+	say_format("There is no name to accept.\n");
 }
 
 static enum exit_status run_accept_names(struct call *call)

@@ -3,97 +3,65 @@
 
 constexpr size_t SHOWN_OF_A_KIND = 5;
 
-static struct label count_of(const json_t *object, const char *key, const char *one, const char *many)
-{
-	return label_format("%lld %s", number_at(object, key), number_at(object, key) == 1 ? one : many);
-}
-
-static struct label port_of(const json_t *port)
-{
-	return label_format("\"%s\" (%s)", text_at(port, "name"), text_at(port, "guid"));
-}
-
-static void add_policy(struct table *table, const json_t *policy)
-{
-	size_t files = count_at(policy, "files");
-	table_row(table, "Policy\t%s%s%s, %s, sha256 %.12s",
-		  flag_at(policy, "last_good") ? "the last good copy of " : "",
-		  flag_at(policy, "built_in") ? "built in"
-					      : text_at(json_array_get(json_object_get(policy, "files"), 0), "name"),
-		  files > 1 ? label_format(" and %zu more file%s", files - 1, plural(files - 1)).text : "",
-		  count_of(policy, "partitions", "partition", "partitions").text, text_at(policy, "sha256"));
-}
+/* clang-format off */
+#define PORT "\"{name}\" ({guid})"
 
 static void print_summary(const json_t *status)
 {
-	const json_t *fabric = json_object_get(status, "fabric"), *port = json_object_get(status, "port");
-	size_t problems = count_at(status, "problems");
-	struct table table = {};
-	table_row(&table, "Health\t%s",
-		  problems ? inked(INK_BAD, label_format("%zu problem%s", problems, plural(problems)).text).text
-			   : inked(INK_GOOD, "well").text);
-	table_row(&table, "State\t%s, priority %lld%s%s", text_at(status, "state"), number_at(status, "priority"),
-		  flag_at(status, "subnet_up") ? ", subnet up" : "",
-		  flag_at(status, "settled") ? "" : ", change under way");
-	if (json_is_object(port))
-		table_row(&table, "Port\t%s, LID %lld", port_of(port).text, number_at(port, "lid"));
-	add_policy(&table, json_object_get(status, "policy"));
-	table_row(&table, "Fabric\t%s, %s, %s%s", count_of(fabric, "hosts", "host port", "host ports").text,
-		  count_of(fabric, "switches", "switch", "switches").text,
-		  count_of(fabric, "links", "link", "links").text,
-		  flag_at(status, "subnet_up")
-			  ? label_format(", %s", count_of(fabric, "groups", "multicast group", "multicast groups").text)
-				    .text
-			  : "");
+	say(status, "Health\t{problems?" BAD("{problems problem}") "|" GOOD("well") "}\n"
+		    "State\t{state}, priority {priority}{subnet_up?, subnet up}{settled?|, change under way}\n"
+		    "{port:Port\t" PORT ", LID {lid}\n}"
+		    "Policy\t{policy:{last_good?the last good copy of }{built_in?built in}}");
+	const json_t *policy = json_object_get(status, "policy");
+	size_t more = flag_at(policy, "built_in") ? 0 : say_first(1, policy, "files", "{name}");
+	if (more)
+		say_format(" and %zu more file%s", more, plural(more));
+	say(policy, ", {partitions partition}, sha256 ");
+	say_format("%.12s\n", text_at(policy, "sha256"));
+	say(status, "Fabric\t{fabric:{hosts host port}, {switches switch}, {links link}}"
+		    "{subnet_up?, {fabric.groups multicast group}}\n"
+		    "Other SMs");
 	size_t others = 0;
 	each_json (manager, status, "managers")
 		if (!flag_at(manager, "self") && others++ < SHOWN_OF_A_KIND)
-			table_row(&table, "%s\t%s: %s, priority %lld", others == 1 ? "Other SMs" : "",
-				  port_of(manager).text, text_at(manager, "state"), number_at(manager, "priority"));
+			say(manager, "\t" PORT ": {state}, priority {priority}\n");
 	if (!others)
-		table_row(&table, "Other SMs\tnone");
+		say_format("\tnone\n");
 	else if (others > SHOWN_OF_A_KIND)
-		table_row(&table, "\tand %zu more", others - SHOWN_OF_A_KIND);
-	table_print(&table);
+		say_format("\tand %zu more\n", others - SHOWN_OF_A_KIND);
 }
+/* clang-format on */
 
-static void print_kind(const char *code, const json_t *kinds, size_t most, enum ink colour)
+/* A fix that the next entry shares is given only after that one. */
+static void print_entries(const json_t *entries, size_t most, const char *heading)
 {
-	printf("\n%s\n", inked(colour, code).text);
-	size_t count = count_at(kinds, code), shown = count > most + 1 ? most : count;
-	each_json (entry, kinds, code) {
-		if (entry_index == shown)
-			break;
-		if (number_at(entry, "line"))
-			printf("  %s:%lld:%lld: %s\n", text_at(entry, "file"), number_at(entry, "line"),
-			       number_at(entry, "column"), text_at(entry, "message"));
-		else
-			printf("  %s\n", text_at(entry, "message"));
-		const char *fix = text_at(entry, "fix"),
-			   *next = text_at(json_array_get(json_object_get(kinds, code), entry_index + 1), "fix");
-		if (*fix && (entry_index + 1 == shown || strcmp(fix, next) != 0))
-			printf("  %sfix: %s%s\n", ink(INK_DIM), fix, ink(INK_PLAIN));
+	size_t count = json_array_size(entries), shown = count > most + 1 ? most : count;
+	say(json_array_get(entries, 0), heading);
+	for (size_t i = 0; i < shown; i++) {
+		const json_t *entry = json_array_get(entries, i);
+		say(entry, "  {line?{file}:{line}:{column}: }{message}\n");
+		if (i + 1 == shown || !text_is(json_array_get(entries, i + 1), "fix", text_at(entry, "fix")))
+			say(entry, "{fix?  " DIM("fix: {fix}") "\n}");
 	}
 	if (shown < count)
-		printf("  and %zu more, which `policysm status --all` lists\n", count - shown);
+		say_format("  and %zu more, which `policysm status --all` lists\n", count - shown);
 }
 
-static void print_by_code(const json_t *result, const char *key, size_t most, enum ink colour)
+static void print_by_code(const json_t *result, const char *key, size_t most, const char *heading)
 {
 	json_t *kinds = json_object(), *entries;
 	each_json (entry, result, key)
 		json_array_append(array_at(kinds, text_at(entry, "code")), entry);
 	const char *code;
 	json_object_foreach (kinds, code, entries)
-		print_kind(code, kinds, most, colour);
-	json_decref(kinds);
+		print_entries(entries, most, heading);
 }
 
 static void print_up_to(const json_t *status, size_t most)
 {
 	print_summary(status);
-	print_by_code(status, "problems", most, INK_BAD);
-	print_by_code(status, "notes", most, INK_BOLD);
+	print_by_code(status, "problems", most, "\n" BAD("{code}") "\n");
+	print_by_code(status, "notes", most, "\n" BOLD("{code}") "\n");
 }
 
 static void print_status(const json_t *status)

@@ -68,49 +68,30 @@ static void check_on_fabric(const struct policy *policy, struct fabric *fabric, 
 	plan_free(plan);
 }
 
-static struct label members_label(const json_t *partition, const char *key)
-{
-	const json_t *members = json_object_get(partition, key);
-	const char *hosts = text_at(members, "names");
-	return label_format("%lld%s%s", number_at(members, "count"), *hosts ? ": " : "", hosts);
-}
+/* clang-format off */
+#define MEMBERS_IN_SHORT "{count}{names?: {names}}"
 
 static void print_fabric(const json_t *result)
 {
-	struct table table = { .heading = "PARTITION\tP_KEY\tFULL\tLIMITED" };
-	each_json (partition, result, "partitions")
-		if (partition_index < PARTITIONS_SHOWN)
-			table_row(&table, "%s%s\t%s\t%s\t%s", text_at(partition, "name"),
-				  flag_at(partition, "tenant") ? " (tenant)" : "", text_at(partition, "pkey"),
-				  members_label(partition, "full").text, members_label(partition, "limited").text);
-	table_print(&table);
-	if (count_at(result, "partitions") > PARTITIONS_SHOWN)
-		printf("... and %zu more, which --json and `policysm show partitions` list\n",
-		       count_at(result, "partitions") - PARTITIONS_SHOWN);
-	puts("\nThe topology file cannot tell:");
-	each_json (unknown, result, "unknown")
-		printf("  - %s\n", json_string_value(unknown));
-	putchar('\n');
+	say(result, BOLD("PARTITION\tP_KEY\tFULL\tLIMITED") "\n");
+	size_t more = say_first(PARTITIONS_SHOWN, result, "partitions",
+		"{name}{tenant? (tenant)}\t{pkey}\t{full:" MEMBERS_IN_SHORT "}\t{limited:" MEMBERS_IN_SHORT "}\n");
+	if (more)
+		say_format("... and %zu more, which --json and `policysm show partitions` list\n", more);
+	say(result, "\nThe topology file cannot tell:\n{unknown:  - {}\n}\n");
 }
 
 static void print_check(const json_t *result)
 {
-	const json_t *fabric = json_object_get(result, "fabric");
-	long long errors = number_at(result, "errors"), warnings = number_at(result, "warnings");
-	long long partitions = count_at(result, "partitions");
-	if (fabric && !errors)
+	if (json_object_get(result, "fabric") && !number_at(result, "errors"))
 		print_fabric(result);
-	printf("%s: ", text_at(result, "policy"));
-	if (errors)
-		printf("%s", inked(INK_BAD, label_format("%lld error%s", errors, plural(errors)).text).text);
+	if (number_at(result, "errors"))
+		say(result, "{policy}: " BAD("{errors error}") "{warnings?, {warnings warning}}\n");
 	else
-		printf("%s, %lld partition%s", inked(warnings ? INK_WARN : INK_GOOD, "valid").text, partitions,
-		       plural(partitions));
-	if (warnings)
-		printf(", %lld warning%s%s", warnings, plural(warnings),
-		       !errors && flag_at(result, "strict") ? ", which --strict refuses" : "");
-	putchar('\n');
+		say(result, "{policy}: {warnings?" WARN("valid") "|" GOOD("valid") "}, {partitions partition}"
+			    "{warnings?, {warnings warning}{strict?, which --strict refuses}}\n");
 }
+/* clang-format on */
 
 static enum exit_status run(struct call *call)
 {

@@ -61,13 +61,13 @@ static void lint_group(const struct policy *policy, const struct joiners *joiner
 			rate = field == GROUP_RATE ? value.value : RATE_SLOWEST;
 		if (group_beyond_link(&joiners->weakest, mtu, rate) != field || diags->warnings >= DIAG_LIMIT)
 			continue;
-		struct node_list short_of = {};
+		scoped struct node_list short_of = {};
 		each (node, joiners->hosts) {
 			struct port link = link_of(policy, *node);
 			if (group_beyond_link(&link, mtu, rate) == field)
 				vec_push(&short_of, *node);
 		}
-		char *names = nodes_fold(short_of.at, short_of.count, NAMES_WIDTH);
+		scoped char *names = nodes_fold(short_of.at, short_of.count, NAMES_WIDTH);
 		struct label least =
 			group_value_label(field, field == GROUP_MTU ? joiners->weakest.mtu : joiners->weakest.rate);
 		diag_warning(
@@ -78,20 +78,18 @@ static void lint_group(const struct policy *policy, const struct joiners *joiner
 			group_value_label(field, value.value).text, least.text);
 		diag_fix(diags, "lower %s to %s, or see to those links", group_value_key(terms, field).text,
 			 least.text);
-		free(names);
-		vec_free(&short_of);
 	}
 }
 
 static void lint_groups(const struct site *site, const struct members *members, struct diags *diags)
 {
 	const struct policy *policy = site->policy;
-	struct joiners *joiners = xcalloc(policy->partitions.count, sizeof *joiners);
+	scoped struct joiners *joiners = xcalloc(policy->partitions.count, sizeof *joiners);
 	for (size_t i = 0; i < policy->partitions.count; i++) {
 		add_joiners(policy, &joiners[i], members[i].full);
 		add_joiners(policy, &joiners[i], members[i].limited);
 	}
-	struct configured_groups groups = groups_configured(policy);
+	scoped struct configured_groups groups = groups_configured(policy);
 	each (group, groups) {
 		struct group_terms terms = group_resolve(policy, group->mgid, group->partition->pkey.value, group);
 		struct label name = label_format("group %s", gid_label(group->mgid).text);
@@ -110,8 +108,6 @@ static void lint_groups(const struct site *site, const struct members *members, 
 	}
 	for (size_t i = 0; i < policy->partitions.count; i++)
 		vec_free(&joiners[i].hosts);
-	free(joiners);
-	free(groups.at);
 }
 
 /* Bit 0 if one of the nodes can be the rule's source, and bit 1 its destination. */
@@ -160,7 +156,7 @@ static void lint_vls(const struct site *site, struct diags *diags)
 	unsigned needed = lanes_needed(site->policy), fewest = needed;
 	if (needed == 1 || needed > vl_count(site->policy->links.max_vls.value))
 		return;
-	struct node_list nodes = {};
+	scoped struct node_list nodes = {};
 	each_node (node, site->fabric) {
 		each_port (port, node) {
 			unsigned vls = vl_count(field_get(port->info, IB_PORT_VL_CAP_F));
@@ -170,13 +166,11 @@ static void lint_vls(const struct site *site, struct diags *diags)
 			}
 		}
 	}
-	char *names = nodes_fold(nodes.at, nodes.count, NAMES_WIDTH / 2);
+	scoped char *names = nodes_fold(nodes.at, nodes.count, NAMES_WIDTH / 2);
 	lint_lanes(site->policy, fewest,
 		   site->fabric->limits_assumed ? "ports commonly have"
 						: label_format("the ports of %s have", names).text,
 		   diags);
-	free(names);
-	vec_free(&nodes);
 }
 
 void lint_site(const struct site *site, const struct members *members, struct diags *diags)

@@ -6,126 +6,66 @@
 
 constexpr size_t ROWS_SHOWN = 12;
 
-static struct label partition_label(const json_t *entry)
-{
-	return label_format("%s (%s)", text_at(entry, "partition"), text_at(entry, "pkey"));
-}
+/* clang-format off */
+#define PARTITION "{partition} ({pkey})"
+#define REACH "  {names} <-> {each_other?each other{others.count?, and }}{others.names}\n"
 
-static struct label count_label(long long count, const char *noun)
-{
-	return label_format("%lld %s%s", count, noun, plural(count));
-}
-
-static struct label ports_label(const json_t *entry)
-{
-	return count_label(number_at(entry, "count"), "port");
-}
-
-static void membership_row(struct table *table, const json_t *entry)
-{
-	const char *from = text_at(entry, "from"), *to = text_at(entry, "to");
-	struct label what = strcmp(from, "none") == 0 ? inked(INK_GOOD, label_format("+ %s", to).text)
-			    : strcmp(to, "none") == 0 ? inked(INK_BAD, label_format("- %s", from).text)
-						      : inked(INK_WARN, label_format("~ %s to %s", from, to).text);
-	table_row(table, "%s\t%s\t%s\t%s", partition_label(entry).text, what.text, ports_label(entry).text,
-		  text_at(entry, "names"));
-}
-
-static void reach_row(struct table *table, const json_t *entry)
-{
-	const json_t *others = json_object_get(entry, "others");
-	const char *among = !flag_at(entry, "each_other") ? ""
-			    : number_at(others, "count")  ? "each other, and "
-							  : "each other";
-	table_row(table, "%s <-> %s%s", text_at(entry, "names"), among, text_at(others, "names"));
-}
-
-static void index0_row(struct table *table, const json_t *entry)
-{
-	table_row(table, "%s to %s\t%s\t%s", partition_label(json_object_get(entry, "from")).text,
-		  partition_label(json_object_get(entry, "to")).text, ports_label(entry).text, text_at(entry, "names"));
-}
-
-static void level_row(struct table *table, const json_t *entry)
-{
-	table_row(table, "%s\tSL %lld to %lld", partition_label(entry).text, number_at(entry, "from"),
-		  number_at(entry, "to"));
-}
-
-static void group_row(struct table *table, const json_t *entry)
-{
-	struct label values = {};
-	each_json (value, entry, "values")
-		values = label_format("%s%s%s %s to %s", values.text, value_index ? ", " : "", text_at(value, "field"),
-				      text_at(value, "from"), text_at(value, "to"));
-	const json_t *members = json_object_get(entry, "members");
-	const char *names = text_at(members, "names");
-	table_row(table, "%s\t%s\t%s\t%s%s%s%s", text_at(entry, "change"), text_at(entry, "mgid"),
-		  text_at(entry, "partition"), values.text, *values.text && *names ? "; " : "",
-		  *names ? "members: " : "", names);
-}
-
-static void link_row(struct table *table, const json_t *entry)
-{
-	long long count = number_at(entry, "count");
-	const json_t *hosts = json_object_get(entry, "hosts");
-	each_json (cable, entry, "cables")
-		table_row(table, "%s\t%s", cable_index ? "" : text_at(entry, "change"), json_string_value(cable));
-	if ((size_t)count > count_at(entry, "cables"))
-		table_row(table, "\t... %s in all%s%s", count_label(count, "cable").text,
-			  number_at(hosts, "count") ? ", with those of " : "", text_at(hosts, "names"));
-}
+/* Each lists the array `key` of the result, or of the result's reach that is `within`. */
+static const struct section {
+	const char *within, *key, *title, *row;
+} sections[] = {
+	{ nullptr, "memberships", BOLD("Partitions"),
+	  "  " PARTITION "\t{from=none?" GOOD("+ {to}") "|{to=none?" BAD("- {from}") "|" WARN("~ {from} to {to}") "}}\t"
+	  "{count port}\t{names}\n" },
+	{ "gained", "sets", BOLD("Can newly reach ({pairs pair} of ports)"), REACH },
+	{ "lost", "sets", BOLD("Can no longer reach ({pairs pair} of ports)"), REACH },
+	{ nullptr, "index0", BOLD("Index 0 changes, which moves ib0 and running jobs"),
+	  "  {from:" PARTITION "} to {to:" PARTITION "}\t{count port}\t{names}\n" },
+	{ nullptr, "service_levels", BOLD("Service levels of new paths"), "  " PARTITION "\tSL {from} to {to}\n" },
+	{ nullptr, "qos_ends", BOLD("Ports that other QoS rules match"), "  {count port}\t{names}\n" },
+	{ nullptr, "groups", BOLD("Multicast groups"),
+	  "  {change}\t{mgid}\t{partition}\t{values:{,}{field} {from} to {to}}"
+	  "{members.count?{values?; }members: {members.names}}\n" },
+	{ nullptr, "links", BOLD("Links"),
+	  "  {change}{cables:\t{}\n}{more?\t... {count cable} in all{hosts.count?, with those of {hosts.names}}\n}" },
+	{ nullptr, "settings", BOLD("Settings"),
+	  "  {key}\t{before?{after?" WARN("~") " {before} to {after}|" BAD("-") " {before}}|" GOOD("+") " {after}}\n" },
+};
+/* clang-format on */
 
 /* Returns whether there was anything to print. */
-static bool print_section(const char *title, const json_t *object, const char *key,
-			  void (*row)(struct table *, const json_t *), bool all)
+static bool print_section(const struct section *section, const json_t *result, bool all)
 {
-	size_t count = count_at(object, key), shown = all ? count : MIN(count, ROWS_SHOWN);
-	if (!count)
+	const json_t *object =
+		section->within ? json_object_get(json_object_get(result, "reach"), section->within) : result;
+	if (!count_at(object, section->key))
 		return false;
-	printf("%s%s%s\n", ink(INK_BOLD), title, ink(INK_PLAIN));
-	struct table table = { .indent = 2 };
-	each_json (entry, object, key)
-		if (entry_index < shown)
-			row(&table, entry);
-	table_print(&table);
-	size_t more = count - shown + number_at(object, "more");
-	if (more)
-		printf("  ... and %zu more like these%s\n", more, all ? "" : "; see --all");
-	putchar('\n');
+	say(object, section->title);
+	say_format("\n");
+	size_t more = say_first(all ? SIZE_MAX : ROWS_SHOWN, object, section->key, section->row);
+	if (more += number_at(object, "more"))
+		say_format("  ... and %zu more like these%s\n", more, all ? "" : "; see --all");
+	say_format("\n");
 	return true;
-}
-
-static bool print_reach(const char *title, const json_t *reach, bool all)
-{
-	return print_section(
-		label_format("%s (%s of ports)", title, count_label(number_at(reach, "pairs"), "pair").text).text,
-		reach, "sets", reach_row, all);
 }
 
 static void print_changes(const json_t *result, bool all)
 {
-	const json_t *reach = json_object_get(result, "reach");
-	bool any = print_section("Partitions", result, "memberships", membership_row, all);
-	any |= print_reach("Can newly reach", json_object_get(reach, "gained"), all);
-	any |= print_reach("Can no longer reach", json_object_get(reach, "lost"), all);
-	any |= print_section("Index 0 changes, which moves ib0 and running jobs", result, "index0", index0_row, all);
-	any |= print_section("Service levels of new paths", result, "service_levels", level_row, all);
-	any |= print_section("Multicast groups", result, "groups", group_row, all);
-	any |= print_section("Links", result, "links", link_row, all);
-	each_json (links, result, "links")
-		if (flag_at(result, "limits_assumed") && strcmp(text_at(links, "change"), "bounced") == 0)
-			puts("The topology file gives no MTUs or VLs, so each link was taken to run at the old policy's limits.");
-	const json_t *changed = json_object_get(result, "changed");
+	bool any = false;
+	for (size_t i = 0; i < countof(sections); i++)
+		any |= print_section(&sections[i], result, all);
+	if (flag_at(result, "limits_assumed"))
+		say(result, "{links:{change=bounced?The topology file gives no MTUs or VLs, "
+			    "so each link was taken to run at the old policy's limits.\n}}");
 	if (count_at(result, "memberships") > ROWS_SHOWN && !all)
-		printf("%s\n  %s\n\n", inked(INK_BOLD, "All whose keys change").text, text_at(changed, "names"));
+		say(result, BOLD("All whose keys change") "\n  {changed.names}\n\n");
 	if (!flag_at(result, "accepted"))
-		printf("%s\n", inked(INK_BAD, "A reload would be refused, and change nothing.").text);
-	else if (number_at(changed, "count"))
-		printf("A reload would be accepted, and change the keys of %s.\n", ports_label(changed).text);
+		say(result, BAD("A reload would be refused, and change nothing.") "\n");
+	else if (any || number_at(json_object_get(result, "changed"), "count"))
+		say(result, "A reload would be accepted, and change "
+			    "{changed.count?the keys of {changed.count port}|no port's keys}.\n");
 	else
-		printf("A reload would be accepted, and change no port's keys%s.\n",
-		       any ? "" : ", no group and no link");
+		say(result, "A reload would be accepted, and change no port's keys, no group and no link.\n");
 }
 
 static void print_plan(const json_t *result)
