@@ -7,9 +7,11 @@
  */
 #include "routing/graph.h"
 
+#include <limits.h>
 #include <math.h>
 
 constexpr unsigned DEEPEST_PUSH = 32;
+constexpr unsigned WHOLLY = UINT_MAX; /* a depth */
 
 struct tariff {
 	double hop; /* where a channel at the `heavy` load costs 1 more */
@@ -29,6 +31,7 @@ struct stop {
 	double price; /* of its path when last looked at; loads only grow meanwhile */
 	double bid; /* its lowest in the heap */
 	uint32_t priced; /* the `round` of that look */
+	bool edited;
 };
 
 struct old_entry {
@@ -51,6 +54,7 @@ struct detour {
 	unsigned lid, home;
 	enum layer layer;
 	bool loaded; /* it is a host's LID */
+	bool patching; /* some that are cut off still have others behind them */
 	bool exempt; /* those left to route carry no host's packets, so they may break the rule */
 
 	struct stop *stops;
@@ -108,8 +112,26 @@ static bool is_routed(const struct detour *detour, unsigned at)
 
 static void set_entry(struct detour *detour, unsigned at, uint8_t port)
 {
-	vec_push(&detour->old_entries, (struct old_entry){ at, vertex_at(detour, at)->table[detour->lid] });
-	table_set(detour->graph, at, detour->lid, port);
+	uint8_t *entry = &vertex_at(detour, at)->table[detour->lid];
+	if (!detour->stops[at].edited)
+		vec_push(&detour->old_entries, (struct old_entry){ at, *entry });
+	detour->stops[at].edited = true;
+	*entry = port;
+}
+
+/* Puts the entries back, and if the new ones are `kept`, writes them in earnest. */
+static bool finish(struct detour *detour, bool kept)
+{
+	each (old, detour->old_entries) {
+		uint8_t *entry = &vertex_at(detour, old->at)->table[detour->lid], port = *entry;
+		*entry = old->port;
+		detour->stops[old->at].edited = false;
+		if (kept)
+			table_set(detour->graph, old->at, detour->lid, port);
+	}
+	for (size_t i = detour->old_loads.count; !kept && i--;)
+		*detour->old_loads.at[i].load = detour->old_loads.at[i].was;
+	return kept;
 }
 
 static double price(const struct detour *detour, const struct channel *channel)
@@ -151,34 +173,54 @@ static double path_price(const struct detour *detour, unsigned at, uint32_t rank
 	return at == detour->home ? sum : INFINITY;
 }
 
-/* Lists a switch and all whose packets pass it, and returns their senders. */
-static unsigned list_subtree(struct detour *detour, unsigned top)
+/* Whether the switch at the far end sends its packets back by this cable. */
+static bool is_fed_by(const struct detour *detour, const struct channel *channel)
+{
+	return channel->to != channel->from && vertex_at(detour, channel->to)->table[detour->lid] == channel->far_port;
+}
+
+/* Lists a switch and those whose packets pass it, from up to `depth` hops away, and returns their senders. */
+static unsigned list_subtree(struct detour *detour, unsigned top, unsigned depth)
 {
 	unsigned senders = 0;
 	detour->subtree.count = 0;
 	vec_push(&detour->subtree, top);
-	for (size_t i = 0; i < detour->subtree.count; i++) {
+	for (size_t i = 0, level_end = 1; i < detour->subtree.count; i++) {
+		if (i == level_end)
+			level_end = detour->subtree.count, depth--;
 		const struct vertex *vertex = vertex_at(detour, detour->subtree.at[i]);
 		senders += vertex->senders;
+		if (!depth)
+			continue;
 		each_channel (channel, vertex)
-			if (channel->to != channel->from &&
-			    vertex_at(detour, channel->to)->table[detour->lid] == channel->far_port)
+			if (is_fed_by(detour, channel))
 				vec_push(&detour->subtree, channel->to);
 		detour->graph->work += vertex->port_count;
 	}
 	return senders;
 }
 
-static void cut_off(struct detour *detour, unsigned top)
+static void cut_off(struct detour *detour, unsigned top, unsigned depth)
 {
-	list_subtree(detour, top);
+	list_subtree(detour, top, depth);
 	each (at, detour->subtree)
 		carry(detour, *at, -vertex_at(detour, *at)->senders);
 	each (at, detour->subtree) {
-		set_entry(detour, *at, NO_ROUTE);
-		if (graph_owes(detour->graph, *at, detour->lid))
+		if (is_routed(detour, *at) && graph_owes(detour->graph, *at, detour->lid))
 			vec_push(&detour->cut, *at);
+		set_entry(detour, *at, NO_ROUTE);
 	}
+}
+
+/* The rank that a switch's way must exceed, for the sake of those that were not cut off with it. */
+static uint32_t feeding_rank(const struct detour *detour, unsigned at)
+{
+	uint32_t rank = 0;
+	if (detour->patching)
+		each_channel (channel, vertex_at(detour, at))
+			if (is_fed_by(detour, channel))
+				rank = MAX(rank, channel_reverse(detour->graph, channel)->rank);
+	return rank;
 }
 
 static void bid(struct detour *detour, unsigned at, double price)
@@ -212,10 +254,11 @@ static unsigned take_lowest_bid(struct detour *detour)
 static const struct channel *cheapest_way(struct detour *detour, unsigned at, double *lowest)
 {
 	const struct channel *best = nullptr;
-	unsigned held = table_before(detour->graph, at, detour->lid);
+	unsigned held = table_held(vertex_at(detour, at), detour->lid);
+	uint32_t fed = feeding_rank(detour, at);
 	*lowest = INFINITY;
 	each_channel (channel, vertex_at(detour, at)) {
-		if (!channel_serves(channel, detour->home) || !is_routed(detour, channel->to))
+		if (!channel_serves(channel, detour->home) || channel->rank <= fed || !is_routed(detour, channel->to))
 			continue;
 		struct stop *next = &detour->stops[channel->to];
 		double first = price(detour, channel) - (channel->port == held ? detour->tariff.loyalty : 0);
@@ -285,7 +328,7 @@ static bool push(struct detour *detour, unsigned at, uint32_t rank, unsigned dep
 		if (!push(detour, channel->to, channel->rank, depth - 1))
 			continue;
 		if (path_price(detour, at, rank) == INFINITY) { /* unless the way found leads through here again */
-			int senders = list_subtree(detour, at);
+			int senders = list_subtree(detour, at, WHOLLY);
 			carry(detour, at, -senders);
 			set_entry(detour, at, channel->port);
 			carry(detour, at, senders);
@@ -323,6 +366,7 @@ static bool try_turn(struct detour *detour, struct turn turn)
 
 static bool open_turn(struct detour *detour)
 {
+	bit_set(detour->graph->unproved.bits, detour->lid);
 	proof_holds(detour->graph); /* for its record of the turns taken so far, which new ranks must respect */
 	each (at, detour->cut) {
 		each_channel (channel, vertex_at(detour, *at)) {
@@ -336,6 +380,11 @@ static bool open_turn(struct detour *detour)
 	return false;
 }
 
+static bool unblock(struct detour *detour)
+{
+	return make_way(detour) || (detour->tariff.opens_turns && open_turn(detour));
+}
+
 static bool regrow(struct detour *detour)
 {
 	for (grow(detour); detour->cut.count; grow(detour)) {
@@ -344,7 +393,7 @@ static bool regrow(struct detour *detour)
 		detour->exempt = !detour->loaded;
 		each (at, detour->cut)
 			detour->exempt &= !vertex_at(detour, *at)->hosts;
-		if (!detour->exempt && !make_way(detour) && !(detour->tariff.opens_turns && open_turn(detour)))
+		if (!detour->exempt && !unblock(detour))
 			return false;
 	}
 	return true;
@@ -371,17 +420,46 @@ static bool mend(struct detour *detour)
 	detour->exempt = false;
 	each_channel (channel, vertex_at(detour, detour->home))
 		if (hop(detour, channel->to) == channel_reverse(detour->graph, channel))
-			cut_off(detour, channel->to);
+			cut_off(detour, channel->to, WHOLLY);
 	return regrow(detour);
+}
+
+/* Cuts off, to this depth, the switches behind those that are still cut off. */
+static void cut_deeper(struct detour *detour, unsigned depth)
+{
+	for (size_t i = 0, count = detour->cut.count; i < count; i++)
+		cut_off(detour, detour->cut.at[i], depth);
+}
+
+/*
+ * A switch's LID has no load to spread, so those behind a break keep their routes if they can. Near the top of the
+ * order that is thousands of switches, for thousands of LIDs.
+ */
+static void patch(struct detour *detour)
+{
+	grow(detour);
+	cut_deeper(detour, 1);
+	grow(detour);
+	cut_deeper(detour, WHOLLY);
+	detour->patching = false;
+	/* Unlike an exemption, a turn that this opens lets the next LID be patched. */
+	do
+		grow(detour);
+	while (detour->cut.count && unblock(detour));
 }
 
 bool detour_around(struct detour *detour, unsigned lid, struct channel *const *lost, size_t count)
 {
 	begin(detour, lid, mending, detour->busiest[detour->graph->targets[lid].layer]);
-	for (size_t i = 0; i < count; i++)
-		if (hop(detour, lost[i]->from) == lost[i] && !channel_serves(lost[i], detour->home))
-			cut_off(detour, lost[i]->from);
-	return mend(detour);
+	detour->patching = !detour->loaded && !bit_test(detour->graph->loose.bits, lid);
+	for (size_t i = 0; i < count; i++) {
+		unsigned at = lost[i]->from;
+		if (hop(detour, at) == lost[i] && !channel_serves(lost[i], detour->home))
+			cut_off(detour, at, detour->patching && graph_owes(detour->graph, at, lid) ? 0 : WHOLLY);
+	}
+	if (detour->patching)
+		patch(detour);
+	return finish(detour, mend(detour));
 }
 
 bool detour_complete(struct detour *detour, unsigned lid)
@@ -394,19 +472,13 @@ bool detour_complete(struct detour *detour, unsigned lid)
 	for (size_t at = 0; at < detour->graph->switches.count; at++)
 		if ((detour->loaded || vertex_at(detour, at)->hosts) && is_routed(detour, at) &&
 		    path_price(detour, at, 0) == INFINITY)
-			cut_off(detour, at);
-	return mend(detour);
+			cut_off(detour, at, WHOLLY);
+	return finish(detour, mend(detour));
 }
 
 bool detour_relieve(struct detour *detour, unsigned lid, const struct channel *channel, uint32_t heavy)
 {
 	begin(detour, lid, relieving, heavy);
-	cut_off(detour, channel->from);
-	if (regrow(detour) && detour->change < -1e-9)
-		return true;
-	for (size_t i = detour->old_entries.count; i--;)
-		table_set(detour->graph, detour->old_entries.at[i].at, lid, detour->old_entries.at[i].port);
-	for (size_t i = detour->old_loads.count; i--;)
-		*detour->old_loads.at[i].load = detour->old_loads.at[i].was;
-	return false;
+	cut_off(detour, channel->from, WHOLLY);
+	return finish(detour, regrow(detour) && detour->change < -1e-9);
 }

@@ -10,39 +10,23 @@ struct cable {
 
 struct survey {
 	struct graph *graph;
-	const struct node **nodes; /* by vertex */
 	uint16_t *vertices; /* by switch_index */
 	vec(struct cable) shunned;
 };
 
-static int by_guid(const void *a, const void *b)
-{
-	uint64_t left = (*(const struct node *const *)a)->guid, right = (*(const struct node *const *)b)->guid;
-	return (left > right) - (left < right);
-}
-
 struct vertex *graph_find(const struct graph *graph, uint64_t guid)
 {
-	size_t low = 0, high = graph->switches.count;
-	while (low < high) {
-		struct vertex *middle = &graph->switches.at[(low + high) / 2];
-		if (middle->guid == guid)
-			return middle->gone ? nullptr : middle;
-		if (middle->guid < guid)
-			low = middle - graph->switches.at + 1;
-		else
-			high = middle - graph->switches.at;
-	}
-	return nullptr;
+	struct vertex *vertex =
+		bsearch(&guid, graph->switches.at, graph->switches.count, sizeof *vertex, compare_guids);
+	return vertex && vertex->node ? vertex : nullptr;
 }
 
-size_t graph_batch(const struct graph *graph, const struct lids *lids, size_t *from, uint16_t batch[LID_BATCH])
+struct lid_list lids_list(const struct lids *lids, size_t end)
 {
-	size_t count = 0;
-	for (; count < LID_BATCH && (*from = bit_next(lids->bits, *from, graph->width)) < graph->width; ++*from)
-		if (graph->targets[*from].kind)
-			batch[count++] = *from;
-	return count;
+	struct lid_list list = {};
+	each_bit (lid, lids->bits, end)
+		vec_push(&list, lid);
+	return list;
 }
 
 void graph_set_par(struct graph *graph, uint32_t par)
@@ -96,23 +80,6 @@ static unsigned switch_reluctance(const struct node *node)
 	return 4 * node->drained + 16 * node->silent + 64 * node->refusing;
 }
 
-static void survey_trunk(struct survey *survey, struct channel *channel, const struct port *port)
-{
-	const struct port *peer = port->peer;
-	unsigned own = (port->flapping || peer->flapping || port->stuck || peer->stuck) +
-		       2 * (port->drained || peer->drained || port->disabled || peer->disabled);
-	unsigned reluctance = own + switch_reluctance(port->node) + switch_reluctance(peer->node);
-	channel->to = survey->vertices[peer->node->switch_index];
-	channel->far_port = peer->number;
-	if (!reluctance) {
-		channel->use = USE_ANY;
-		join_islands(survey->graph, channel);
-		survey->graph->waking |= port->state != LINK_ACTIVE;
-	} else if (channel->from < channel->to) {
-		vec_push(&survey->shunned, (struct cable){ channel, reluctance, .marked = own });
-	}
-}
-
 static void add_target(struct graph *graph, const struct node *node, struct target target)
 {
 	unsigned base = node->assigned.lid, end = MIN(base + (1U << node->assigned.lmc), LID_COUNT);
@@ -123,27 +90,47 @@ static void add_target(struct graph *graph, const struct node *node, struct targ
 	}
 }
 
+/* Reads no port but the switch's own, since each is a cache miss. */
 static void survey_switch(struct survey *survey, unsigned at)
 {
-	struct vertex *vertex = &survey->graph->switches.at[at];
-	add_target(survey->graph, survey->nodes[at], (struct target){ TARGET_SWITCH, .home = at });
-	each_port (port, survey->nodes[at]) {
+	struct graph *graph = survey->graph;
+	struct vertex *vertex = &graph->switches.at[at];
+	add_target(graph, vertex->node, (struct target){ TARGET_SWITCH, .home = at });
+	each_port (port, vertex->node)
+		__builtin_prefetch(port->neighbour);
+	each_port (port, vertex->node) {
+		const struct node *far = port->neighbour;
 		struct channel *channel = &vertex->ports[port->number];
-		*channel = (struct channel){ .from = at, .port = port->number };
-		channel_close(channel);
-		channel->far_end = port_is_trunk(port) ? FAR_SWITCH : port->peer ? FAR_HOST : FAR_NOTHING;
-		if (port_is_trunk(port)) {
-			if (port->neighbour != port->node)
-				survey_trunk(survey, channel, port);
+		*channel = (struct channel){ .from = at, .to = at, .port = port->number, .far_port = port->number };
+		if (far && node_is_switch(far)) {
+			channel->far_end = FAR_SWITCH;
+			channel->to = survey->vertices[far->switch_index];
+			channel->far_port = port->peer - far->ports;
+			channel->marks = (port->flapping || port->stuck) + 2 * (port->drained || port->disabled);
 			continue;
 		}
 		vertex->room += port->number > 0;
-		if (port->peer) {
+		if (far) {
+			channel->far_end = FAR_HOST;
 			vertex->hosts++;
-			survey->graph->hosts++;
-			add_target(survey->graph, port->peer->node,
-				   (struct target){ TARGET_HOST, .port = port->number, .home = at });
+			graph->hosts++;
+			add_target(graph, far, (struct target){ TARGET_HOST, .port = port->number, .home = at });
 		}
+	}
+}
+
+static void survey_cable(struct survey *survey, struct channel *channel)
+{
+	struct graph *graph = survey->graph;
+	struct channel *back = channel_reverse(graph, channel);
+	const struct node *near = graph->switches.at[channel->from].node, *far = graph->switches.at[channel->to].node;
+	unsigned marks = channel->marks | back->marks;
+	unsigned reluctance = marks + switch_reluctance(near) + switch_reluctance(far);
+	if (reluctance) {
+		vec_push(&survey->shunned, (struct cable){ channel, reluctance, .marked = marks });
+	} else {
+		channel->use = back->use = USE_ANY;
+		join_islands(graph, channel);
 	}
 }
 
@@ -177,7 +164,8 @@ static void admit_shunned(struct survey *survey)
 		struct channel *both[] = { cable->channel, channel_reverse(graph, cable->channel) };
 		bool spare = !cable->marked;
 		for (size_t i = 0; i < countof(both); i++) {
-			bool shunned = switch_reluctance(survey->nodes[both[i]->to]), dead_end = links[both[i]->to] < 2;
+			bool shunned = switch_reluctance(graph->switches.at[both[i]->to].node);
+			bool dead_end = links[both[i]->to] < 2;
 			both[i]->use = shunned && dead_end ? USE_LAST_HOP : USE_ANY;
 			spare &= !shunned || dead_end;
 		}
@@ -187,19 +175,32 @@ static void admit_shunned(struct survey *survey)
 	free(links);
 }
 
-static void lay_out(struct survey *survey)
+static void count_strands(struct graph *graph)
+{
+	uint8_t *cables = xcalloc(graph->switches.count, sizeof *cables);
+	each (vertex, graph->switches) {
+		each_channel (channel, vertex)
+			channel->strand = cables[channel->to]++;
+		each_channel (channel, vertex)
+			cables[channel->to] = 0;
+	}
+	free(cables);
+}
+
+static void lay_out(struct survey *survey, const struct fabric *fabric)
 {
 	struct graph *graph = survey->graph;
-	for (size_t at = 0; at < graph->switches.count; at++) {
-		survey->vertices[survey->nodes[at]->switch_index] = at;
-		graph->channels.count += node_port_slots(survey->nodes[at]);
-		graph->turn_words = MAX(graph->turn_words, BIT_WORDS(node_port_slots(survey->nodes[at])));
+	each (node, fabric->switches) {
+		graph->switches.at[graph->switches.count++] =
+			(struct vertex){ (*node)->guid, *node, .port_count = (*node)->port_count };
+		graph->channels.count += node_port_slots(*node);
 	}
+	qsort(graph->switches.at, graph->switches.count, sizeof *graph->switches.at, compare_guids);
 	struct channel *ports = graph->channels.at = xcalloc(graph->channels.count, sizeof *ports);
-	for (size_t at = 0; at < graph->switches.count; ports += node_port_slots(survey->nodes[at++])) {
-		const struct node *node = survey->nodes[at];
-		graph->switches.at[at] =
-			(struct vertex){ node->guid, ports, .island = at, .port_count = node->port_count };
+	each (vertex, graph->switches) {
+		survey->vertices[vertex->node->switch_index] = vertex->island = vertex - graph->switches.at;
+		vertex->ports = ports;
+		ports += vertex->port_count + 1;
 	}
 }
 
@@ -208,23 +209,20 @@ struct graph *graph_survey(const struct fabric *fabric)
 	size_t count = fabric->switches.count;
 	struct graph *graph = xcalloc(1, sizeof *graph);
 	graph->switches.at = xcalloc(count, sizeof *graph->switches.at);
-	graph->switches.count = count;
 	graph->targets = xcalloc(LID_COUNT, sizeof *graph->targets);
-
-	struct survey survey = { graph, xcalloc(count, sizeof *survey.nodes), xcalloc(count, sizeof(uint16_t)), {} };
-	for (size_t i = 0; i < count; i++)
-		survey.nodes[i] = fabric->switches.at[i];
-	qsort(survey.nodes, count, sizeof *survey.nodes, by_guid);
-	lay_out(&survey);
+	struct survey survey = { graph, .vertices = xcalloc(count, sizeof *survey.vertices) };
+	lay_out(&survey, fabric);
 	for (size_t at = 0; at < count; at++)
 		survey_switch(&survey, at);
+	each (channel, graph->channels)
+		if (channel->from < channel->to)
+			survey_cable(&survey, channel);
 	admit_shunned(&survey);
+	count_strands(graph);
 	for (size_t at = 0; at < count; at++)
 		graph->switches.at[at].island = island_of(graph->switches.at, at);
-
 	vec_free(&survey.shunned);
 	free(survey.vertices);
-	free(survey.nodes);
 	return graph;
 }
 
@@ -232,9 +230,7 @@ void graph_free(struct graph *graph)
 {
 	if (!graph)
 		return;
-	each (vertex, graph->switches)
-		free(vertex->table);
-	arena_free(&graph->journal);
+	tables_free(graph);
 	free(graph->switches.at);
 	free(graph->channels.at);
 	free(graph->targets);

@@ -9,7 +9,6 @@
 #include "routing/routes.h"
 
 constexpr size_t LID_COUNT = LID_MAX + 1;
-constexpr size_t LID_BATCH = 1024; /* LIDs to take through all the switches at a time, for the cache's sake */
 
 enum use : uint8_t { USE_NONE, USE_LAST_HOP, USE_ANY };
 /* Most traffic goes to base LIDs, so they are balanced among themselves, and the further LIDs of LMC likewise. */
@@ -21,21 +20,23 @@ struct channel {
 	uint32_t load[LAYERS]; /* pairs of a sending host and a host's LID */
 	uint16_t from, to;
 	uint8_t port, far_port;
+	uint8_t strand; /* how many usable cables to the same neighbour come before it */
+	uint8_t marks; /* why its own port is to be shunned, if it is */
 	enum use use;
 	enum far_end : uint8_t { FAR_NOTHING, FAR_HOST, FAR_SWITCH } far_end;
 };
 
 struct vertex {
 	uint64_t guid;
+	const struct node *node; /* good only during an update; null once the switch has gone */
 	struct channel *ports; /* by number */
 	uint8_t *table;
-	const uint8_t **before; /* by block: what it held before this update. Null where that has not been written */
 	uint16_t island; /* equal for switches that can reach each other */
 	uint8_t port_count;
 	uint8_t hosts, room; /* adapters and routers, and ports that are not trunks */
 	uint8_t senders; /* its hosts, as `load` counts them */
 	uint8_t par_hosts; /* its hosts when `par` was set */
-	bool gone, changed;
+	bool changed;
 };
 
 /* Where a LID is delivered. */
@@ -50,6 +51,18 @@ struct lids {
 	uint64_t bits[BIT_WORDS(LID_COUNT)];
 };
 
+constexpr struct lids ALL_LIDS = { { [0 ... BIT_WORDS(LID_COUNT) - 1] = UINT64_MAX } };
+
+struct lid_list {
+	uint16_t *at;
+	size_t count, room;
+};
+
+/* The ports of its next switch that a channel's packets may have been given. */
+struct turns {
+	uint64_t bits[BIT_WORDS(NO_ROUTE + 1)];
+};
+
 struct entry {
 	uint16_t at, lid;
 };
@@ -59,7 +72,6 @@ struct graph {
 	list(struct channel) channels;
 	struct target *targets; /* by LID */
 	unsigned top;
-	bool waking; /* a trunk that may be used is not Active yet */
 
 	uint32_t hosts, most_hosts; /* now, and ever */
 	bool arrivals; /* this update has routed hosts that had no routes */
@@ -67,16 +79,15 @@ struct graph {
 
 	uint16_t *order; /* the switches from the top down */
 	bool ordered; /* the ranks still follow it */
-	uint64_t *turns; /* by channel, `turn_words` each: the ports that its packets may have been given next */
-	size_t turn_words;
+	struct turns *turns; /* by channel */
 	bool unranked; /* any turn is recorded, for turns_sort to rank afterwards */
 	struct lids unproved; /* what the proof must read at every switch */
 	vec(struct entry) written; /* and around these entries */
 	struct lids loose; /* switches' LIDs whose paths from other switches may break the rule */
 
-	size_t width; /* of each table */
-	struct arena journal; /* holds the blocks of `before` */
-	size_t journal_blocks, moved;
+	uint8_t *tables;
+	size_t width; /* of each */
+	ptrdiff_t moved;
 	bool reranked; /* in this update */
 	uint64_t work; /* counts steps, to bound searches without a clock */
 };
@@ -90,19 +101,14 @@ static inline bool target_is_in(const struct target *target, enum layer layer)
 	return target->kind == TARGET_HOST && target->layer == layer;
 }
 
-static inline struct lids lids_all()
-{
-	return (struct lids){ { [0 ... BIT_WORDS(LID_COUNT) - 1] = UINT64_MAX } };
-}
-
 static inline bool lids_are_empty(const struct lids *lids)
 {
 	return bit_next(lids->bits, 0, LID_COUNT) == LID_COUNT;
 }
 
-static inline uint64_t *turns_of(const struct graph *graph, const struct channel *channel)
+static inline struct turns *turns_of(const struct graph *graph, const struct channel *channel)
 {
-	return graph->turns + (channel - graph->channels.at) * graph->turn_words;
+	return graph->turns + (channel - graph->channels.at);
 }
 
 static inline struct channel *channel_reverse(const struct graph *graph, const struct channel *channel)
@@ -134,11 +140,9 @@ static inline struct channel *graph_hop(const struct graph *graph, unsigned at, 
 	return port <= vertex->port_count && vertex->ports[port].to != at ? &vertex->ports[port] : nullptr;
 }
 
-/* Asks early for what the next switch holds of a batch, since each table is far from the last in memory. */
-static inline void graph_prefetch(const struct graph *graph, size_t at, const uint16_t *batch, size_t count)
+static inline uint8_t table_held(const struct vertex *vertex, unsigned lid)
 {
-	for (size_t i = 0; at + 1 < graph->switches.count && i < count; i += LFT_BLOCK)
-		__builtin_prefetch(graph->switches.at[at + 1].table + batch[i]);
+	return vertex->node ? node_route(vertex->node, lid) : NO_ROUTE;
 }
 
 /* Whether a switch must have a route for this LID. */
@@ -146,15 +150,14 @@ static inline bool graph_owes(const struct graph *graph, unsigned at, unsigned l
 {
 	const struct vertex *switches = graph->switches.at;
 	const struct target *target = &graph->targets[lid];
-	return target->kind && !switches[at].gone && switches[at].island == switches[target->home].island;
+	return target->kind && switches[at].node && switches[at].island == switches[target->home].island;
 }
 
 /* graph.c. A new graph has no tables, ranks or loads. */
 [[nodiscard]] struct graph *graph_survey(const struct fabric *fabric);
 void graph_free(struct graph *graph);
 struct vertex *graph_find(const struct graph *graph, uint64_t guid);
-/* Lists the next of `lids` that are assigned, moves `from` past them, and returns how many. */
-size_t graph_batch(const struct graph *graph, const struct lids *lids, size_t *from, uint16_t batch[LID_BATCH]);
+[[nodiscard]] struct lid_list lids_list(const struct lids *lids, size_t end);
 void graph_set_par(struct graph *graph, uint32_t par);
 /* How many hosts the switch of a typical host has. */
 unsigned graph_usual_hosts(const struct graph *graph);
@@ -163,11 +166,11 @@ uint32_t graph_boot_load(const struct graph *graph);
 
 /* tables.c. Widening gives every switch a table that holds `top`. */
 void tables_widen(struct graph *graph);
+void tables_free(struct graph *graph);
+/* These keep `moved` and `changed`, and leave what they write to be proved. */
 void table_set(struct graph *graph, unsigned at, unsigned lid, uint8_t port);
-void table_replace(struct graph *graph, unsigned at, const uint8_t *table);
-uint8_t table_before(const struct graph *graph, unsigned at, unsigned lid);
-/* Adds what has been written to `moved` and `changed`, and forgets what was there before. */
-void tables_settle(struct graph *graph);
+void tables_erase(struct graph *graph, const struct lids *lids);
+void table_replace(struct graph *graph, struct vertex *vertex, const uint8_t *table);
 
 /* order.c. Chooses `order`, and ranks the channels to allow every turn but down, then up. */
 void order_choose(struct graph *graph);
@@ -179,7 +182,6 @@ void spread_routes(struct graph *graph, const struct lids *lids);
 void loads_add(struct graph *graph, const struct lids *lids, int sign);
 /* Brings `senders` and the loads in line with `hosts`. */
 void loads_count_senders(struct graph *graph);
-void loads_recount(struct graph *graph);
 uint32_t loads_busiest(const struct graph *graph, enum layer layer);
 /* The least that a switch's own hosts put on its busiest cable, in a fabric of so many. */
 uint32_t loads_floor(const struct vertex *vertex, uint64_t hosts);
@@ -189,14 +191,18 @@ void turns_forget(struct graph *graph);
 /* Records a turn from a channel into a port of its next switch, unless that breaks the rule. */
 bool turns_record(struct graph *graph, const struct channel *channel, unsigned port);
 /* Ranks the channels so that the recorded turns keep the rule. False, with nothing changed, if they hold a cycle. */
-[[nodiscard]] bool turns_sort(struct graph *graph);
+[[nodiscard]] bool turns_sort(struct graph *graph, const struct channel *only);
 /* The same with one more turn. */
 [[nodiscard]] bool turns_open(struct graph *graph, const struct channel *from, const struct channel *into);
 
 /* proof.c. Reads what has been written, and records its turns. The LIDs that fail stay `unproved`. */
 bool proof_holds(struct graph *graph);
-/* Records only the turns of the paths from hosts to hosts. */
-void proof_record_hosts(struct graph *graph);
+/* The same, with no exemption for packets between switches. */
+bool proof_holds_strictly(struct graph *graph);
+/* Has the LIDs that were exempt proved again. */
+void proof_doubt_loose(struct graph *graph);
+/* Records only the turns of the paths from hosts to the LIDs of this kind. */
+void proof_record_from_hosts(struct graph *graph, enum target_kind kind);
 /* Erases the entries of those LIDs whose packets do not arrive, and returns how many are owed and missing. */
 size_t proof_prune(struct graph *graph);
 
@@ -213,13 +219,15 @@ bool detour_relieve(struct detour *detour, unsigned lid, const struct channel *c
 /* balance.c. Takes load off the channels above what is `tolerated` in each layer, by moving only these LIDs. */
 void balance_loads(struct graph *graph, const struct lids *movable, const uint32_t tolerated[LAYERS]);
 
-/* mend.c. After false, the tables are good for nothing but planning afresh. */
+/* mend.c. Whether most switches hold tables, and no cable that routes may use is still coming up. */
+bool mend_can_adopt(const struct graph *graph);
+/* After false from these two, the graph is good for nothing. */
 [[nodiscard]] bool mend_adopt(struct graph *graph);
-/* Follows a newer survey, in which no switch or channel has gained a use. */
+/* Follows a newer survey, unless a switch or channel has gained a use in it. */
 [[nodiscard]] bool mend_follow(struct graph *graph, const struct graph *now);
 
 /* review.c. Mended and adopted tables pass the same test, so that a restart finds nothing to change. */
 [[nodiscard]] bool review_passes(struct graph *graph, const struct fabric *fabric);
 
-/* routes.c. Plans afresh, from the survey alone, and returns whether the proof holds. */
+/* routes.c. Plans afresh on a new survey, and returns whether the proof holds. */
 [[nodiscard]] bool routes_plan(struct graph *graph);

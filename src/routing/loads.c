@@ -1,154 +1,107 @@
 /* Counts the paths between hosts on each channel. */
 #include "routing/graph.h"
 
-/* The senders whose packets wait at one switch, for each LID of a batch. Flows that meet are followed as one. */
-struct pool {
-	uint64_t wet[BIT_WORDS(LID_BATCH)];
-	uint32_t senders[LID_BATCH]; /* sums wrap, so senders can be taken away */
+/*
+ * Senders whose packets for one LID wait at a switch for more to come. The order keeps a pod's leaves together, and
+ * pods mostly meet at one core, so gathering after each of the first two hops saves nearly all the walking.
+ */
+struct convoy {
+	uint16_t at;
+	uint32_t senders; /* sums wrap, so senders can be taken away */
 };
 
 struct flood {
 	struct graph *graph;
-	struct pool *pools; /* by switch */
 	enum layer layer;
-	uint16_t lids[LID_BATCH];
-	size_t count;
+	struct lid_list lids;
+	struct convoy *first, *second; /* by place in `lids` */
 };
 
-/* A switch's ports: where each leads, and how many senders have left by it. */
-struct outlets {
-	struct pool *pools[NO_ROUTE + 1];
-	uint32_t senders[NO_ROUTE + 1];
-};
-
-static inline void let_out(struct outlets *outlets, unsigned port, size_t i, uint32_t senders)
+static struct convoy advance(const struct flood *flood, struct convoy convoy, unsigned lid)
 {
-	struct pool *pool = outlets->pools[port];
-	if (!pool)
-		return;
-	if (!pool->senders[i])
-		bit_set(pool->wet, i);
-	pool->senders[i] += senders;
-	outlets->senders[port] += senders;
+	struct channel *hop = convoy.senders ? graph_hop(flood->graph, convoy.at, lid) : nullptr;
+	if (!hop)
+		return (struct convoy){};
+	hop->load[flood->layer] += convoy.senders;
+	return (struct convoy){ hop->to, convoy.senders };
 }
 
-static bool is_dry(const struct flood *flood, size_t at)
+static void deliver(const struct flood *flood, struct convoy *convoy, unsigned lid)
 {
-	return bit_next(flood->pools[at].wet, 0, flood->count) == flood->count;
+	while (convoy->senders)
+		*convoy = advance(flood, *convoy, lid);
 }
 
-/*
- * Sends on by one hop what waits at a switch, and the packets of its `own` senders. The `twins` are that switch and
- * any that do just the same.
- */
-static void drain(struct flood *flood, const uint16_t *twins, int twin_count, uint32_t own)
+static void pass_on(const struct flood *flood, size_t i)
 {
-	size_t at = *twins, count = flood->count;
-	struct pool *pool = &flood->pools[at];
-	const uint8_t *table = flood->graph->switches.at[at].table;
-	struct outlets outlets = {};
-	each_channel (channel, &flood->graph->switches.at[at])
-		outlets.pools[channel->port] = channel->to == at ? nullptr : &flood->pools[channel->to];
-	graph_prefetch(flood->graph, at, flood->lids, count);
-	for (size_t i = 0; i < count && (own || (i = bit_next(pool->wet, i, count)) < count); i++) {
-		let_out(&outlets, table[flood->lids[i]], i, own * twin_count + pool->senders[i]);
-		pool->senders[i] = 0;
+	struct convoy moved = advance(flood, flood->first[i], flood->lids.at[i]), *second = &flood->second[i];
+	if (moved.senders && moved.at != second->at) {
+		deliver(flood, second, flood->lids.at[i]);
+		second->at = moved.at;
 	}
-	memset(pool->wet, 0, sizeof pool->wet);
-	for (int i = 0; i < twin_count; i++)
-		each_channel (channel, &flood->graph->switches.at[twins[i]])
-			channel->load[flood->layer] += (int32_t)outlets.senders[channel->port] / twin_count;
+	second->senders += moved.senders;
+	flood->first[i].senders = 0;
 }
 
-/* Whether two switches send the whole batch alike, as a pod's leaves mostly do, and nothing waits at either. */
-static bool are_twins(const struct flood *flood, size_t at, size_t other)
+static void send_from(const struct flood *flood, unsigned at, int senders)
 {
-	const struct vertex *a = &flood->graph->switches.at[at], *b = &flood->graph->switches.at[other];
-	size_t first = flood->lids[0], size = flood->lids[flood->count - 1] + 1 - first;
-	if (a->port_count != b->port_count || memcmp(a->table + first, b->table + first, size) != 0)
-		return false;
-	each_channel (channel, a) {
-		size_t to = b->ports[channel->port].to;
-		if (channel->to == at ? to != other : to != channel->to || to == other)
-			return false;
-	}
-	return is_dry(flood, at) && is_dry(flood, other);
-}
-
-/* One sweep up the order and one down are enough for paths that follow it. Others take more. */
-static void pour_batch(struct flood *flood, const int *senders)
-{
-	const uint16_t *order = flood->graph->order;
-	size_t count = flood->graph->switches.count;
-	for (size_t end = count, first; end; end = first) {
-		size_t at = order[first = end - 1];
-		while (senders[at] && first && senders[order[first - 1]] == senders[at] &&
-		       are_twins(flood, at, order[first - 1]))
-			first--;
-		if (senders[at] || !is_dry(flood, at))
-			drain(flood, order + first, end - first, senders[at]);
-	}
-	for (bool flowing = true, down = true; flowing; down = !down) {
-		flowing = false;
-		for (size_t i = 0; i < count; i++) {
-			const uint16_t *at = &order[down ? i : count - 1 - i];
-			if (!is_dry(flood, *at)) {
-				drain(flood, at, 1, 0);
-				flowing = true;
-			}
+	const struct vertex *vertex = &flood->graph->switches.at[at];
+	uint16_t nexts[NO_ROUTE + 1], counts[NO_ROUTE + 1] = {};
+	for (size_t port = 0; port <= NO_ROUTE; port++)
+		nexts[port] = at;
+	each_channel (channel, vertex)
+		nexts[channel->port] = channel->to;
+	const uint8_t *table = vertex->table;
+	const uint16_t *lids = flood->lids.at;
+	struct convoy *convoys = flood->first;
+	for (size_t i = 0, count = flood->lids.count; i < count; i++) {
+		unsigned port = table[lids[i]];
+		counts[port]++;
+		if (__builtin_expect(convoys[i].at != nexts[port], false)) {
+			pass_on(flood, i);
+			convoys[i].at = nexts[port];
 		}
+		convoys[i].senders += senders;
 	}
+	each_channel (channel, vertex)
+		channel->load[flood->layer] += channel->to == at ? 0 : counts[channel->port] * senders;
 }
 
-/* Adds the paths to the hosts among `lids` from so many more senders on each switch. */
-static void pour(struct graph *graph, const struct lids *lids, const int *senders)
+/* Adds the paths to the hosts among `lids` from so many times each switch's hosts, and so many times its senders. */
+static void pour(struct graph *graph, const struct lids *lids, int per_host, int per_sender)
 {
-	struct flood flood = { graph, .pools = xcalloc(graph->switches.count, sizeof *flood.pools) };
-	for (; flood.layer < LAYERS; flood.layer++) {
-		struct lids hosts = {};
-		each_bit (lid, lids->bits, graph->width)
-			if (target_is_in(&graph->targets[lid], flood.layer))
-				bit_set(hosts.bits, lid);
-		for (size_t from = 0; (flood.count = graph_batch(graph, &hosts, &from, flood.lids));)
-			pour_batch(&flood, senders);
+	for (enum layer layer = 0; layer < LAYERS; layer++) {
+		struct flood flood = { graph, layer, .lids = {} };
+		each_bit (lid, lids->bits, graph->top + 1)
+			if (target_is_in(&graph->targets[lid], layer))
+				vec_push(&flood.lids, lid);
+		flood.first = xcalloc(2 * flood.lids.count, sizeof *flood.first);
+		flood.second = flood.first + flood.lids.count;
+		for (size_t position = 0; flood.lids.count && position < graph->switches.count; position++) {
+			const struct vertex *vertex = &graph->switches.at[graph->order[position]];
+			int senders = per_host * vertex->hosts + per_sender * vertex->senders;
+			if (senders)
+				send_from(&flood, graph->order[position], senders);
+		}
+		for (size_t i = 0; i < flood.lids.count; i++) {
+			pass_on(&flood, i);
+			deliver(&flood, &flood.second[i], flood.lids.at[i]);
+		}
+		free(flood.first);
+		vec_free(&flood.lids);
 	}
-	free(flood.pools);
 }
 
 void loads_add(struct graph *graph, const struct lids *lids, int sign)
 {
-	if (lids_are_empty(lids))
-		return;
-	int *senders = xcalloc(graph->switches.count, sizeof *senders);
-	for (size_t at = 0; at < graph->switches.count; at++)
-		senders[at] = sign * graph->switches.at[at].senders;
-	pour(graph, lids, senders);
-	free(senders);
+	pour(graph, lids, 0, sign);
 }
 
 void loads_count_senders(struct graph *graph)
 {
-	int *more = xcalloc(graph->switches.count, sizeof *more);
-	bool differs = false;
-	for (size_t at = 0; at < graph->switches.count; at++) {
-		struct vertex *vertex = &graph->switches.at[at];
-		more[at] = vertex->hosts - vertex->senders;
-		vertex->senders = vertex->hosts;
-		differs |= more[at] != 0;
-	}
-	struct lids all = lids_all();
-	if (differs)
-		pour(graph, &all, more);
-	free(more);
-}
-
-void loads_recount(struct graph *graph)
-{
+	pour(graph, &ALL_LIDS, +1, -1);
 	each (vertex, graph->switches)
-		vertex->senders = 0;
-	each (channel, graph->channels)
-		channel->load[LAYER_BASE] = channel->load[LAYER_FURTHER] = 0;
-	loads_count_senders(graph);
+		vertex->senders = vertex->hosts;
 }
 
 uint32_t loads_busiest(const struct graph *graph, enum layer layer)

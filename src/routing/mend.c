@@ -4,18 +4,6 @@
 /* Routing LIDs one by one visits every channel for each. Past this many visits, it must be for a minority. */
 constexpr uint64_t PIECEMEAL_WORK = 200'000'000;
 
-static void erase(struct graph *graph, const struct lids *lids)
-{
-	vec(uint16_t) listed = {};
-	each_bit (lid, lids->bits, graph->width)
-		vec_push(&listed, lid);
-	for (size_t at = 0; at < graph->switches.count; at++)
-		each (lid, listed)
-			if (graph->switches.at[at].table[*lid] != NO_ROUTE)
-				table_set(graph, at, *lid, NO_ROUTE);
-	vec_free(&listed);
-}
-
 /* The loads that a mend need not try to stay below: the busiest now, and so many eighths more. */
 static void find_tolerated(const struct graph *graph, unsigned eighths, uint32_t tolerated[LAYERS])
 {
@@ -25,27 +13,32 @@ static void find_tolerated(const struct graph *graph, unsigned eighths, uint32_t
 	}
 }
 
-static bool complete_all(struct graph *graph, const struct lids *lids)
+/* Mends the LIDs that the proof has refused, one by one. */
+static bool complete_unproved(struct graph *graph)
 {
+	struct lid_list listed = lids_list(&graph->unproved, LID_COUNT);
 	struct detour *detour = detour_new(graph);
-	bool complete = true;
-	each_bit (lid, lids->bits, LID_COUNT)
-		complete = complete && detour_complete(detour, lid);
+	bool complete = 2 * listed.count <= graph->hosts || listed.count * graph->channels.count <= PIECEMEAL_WORK ||
+			!graph->arrivals;
+	each (lid, listed)
+		complete = complete && detour_complete(detour, *lid);
 	detour_free(detour);
+	vec_free(&listed);
 	return complete;
 }
 
-/* Ranks the channels to fit the turns that the tables take, or only those taken between hosts. */
-static bool fit_ranks(struct graph *graph, bool between_hosts)
+/* Ranks the channels to fit the turns of the paths from hosts to hosts, and with `widely` of all that have a host. */
+static bool fit_ranks(struct graph *graph, bool widely)
 {
 	turns_forget(graph);
-	graph->unranked = true;
-	if (between_hosts)
-		proof_record_hosts(graph);
-	else
-		proof_holds(graph);
-	graph->unranked = false;
-	return turns_sort(graph);
+	proof_record_from_hosts(graph, widely ? TARGET_SWITCH : TARGET_HOST);
+	for (unsigned lid = 1; widely && lid <= graph->top; lid++)
+		if (graph->targets[lid].kind == TARGET_SWITCH)
+			bit_clear(graph->unproved.bits, lid);
+	if (widely)
+		proof_holds_strictly(graph);
+	graph->unproved = ALL_LIDS;
+	return turns_sort(graph, nullptr);
 }
 
 /* Starts from the order that a fresh plan would have. The LIDs that need mending are left `unproved`. */
@@ -57,20 +50,39 @@ static bool rank_held(struct graph *graph, size_t owed)
 		return true;
 	if (2 * proof_prune(graph) > owed)
 		return false;
-	if (fit_ranks(graph, false))
-		return true;
+	graph->unranked = true;
+	proof_doubt_loose(graph);
+	proof_holds_strictly(graph);
 	/* Other SMs do not mind loops that need a switch's own packets. Those paths move, and the hosts' stay. */
-	if (!fit_ranks(graph, true))
-		return false;
-	proof_holds(graph);
-	return true;
+	bool ranked = turns_sort(graph, nullptr) || fit_ranks(graph, true) || fit_ranks(graph, false);
+	graph->unranked = false;
+	if (ranked)
+		proof_holds(graph);
+	return ranked;
+}
+
+bool mend_can_adopt(const struct graph *graph)
+{
+	size_t holders = 0;
+	each (vertex, graph->switches) {
+		holders += vertex->node->lft.count > 0;
+		each_channel (channel, vertex)
+			if (channel->use == USE_ANY && !channel->marks &&
+			    vertex->node->ports[channel->port].state != LINK_ACTIVE)
+				return false;
+	}
+	return holders && 2 * holders >= graph->switches.count;
 }
 
 bool mend_adopt(struct graph *graph)
 {
+	tables_widen(graph);
+	each (vertex, graph->switches)
+		if (vertex->node->lft.count)
+			memcpy(vertex->table, vertex->node->lft.at, MIN(vertex->node->lft.count, graph->width));
 	struct lids unassigned = {};
 	size_t lids = 0;
-	for (unsigned lid = 0; lid < graph->width; lid++) {
+	for (unsigned lid = 0; lid < MIN(graph->width, LID_COUNT); lid++) {
 		const struct target *target = &graph->targets[lid];
 		lids += target->kind != TARGET_NONE;
 		graph->arrivals |=
@@ -78,14 +90,14 @@ bool mend_adopt(struct graph *graph)
 		if (!target->kind)
 			bit_set(unassigned.bits, lid);
 	}
-	erase(graph, &unassigned);
+	tables_erase(graph, &unassigned);
 	if (!rank_held(graph, lids * graph->switches.count))
 		return false;
 	struct lids incomplete = graph->unproved;
-	loads_recount(graph);
+	loads_count_senders(graph);
 	uint32_t tolerated[LAYERS];
 	find_tolerated(graph, 1, tolerated);
-	if (!complete_all(graph, &incomplete))
+	if (!complete_unproved(graph))
 		return false;
 	balance_loads(graph, &incomplete, tolerated);
 	graph_set_par(graph, graph->arrivals ? 0 : loads_busiest(graph, LAYER_BASE));
@@ -96,7 +108,6 @@ bool mend_adopt(struct graph *graph)
 struct news {
 	uint16_t *places; /* of the survey's switches in the graph */
 	struct lids arrived;
-	size_t arrivals, stayers;
 	vec(struct channel *) lost;
 	bool first_hosts; /* a switch that had none has some */
 };
@@ -104,7 +115,7 @@ struct news {
 static void follow_targets(struct graph *graph, const struct graph *now, struct news *news)
 {
 	struct lids departed = {};
-	for (unsigned lid = 1; lid < graph->width; lid++) {
+	for (unsigned lid = 1; lid < LID_COUNT; lid++) {
 		struct target was = graph->targets[lid], is = now->targets[lid];
 		bool same = is.kind && was.kind == is.kind && was.layer == is.layer && was.port == is.port &&
 			    was.home == news->places[is.home];
@@ -112,13 +123,13 @@ static void follow_targets(struct graph *graph, const struct graph *now, struct 
 			bit_set(departed.bits, lid);
 		if (is.kind && !same)
 			bit_set(news->arrived.bits, lid);
-		news->arrivals += is.kind && !same;
-		news->stayers += same;
 	}
 	loads_add(graph, &departed, -1);
 	each_bit (lid, departed.bits, LID_COUNT)
 		graph->targets[lid] = (struct target){};
-	erase(graph, &departed);
+	tables_erase(graph, &departed);
+	graph->top = now->top;
+	tables_widen(graph);
 	each_bit (lid, news->arrived.bits, LID_COUNT) {
 		graph->targets[lid] = now->targets[lid];
 		graph->targets[lid].home = news->places[now->targets[lid].home];
@@ -126,25 +137,43 @@ static void follow_targets(struct graph *graph, const struct graph *now, struct 
 	}
 }
 
-static void follow_switches(struct graph *graph, const struct graph *now, struct news *news)
+/* False if a switch or a channel has come, or come back, or leads elsewhere. */
+static bool follow_switch(struct vertex *vertex, const struct vertex *fresh, struct news *news)
 {
-	each (vertex, graph->switches) {
-		const struct vertex *fresh = graph_find(now, vertex->guid);
-		each_channel (channel, vertex) {
-			enum use use = fresh ? fresh->ports[channel->port].use : USE_NONE;
-			if (use < channel->use)
-				vec_push(&news->lost, channel);
-			channel->use = use;
-			channel->far_end = fresh ? fresh->ports[channel->port].far_end : FAR_NOTHING;
-		}
-		news->first_hosts |= fresh && fresh->hosts && !vertex->hosts;
-		vertex->gone = !fresh;
-		vertex->hosts = fresh ? fresh->hosts : 0;
-		vertex->room = fresh ? fresh->room : 0;
-		vertex->island = fresh ? fresh->island : 0;
+	each_channel (channel, vertex) {
+		struct channel is = fresh ? fresh->ports[channel->port] : (struct channel){};
+		if (is.use &&
+		    (is.use > channel->use || is.far_port != channel->far_port || news->places[is.to] != channel->to))
+			return false;
+		if (is.use < channel->use)
+			vec_push(&news->lost, channel);
+		channel->use = is.use;
+		channel->far_end = is.far_end;
+		channel->strand = is.strand;
 	}
+	fresh = fresh ?: &(static const struct vertex){};
+	news->first_hosts |= fresh->hosts && !vertex->hosts;
+	vertex->node = fresh->node;
+	vertex->hosts = fresh->hosts;
+	vertex->room = fresh->room;
+	vertex->island = fresh->island;
+	vertex->changed = false;
+	return true;
+}
+
+static bool follow_switches(struct graph *graph, const struct graph *now, struct news *news)
+{
+	each (fresh, now->switches) {
+		const struct vertex *vertex = graph_find(graph, fresh->guid);
+		if (!vertex || vertex->port_count != fresh->port_count)
+			return false;
+		news->places[fresh - now->switches.at] = vertex - graph->switches.at;
+	}
+	each (vertex, graph->switches)
+		if (!follow_switch(vertex, graph_find(now, vertex->guid), news))
+			return false;
 	graph->hosts = now->hosts;
-	loads_count_senders(graph);
+	return true;
 }
 
 static bool route_around_losses(struct graph *graph, const struct news *news)
@@ -179,18 +208,11 @@ static bool route_arrivals(struct graph *graph, struct news *news)
 	uint32_t tolerated[LAYERS], booting = graph_boot_load(graph);
 	find_tolerated(graph, 0, tolerated);
 	tolerated[LAYER_BASE] = MAX(tolerated[LAYER_BASE], booting + booting / 8);
-	if (graph->ordered) {
-		spread_routes(graph, &news->arrived);
-		loads_add(graph, &news->arrived, +1);
-	}
-	for (unsigned lid = 1; news->first_hosts && lid <= graph->top; lid++) {
-		if (bit_test(graph->loose.bits, lid) && graph->targets[lid].kind) {
-			bit_set(graph->unproved.bits, lid);
-		}
-	}
-	proof_holds(graph);
-	struct lids incomplete = graph->unproved;
-	bool routed = complete_all(graph, &incomplete);
+	spread_routes(graph, &news->arrived);
+	loads_add(graph, &news->arrived, +1);
+	if (news->first_hosts)
+		proof_doubt_loose(graph);
+	bool routed = proof_holds(graph) || complete_unproved(graph);
 	if (routed)
 		balance_loads(graph, &news->arrived, tolerated);
 	return routed;
@@ -199,18 +221,15 @@ static bool route_arrivals(struct graph *graph, struct news *news)
 bool mend_follow(struct graph *graph, const struct graph *now)
 {
 	struct news news = { .places = xcalloc(now->switches.count, sizeof *news.places) };
-	for (size_t at = 0; at < now->switches.count; at++)
-		news.places[at] = graph_find(graph, now->switches.at[at].guid) - graph->switches.at;
-	graph->top = now->top;
-	tables_widen(graph);
-	follow_targets(graph, now, &news);
-	follow_switches(graph, now, &news);
-
-	graph->arrivals = news.arrivals;
-	bool too_many = !graph->ordered && news.arrivals > news.stayers &&
-			news.arrivals * graph->channels.count > PIECEMEAL_WORK;
-	bool sound = !too_many && (!news.lost.count || route_around_losses(graph, &news)) &&
-		     ((!news.arrivals && !news.first_hosts) || route_arrivals(graph, &news));
+	graph->moved = graph->reranked = 0;
+	bool sound = follow_switches(graph, now, &news);
+	if (sound) {
+		follow_targets(graph, now, &news);
+		graph->arrivals = !lids_are_empty(&news.arrived);
+		loads_count_senders(graph);
+		sound = (!news.lost.count || route_around_losses(graph, &news)) &&
+			((!graph->arrivals && !news.first_hosts) || route_arrivals(graph, &news));
+	}
 	vec_free(&news.lost);
 	free(news.places);
 	return sound;

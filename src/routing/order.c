@@ -70,10 +70,7 @@ static unsigned root_score(const struct search *search, unsigned at)
 	each_channel (channel, vertex) {
 		if (channel_reverse(search->graph, channel)->use != USE_ANY)
 			continue;
-		const struct channel *first = vertex->ports + 1;
-		while (first->to != channel->to || !first->use)
-			first++;
-		neighbours += first == channel;
+		neighbours += !channel->strand;
 		cables++;
 		to_leaves += is_leaf(search, channel->to);
 	}
@@ -248,6 +245,6 @@ void order_choose(struct graph *graph)
 	free(search.places);
 	free(graph->order);
 	graph->order = best;
-	graph->ordered = true;
+	graph->ordered = graph->reranked = true;
 	rank_channels(graph, best);
 }

@@ -8,6 +8,9 @@
  */
 #include "routing/graph.h"
 
+constexpr size_t BATCH = 1 << 14; /* LIDs whose entries on a switch's neighbours fit in the cache together */
+constexpr size_t ROW = NO_ROUTE + 1 + 64; /* padded, so that rows do not compete for a few cache lines */
+
 struct trace {
 	struct graph *graph;
 	enum fate : uint8_t { UNKNOWN, LOST, ARRIVES, RECORDED } * fates; /* by switch, for one LID */
@@ -86,48 +89,65 @@ static void check_entry(struct graph *graph, unsigned at, unsigned lid)
 		bit_set(graph->unproved.bits, lid);
 }
 
-/* The same for many, skipping quickly those that take a turn which is on record. */
-static void check_entries(struct graph *graph, unsigned at, const uint16_t *lids, size_t count)
+/* The same for many, skipping those that repeat a turn. `taken` is by port and next port, and is left clear. */
+static void check_entries(struct graph *graph, unsigned at, const uint16_t *lids, size_t count, bool taken[][ROW])
 {
 	const struct vertex *vertex = &graph->switches.at[at];
-	const uint8_t *next_tables[NO_ROUTE + 1] = {};
-	const uint64_t *turns = turns_of(graph, vertex->ports);
-	size_t words = graph->turn_words;
-	graph_prefetch(graph, at, lids, count);
+	const uint8_t *next_tables[NO_ROUTE + 1], *table = vertex->table;
+	for (size_t port = 0; port <= NO_ROUTE; port++)
+		next_tables[port] = table;
 	each_channel (channel, vertex)
-		next_tables[channel->port] = channel->use == USE_ANY ? graph->switches.at[channel->to].table : nullptr;
-	for (const uint8_t *table = vertex->table; count--; lids++) {
-		size_t port = table[*lids], next = next_tables[port] ? next_tables[port][*lids] : SIZE_MAX;
-		if (next / 64 >= words || !bit_test(turns + port * words, next))
-			check_entry(graph, at, *lids);
-	}
-}
-
-static int by_entry(const void *a, const void *b)
-{
-	const struct entry *left = a, *right = b;
-	return left->at - right->at ?: left->lid - right->lid;
-}
-
-/* Checks each entry that has been written, and those that lead to it, unless its LID was `checked` whole. */
-static void check_written(struct graph *graph, const struct lids *checked)
-{
-	if (graph->written.count)
-		qsort(graph->written.at, graph->written.count, sizeof *graph->written.at, by_entry);
-	each (entry, graph->written) {
-		if ((entry > graph->written.at && !by_entry(entry - 1, entry)) || bit_test(checked->bits, entry->lid) ||
-		    bit_test(graph->unproved.bits, entry->lid))
+		next_tables[channel->port] = graph->switches.at[channel->to].table;
+	for (const uint16_t *lid = lids; lid < lids + count; lid++) {
+		size_t port = table[*lid], next = next_tables[port][*lid];
+		if (__builtin_expect(taken[port][next], true))
 			continue;
-		check_entry(graph, entry->at, entry->lid);
-		each_channel (channel, &graph->switches.at[entry->at])
-			if (channel->use && graph->switches.at[channel->to].table[entry->lid] == channel->far_port)
-				check_entry(graph, channel->to, entry->lid);
+		const struct channel *channel = &vertex->ports[port <= vertex->port_count ? port : 0];
+		if (channel->use == USE_ANY &&
+		    (bit_test(turns_of(graph, channel)->bits, next) || turns_record(graph, channel, next)))
+			taken[port][next] = true;
+		else
+			check_entry(graph, at, *lid);
 	}
-	vec_free(&graph->written);
+	memset(taken, false, (vertex->port_count + 1) * sizeof *taken);
 }
 
-static void check_loose_lids(struct graph *graph)
+/* Checks an entry that has been written, and those that lead to it. */
+static void check_around(struct graph *graph, struct entry entry)
 {
+	check_entry(graph, entry.at, entry.lid);
+	each_channel (channel, &graph->switches.at[entry.at])
+		if (channel->use && graph->switches.at[channel->to].table[entry.lid] == channel->far_port)
+			check_entry(graph, channel->to, entry.lid);
+}
+
+bool proof_holds_strictly(struct graph *graph)
+{
+	struct lids whole = graph->unproved;
+	struct lid_list listed = {};
+	graph->unproved = (struct lids){};
+	each_bit (lid, whole.bits, LID_COUNT) {
+		bit_clear(graph->loose.bits, lid);
+		if (graph->targets[lid].kind)
+			vec_push(&listed, lid);
+	}
+	/* In the order, switches with the same neighbours come together, and find those tables in the cache. */
+	bool taken[NO_ROUTE + 1][ROW] = {};
+	for (size_t first = 0; first < listed.count; first += BATCH)
+		for (size_t i = 0; i < graph->switches.count; i++)
+			check_entries(graph, graph->order[i], listed.at + first, MIN(BATCH, listed.count - first),
+				      taken);
+	each (entry, graph->written)
+		if (!bit_test(whole.bits, entry->lid))
+			check_around(graph, *entry);
+	vec_free(&graph->written);
+	vec_free(&listed);
+	return lids_are_empty(&graph->unproved);
+}
+
+bool proof_holds(struct graph *graph)
+{
+	proof_holds_strictly(graph);
 	struct trace trace = trace_new(graph);
 	each_bit (lid, graph->unproved.bits, LID_COUNT) {
 		if (graph->targets[lid].kind == TARGET_SWITCH && check_loosely(&trace, lid)) {
@@ -136,33 +156,20 @@ static void check_loose_lids(struct graph *graph)
 		}
 	}
 	trace_free(&trace);
-}
-
-bool proof_holds(struct graph *graph)
-{
-	struct lids whole = graph->unproved;
-	each_bit (lid, whole.bits, LID_COUNT) {
-		bit_clear(graph->loose.bits, lid);
-		/* Without ranks, the strict check would record the exempt turns as well. */
-		if (graph->unranked && graph->targets[lid].kind == TARGET_SWITCH)
-			bit_clear(whole.bits, lid);
-		else
-			bit_clear(graph->unproved.bits, lid);
-	}
-	uint16_t batch[LID_BATCH];
-	for (size_t count, from = 0; (count = graph_batch(graph, &whole, &from, batch));)
-		for (size_t at = 0; at < graph->switches.count; at++)
-			check_entries(graph, at, batch, count);
-	check_written(graph, &whole);
-	check_loose_lids(graph);
 	return lids_are_empty(&graph->unproved);
 }
 
-void proof_record_hosts(struct graph *graph)
+void proof_doubt_loose(struct graph *graph)
+{
+	each_bit (lid, graph->loose.bits, LID_COUNT)
+		bit_set(graph->unproved.bits, lid);
+}
+
+void proof_record_from_hosts(struct graph *graph, enum target_kind kind)
 {
 	struct trace trace = trace_new(graph);
 	for (unsigned lid = 1; lid <= graph->top; lid++)
-		if (graph->targets[lid].kind == TARGET_HOST)
+		if (graph->targets[lid].kind == kind)
 			check_loosely(&trace, lid);
 	trace_free(&trace);
 }
@@ -171,7 +178,7 @@ size_t proof_prune(struct graph *graph)
 {
 	struct trace trace = trace_new(graph);
 	size_t missing = 0;
-	each_bit (lid, graph->unproved.bits, graph->width) {
+	each_bit (lid, graph->unproved.bits, graph->top + 1) {
 		find_fates(&trace, lid);
 		for (size_t at = 0; at < graph->switches.count; at++) {
 			if (trace.fates[at] == LOST) {

@@ -82,9 +82,9 @@ static bool leaves_switch_idle(const struct graph *graph)
 {
 	unsigned few = graph_usual_hosts(graph) > 1; /* where each has a host, that may be an aggregation node */
 	each (vertex, graph->switches)
-		few &= vertex->hosts || vertex->gone;
+		few &= vertex->hosts || !vertex->node;
 	each (vertex, graph->switches) {
-		bool idle = !vertex->gone && vertex->hosts <= few;
+		bool idle = vertex->node && vertex->hosts <= few;
 		each_channel (channel, vertex)
 			idle = idle && (vertex->hosts || !channel->load[LAYER_BASE]);
 		idle = idle && has_busy_twin(graph, vertex, few);
@@ -101,10 +101,8 @@ static uint32_t try_afresh(const struct fabric *fabric)
 {
 	struct graph *trial = graph_survey(fabric);
 	uint32_t busiest = 0;
-	if (trial->top * trial->switches.count <= LARGEST_TRIAL) {
-		tables_widen(trial);
+	if (trial->top * trial->switches.count <= LARGEST_TRIAL)
 		busiest = routes_plan(trial) ? trial->par : UINT32_MAX;
-	}
 	graph_free(trial);
 	return busiest;
 }

@@ -19,101 +19,43 @@ void routes_free(struct routes *routes)
 
 bool routes_plan(struct graph *graph)
 {
+	tables_widen(graph);
 	order_choose(graph);
 	spread_routes(graph, nullptr);
-	loads_recount(graph);
+	loads_count_senders(graph);
 	turns_forget(graph);
-	struct lids all = lids_all();
-	balance_loads(graph, &all, (uint32_t[LAYERS]){});
+	balance_loads(graph, &ALL_LIDS, (uint32_t[LAYERS]){});
 	graph_set_par(graph, loads_busiest(graph, LAYER_BASE));
 	return proof_holds(graph);
 }
 
-/* Whether a switch or a channel has come, or come back, or leads elsewhere. */
-static bool has_gained(const struct graph *graph, const struct graph *now)
+static void replace_graph(struct routes *routes, struct graph *graph)
 {
-	each (vertex, now->switches) {
-		const struct vertex *former = graph_find(graph, vertex->guid);
-		if (!former || former->port_count != vertex->port_count)
-			return true;
-		each_channel (is, vertex) {
-			const struct channel *was = &former->ports[is->port];
-			if (is->use && (is->use > was->use || is->far_port != was->far_port ||
-					now->switches.at[is->to].guid != graph->switches.at[was->to].guid))
-				return true;
-		}
-	}
-	return false;
-}
-
-/* The survey becomes the graph, and inherits its tables. */
-static void replace_graph(struct routes *routes, struct graph *now)
-{
-	struct graph *graph = routes->graph;
-	tables_settle(graph);
-	each (vertex, now->switches) {
-		struct vertex *former = graph_find(graph, vertex->guid);
-		vertex->changed = !former || former->changed;
-		if (former) {
-			vertex->table = former->table;
-			former->table = nullptr;
-		}
-	}
-	now->width = graph->width;
-	now->moved = graph->moved;
-	now->most_hosts = graph->most_hosts;
-	graph_free(graph);
-	routes->graph = now;
-	tables_widen(now);
-}
-
-/* Takes up what the switches hold, and returns whether it can stay. */
-static bool adopt(struct graph *graph, const struct fabric *fabric)
-{
-	size_t holders = 0;
-	tables_widen(graph);
-	each (node, fabric->switches) {
-		if ((*node)->lft.count) {
-			memcpy(graph_find(graph, (*node)->guid)->table, (*node)->lft.at,
-			       MIN((*node)->lft.count, graph->width));
-			holders++;
-		}
-	}
-	return 2 * holders >= graph->switches.count && !graph->waking && mend_adopt(graph) &&
-	       review_passes(graph, fabric);
-}
-
-static bool follow(struct routes *routes, struct graph *now, const struct fabric *fabric)
-{
-	struct graph *graph = routes->graph;
-	graph->moved = graph->reranked = 0;
-	each (vertex, graph->switches)
-		vertex->changed = false;
-	bool mended = now->switches.count && !has_gained(graph, now) && mend_follow(graph, now) &&
-		      review_passes(graph, fabric);
-	if (mended)
-		graph_free(now);
-	else
-		replace_graph(routes, now);
-	return mended;
+	graph->most_hosts = routes->graph ? routes->graph->most_hosts : 0;
+	graph_free(routes->graph);
+	routes->graph = graph;
 }
 
 struct routes_summary routes_update(struct routes *routes, const struct fabric *fabric)
 {
 	struct graph *now = graph_survey(fabric);
-	bool kept, is_first = !routes->graph;
-	if (!is_first) {
-		kept = follow(routes, now, fabric);
-	} else {
+	bool kept = false;
+	if (!routes->graph && mend_can_adopt(now)) {
 		routes->graph = now;
-		kept = now->switches.count && adopt(now, fabric);
+		kept = mend_adopt(now) && review_passes(now, fabric);
+		now = kept ? nullptr : graph_survey(fabric);
+	} else if (routes->graph && now->switches.count) {
+		kept = mend_follow(routes->graph, now) && review_passes(routes->graph, fabric);
 	}
+	if (kept)
+		graph_free(now);
+	else
+		replace_graph(routes, now);
 	struct graph *graph = routes->graph;
 	struct routes_summary summary = { .rebalanced = !kept && graph->switches.count };
 	summary.proved = !summary.rebalanced || routes_plan(graph);
-	tables_settle(graph);
-	summary.moved = graph->moved;
-	summary.reranked = is_first || !kept || graph->reranked;
+	summary.moved = MAX(graph->moved, 0);
+	summary.reranked = graph->reranked;
 	graph->most_hosts = MAX(graph->most_hosts, graph->hosts);
 	return summary;
 }

@@ -15,6 +15,7 @@ constexpr size_t LANES = 16; /* loops of this fixed length become vector instruc
 #endif
 constexpr int16_t UP = 0x2000; /* in a distance: the path starts upwards, which is worse than any way down */
 constexpr int16_t FAR = 0x7000;
+constexpr uint64_t GOLDEN = 0x9E37'79B9'7F4A'7C15; /* a multiplier that mixes bits well */
 constexpr unsigned UNSEEN = UINT16_MAX;
 
 struct seat {
@@ -40,6 +41,9 @@ struct spread {
 	size_t *first_ticket; /* of each column, and the end */
 	int16_t *distances; /* a row of columns for each switch, after one of padding */
 	size_t stride;
+	int16_t *changes; /* by column: other ways lead there than to the one before */
+	uint8_t *table; /* the one being filled, over that of the switch before */
+	uint64_t *dealt; /* by column: a digest of the choice that filled it */
 };
 
 /* Finishes a breadth-first search from the switches of level 0, and lists the switches in the order reached. */
@@ -63,18 +67,13 @@ static size_t find_levels(struct spread *spread, uint16_t *queue)
 /* Lists a switch's channels: one to each neighbour, then each one's second, and so on. */
 static size_t list_channels(const struct vertex *vertex, const struct channel **channels)
 {
-	uint32_t keys[NO_ROUTE];
 	size_t count = 0;
 	each_channel (channel, vertex) {
 		if (!channel->use)
 			continue;
-		uint32_t key = channel->to;
-		size_t i = 0;
-		for (; i < count && keys[i] <= key; i++)
-			key += (keys[i] == key) << 16;
-		memmove(keys + i + 1, keys + i, (count - i) * sizeof *keys);
-		memmove(channels + i + 1, channels + i, (count++ - i) * sizeof *channels);
-		keys[i] = key;
+		size_t i = count++;
+		for (; i && (channels[i - 1]->strand - channel->strand ?: channels[i - 1]->to - channel->to) > 0; i--)
+			channels[i] = channels[i - 1];
 		channels[i] = channel;
 	}
 	return count;
@@ -82,10 +81,9 @@ static size_t list_channels(const struct vertex *vertex, const struct channel **
 
 static unsigned ways_up(const struct spread *spread, unsigned at)
 {
-	const struct channel *channels[NO_ROUTE];
-	size_t count = list_channels(&spread->graph->switches.at[at], channels), ways = 0;
-	for (size_t i = 0; i < count && (!i || channels[i]->to > channels[i - 1]->to); i++)
-		ways += spread->seats[channels[i]->to].level > spread->seats[at].level;
+	unsigned ways = 0;
+	each_channel (channel, &spread->graph->switches.at[at])
+		ways += !channel->strand && spread->seats[channel->to].level > spread->seats[at].level;
 	return ways;
 }
 
@@ -137,7 +135,7 @@ static int by_pod(const void *a, const void *b, void *context)
 	return (int)(seats[left].pod - seats[right].pod) ?: left - right;
 }
 
-/* Leaves that share a switch above them must have neighbouring tickets. Other switches come last. */
+/* Leaves that share a switch above them must have neighbouring tickets. Other switches come last, in the order. */
 static void find_places(struct spread *spread)
 {
 	const struct vertex *switches = spread->graph->switches.at;
@@ -154,7 +152,7 @@ static void find_places(struct spread *spread)
 			seats[at].pod = MIN(seats[at].pod, pod);
 		}
 	for (size_t at = 0; at < count; at++) {
-		seats[at].pod = seats[at].level || seats[at].top ? count + 1 : seats[at].pod;
+		seats[at].pod = seats[at].level || seats[at].top ? count + 1 + seats[at].position : seats[at].pod;
 		spread->homes[at] = at;
 	}
 	qsort_r(spread->homes, count, sizeof *spread->homes, by_pod, seats);
@@ -284,51 +282,35 @@ struct choice {
 	unsigned count;
 };
 
-/* Routes the LIDs of these columns, each by its ticket's digit. */
-static void deal_ways(const struct spread *spread, const struct seat *seat, const struct choice *choice, size_t first,
-		      size_t end, unsigned turn, uint8_t *restrict table)
+/* Routes a run of columns that the same ways lead to. Most come out as for the switch before, and are left alone. */
+static void deal_ways(const struct spread *spread, unsigned at, const struct choice *choice, size_t first, size_t end)
 {
-	const struct ticket *ticket = spread->tickets + spread->first_ticket[first];
-	const struct ticket *last = spread->tickets + spread->first_ticket[end];
+	const struct seat *seat = &spread->seats[at];
 	uint64_t ways = choice->count, by_divider = reciprocal(seat->divider), by_ways = reciprocal(ways);
-	for (; ways == 1 && ticket < last; ticket++)
-		table[ticket->lid] = choice->ports[0];
-	for (; ticket < last; ticket++) {
-		uint64_t digits = (ticket->number * by_divider >> 40) + turn;
-		table[ticket->lid] = choice->ports[digits - (digits * by_ways >> 40) * ways];
-	}
-}
-
-/* Routes a run of columns that the same ways lead to. */
-static void fill_run(const struct spread *spread, const struct seat *seat, const struct choice *choice, size_t first,
-		     size_t end, uint8_t *table)
-{
-	if (!choice->count) {
-		for (size_t i = spread->first_ticket[first]; i < spread->first_ticket[end]; i++) {
-			const struct target *target = &spread->graph->targets[spread->tickets[i].lid];
-			table[spread->tickets[i].lid] = seat == &spread->seats[target->home] ? target->port : NO_ROUTE;
-		}
-		return;
-	}
-	/* A leaf with ways to spare is reached by another set of them from each sender. */
-	for (size_t column = first; !seat->level && choice->count > 1 && column < end; column++) {
+	uint64_t digest = by_divider;
+	for (size_t i = 0; i < ways; i++)
+		digest = (digest * GOLDEN + choice->ports[i]) * GOLDEN;
+	uint8_t *restrict table = spread->table;
+	for (size_t column = first; column < end; column++) {
+		/* A leaf with ways to spare is reached by another set of them from each sender. */
 		unsigned hosts = spread->seats[spread->homes[column]].tickets;
-		if (hosts && choice->count >= 2 * hosts) {
-			deal_ways(spread, seat, choice, first, column, 0, table);
-			deal_ways(spread, seat, choice, column, column + 1, seat->place * hosts, table);
-			first = column + 1;
+		uint64_t turn = !seat->level && ways >= 2 * hosts ? seat->place * hosts : 0;
+		if (spread->dealt[column] == digest + turn)
+			continue;
+		spread->dealt[column] = digest + turn;
+		for (size_t i = spread->first_ticket[column]; i < spread->first_ticket[column + 1]; i++) {
+			uint64_t digits = (spread->tickets[i].number * by_divider >> 40) + turn;
+			table[spread->tickets[i].lid] = choice->ports[digits - (digits * by_ways >> 40) * ways];
 		}
 	}
-	deal_ways(spread, seat, choice, first, end, 0, table);
 }
 
-static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uint8_t *table)
+static void fill_table(struct spread *spread, unsigned at)
 {
 	const struct channel *channels[NO_ROUTE];
 	size_t count = spread->columns, trunks = list_channels(&spread->graph->switches.at[at], channels);
 	const int16_t *own = distances_of(spread, at), *nexts[NO_ROUTE];
-	int16_t directions[NO_ROUTE];
-	memset(changes, 0, spread->stride * sizeof *changes);
+	int16_t directions[NO_ROUTE], *changes = memset(spread->changes, 0, spread->stride * sizeof *changes);
 	for (size_t i = 0; i < trunks; i++) {
 		unsigned column = spread->seats[channels[i]->to].column;
 		nexts[i] = distances_of(spread, channels[i]->to);
@@ -347,10 +329,17 @@ static void fill_table(struct spread *spread, unsigned at, int16_t *changes, uin
 			choice.count += (nexts[i][first] | directions[i]) + 1 == own[first] &&
 					channel_serves(channels[i], spread->homes[first]);
 		}
+		if (!choice.count)
+			choice.ports[choice.count++] = NO_ROUTE;
 		for (end = first + 1; end < count && !changes[end];)
 			end++;
-		fill_run(spread, &spread->seats[at], &choice, first, end, table);
+		deal_ways(spread, at, &choice, first, end);
 	}
+
+	unsigned home = spread->seats[at].column;
+	spread->dealt[home] = 0;
+	for (size_t i = spread->first_ticket[home]; i < spread->first_ticket[home + 1]; i++)
+		spread->table[spread->tickets[i].lid] = spread->graph->targets[spread->tickets[i].lid].port;
 }
 
 void spread_routes(struct graph *graph, const struct lids *lids)
@@ -363,31 +352,33 @@ void spread_routes(struct graph *graph, const struct lids *lids)
 		.seats = arena_alloc(&arena, count, sizeof *spread.seats),
 		.homes = arena_alloc(&arena, count, sizeof *spread.homes),
 		.tickets = arena_alloc(&arena, graph->top, sizeof *spread.tickets),
-		.first_ticket = arena_alloc(&arena, count + 1, sizeof *spread.first_ticket),
+		.first_ticket = arena_alloc(&arena, count + 2, sizeof *spread.first_ticket),
+		.changes = arena_alloc(&arena, count + 3 * LANES, sizeof *spread.changes),
+		.table = memset(arena_alloc(&arena, graph->width, 1), NO_ROUTE, graph->width),
+		.dealt = arena_alloc(&arena, count + 1, sizeof *spread.dealt),
 	};
+	for (size_t position = 0; position < count; position++)
+		spread.seats[order[position]].position = position;
 	find_dividers(&spread, order[0]);
 	find_places(&spread);
 	deal_tickets(&spread, lids);
 	size_t stride = spread.stride = roundup(spread.columns + 2, LANES) + LANES;
 	spread.distances = arena_alloc(&arena, count * stride, sizeof *spread.distances);
-	for (size_t i = 0; i < count * stride; i++)
-		spread.distances[i] = FAR;
-	for (size_t position = 0; position < count; position++) {
-		spread.seats[order[position]].position = position;
-		distances_of(&spread, order[position])[spread.seats[order[position]].column] = 0;
-	}
-
-	for (size_t position = count; position--;)
+	for (size_t position = count; position--;) {
+		int16_t *own = distances_of(&spread, order[position]);
+		for (size_t i = 0; i < stride; i++)
+			(own - LANES)[i] = FAR;
+		own[spread.seats[order[position]].column] = 0;
 		measure(&spread, order[position], 0);
-	int16_t *changes = arena_alloc(&arena, stride, sizeof *changes);
-	uint8_t *table = memset(arena_alloc(&arena, graph->width, 1), NO_ROUTE, graph->width);
+	}
 	for (size_t position = 0; position < count; position++) {
-		measure(&spread, order[position], UP);
-		fill_table(&spread, order[position], changes, table);
+		unsigned at = order[position];
+		measure(&spread, at, UP);
+		fill_table(&spread, at);
 		for (size_t i = 0; lids && i < spread.first_ticket[spread.columns]; i++)
-			table_set(graph, order[position], spread.tickets[i].lid, table[spread.tickets[i].lid]);
+			table_set(graph, at, spread.tickets[i].lid, spread.table[spread.tickets[i].lid]);
 		if (!lids)
-			table_replace(graph, order[position], table);
+			table_replace(graph, &graph->switches.at[at], spread.table);
 	}
 	arena_free(&arena);
 }

@@ -1,40 +1,47 @@
-/* Writes tables in place, keeping the former content of each written block, since a second copy may not fit. */
+/* Keeps the tables, and notes how they come to differ from those that the switches hold. */
 #include "routing/graph.h"
 
-constexpr size_t WIDTH_STEP = 4 * LFT_BLOCK;
-/* Past this many blocks the journal is settled early, and an entry that then moves again is counted again. */
-constexpr size_t JOURNAL_LIMIT = 1 << 20;
+#include <err.h>
+#include <sys/mman.h>
 
+/* An odd number of cache lines, like every width, so that one LID's entries do not compete for a few of them. */
+constexpr size_t WIDEST = LID_COUNT + LFT_BLOCK;
 /* Past this many entries, proving whole LIDs is quicker. */
 constexpr size_t WRITTEN_LIMIT = 1 << 18;
 
-static const uint8_t empty_block[LFT_BLOCK] = { [0 ... LFT_BLOCK - 1] = NO_ROUTE };
+/* Only what the tables fill becomes resident. A LID's entries are a page apart or more, unless the pages are huge. */
+static uint8_t *reserve(size_t size)
+{
+	void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (memory == MAP_FAILED)
+		err(EXIT_FAILURE, "no room for the forwarding tables");
+	madvise(memory, size, MADV_HUGEPAGE);
+	return memory;
+}
 
 void tables_widen(struct graph *graph)
 {
-	size_t width = MAX(graph->width, roundup(graph->top + 1, WIDTH_STEP));
-	each (vertex, graph->switches) {
-		size_t had = vertex->table ? graph->width : 0;
-		if (had < width) {
-			vertex->table = xresize(vertex->table, width, width, 1);
-			memset(vertex->table + had, NO_ROUTE, width - had);
-		}
+	size_t had = graph->width;
+	if (graph->top < had)
+		return;
+	graph->width = MIN(roundup(graph->top + 1 + had / 16, LFT_BLOCK) | LFT_BLOCK, WIDEST);
+	graph->tables = graph->tables ?: reserve(graph->switches.count * WIDEST);
+	for (size_t at = graph->switches.count; at--;) {
+		uint8_t *table = memmove(graph->tables + at * graph->width, graph->tables + at * had, had);
+		memset(table + had, NO_ROUTE, graph->width - had);
+		graph->switches.at[at].table = table;
 	}
-	graph->width = width;
 }
 
-static void save_block(struct graph *graph, struct vertex *vertex, size_t block)
+void tables_free(struct graph *graph)
 {
-	if (vertex->before && vertex->before[block])
-		return;
-	if (graph->journal_blocks == JOURNAL_LIMIT)
-		tables_settle(graph);
-	if (!vertex->before)
-		vertex->before = arena_alloc(&graph->journal, graph->width / LFT_BLOCK, sizeof *vertex->before);
-	const uint8_t *held = vertex->table + block * LFT_BLOCK;
-	bool empty = !memcmp(held, empty_block, LFT_BLOCK);
-	vertex->before[block] = empty ? empty_block : arena_copy(&graph->journal, held, LFT_BLOCK, 1);
-	graph->journal_blocks += !empty;
+	if (graph->tables)
+		munmap(graph->tables, graph->switches.count * WIDEST);
+}
+
+static bool is_move(uint8_t held, uint8_t port)
+{
+	return held != port && held != NO_ROUTE && port != NO_ROUTE;
 }
 
 void table_set(struct graph *graph, unsigned at, unsigned lid, uint8_t port)
@@ -42,7 +49,9 @@ void table_set(struct graph *graph, unsigned at, unsigned lid, uint8_t port)
 	struct vertex *vertex = &graph->switches.at[at];
 	if (vertex->table[lid] == port)
 		return;
-	save_block(graph, vertex, lid / LFT_BLOCK);
+	uint8_t held = table_held(vertex, lid);
+	graph->moved += is_move(held, port) - is_move(held, vertex->table[lid]);
+	vertex->changed |= port != held;
 	vertex->table[lid] = port;
 	if (!graph->targets[lid].kind || bit_test(graph->loose.bits, lid) || graph->written.count == WRITTEN_LIMIT)
 		bit_set(graph->unproved.bits, lid);
@@ -50,38 +59,27 @@ void table_set(struct graph *graph, unsigned at, unsigned lid, uint8_t port)
 		vec_push(&graph->written, (struct entry){ at, lid });
 }
 
-void table_replace(struct graph *graph, unsigned at, const uint8_t *table)
+void tables_erase(struct graph *graph, const struct lids *lids)
 {
-	struct vertex *vertex = &graph->switches.at[at];
-	for (size_t lid = 0; lid < graph->width; lid += LFT_BLOCK) {
-		if (memcmp(vertex->table + lid, table + lid, LFT_BLOCK) != 0) {
-			save_block(graph, vertex, lid / LFT_BLOCK);
-			memcpy(vertex->table + lid, table + lid, LFT_BLOCK);
-			graph->unproved.bits[lid / LFT_BLOCK] = UINT64_MAX;
-		}
-	}
+	struct lid_list listed = lids_list(lids, MIN(graph->width, LID_COUNT));
+	for (size_t at = 0; at < graph->switches.count; at++)
+		each (lid, listed)
+			table_set(graph, at, *lid, NO_ROUTE);
+	vec_free(&listed);
 }
 
-uint8_t table_before(const struct graph *graph, unsigned at, unsigned lid)
+void table_replace(struct graph *graph, struct vertex *vertex, const uint8_t *table)
 {
-	const struct vertex *vertex = &graph->switches.at[at];
-	const uint8_t *block = vertex->before ? vertex->before[lid / LFT_BLOCK] : nullptr;
-	return block ? block[lid % LFT_BLOCK] : vertex->table[lid];
-}
-
-void tables_settle(struct graph *graph)
-{
-	each (vertex, graph->switches) {
-		for (size_t block = 0; vertex->before && block < graph->width / LFT_BLOCK; block++) {
-			const uint8_t *was = vertex->before[block], *is = vertex->table + block * LFT_BLOCK;
-			if (!was || !memcmp(was, is, LFT_BLOCK))
-				continue;
-			vertex->changed = true;
-			for (size_t i = 0; was != empty_block && i < LFT_BLOCK; i++)
-				graph->moved += was[i] != is[i] && was[i] != NO_ROUTE && is[i] != NO_ROUTE;
-		}
-		vertex->before = nullptr;
+	memcpy(vertex->table, table, graph->width);
+	const uint8_t *held = vertex->node->lft.at;
+	size_t count = MIN(vertex->node->lft.count, graph->width);
+	vertex->changed = count <= graph->top;
+	for (size_t first = 0; first < count; first += LFT_BLOCK) {
+		size_t size = MIN(LFT_BLOCK, count - first);
+		if (!memcmp(held + first, table + first, size))
+			continue;
+		vertex->changed = true;
+		for (size_t lid = first; lid < first + size; lid++)
+			graph->moved += is_move(held[lid], table[lid]);
 	}
-	arena_free(&graph->journal);
-	graph->journal_blocks = 0;
 }

@@ -4,8 +4,8 @@
 void turns_forget(struct graph *graph)
 {
 	free(graph->turns);
-	graph->turns = xcalloc(graph->channels.count * graph->turn_words, sizeof *graph->turns);
-	graph->unproved = lids_all();
+	graph->turns = xcalloc(graph->channels.count, sizeof *graph->turns);
+	graph->unproved = ALL_LIDS;
 	vec_free(&graph->written);
 }
 
@@ -15,7 +15,7 @@ bool turns_record(struct graph *graph, const struct channel *channel, unsigned p
 	if (port > next->port_count ||
 	    (next->ports[port].use && next->ports[port].rank <= channel->rank && !graph->unranked))
 		return false;
-	bit_set(turns_of(graph, channel), port);
+	bit_set(turns_of(graph, channel)->bits, port);
 	return true;
 }
 
@@ -38,7 +38,7 @@ static const struct channel *next_turn(struct sorting *sorting, struct visit *vi
 	const struct graph *graph = sorting->graph;
 	const struct vertex *next = &graph->switches.at[visit->channel->to];
 	const uint32_t *ranks = sorting->ranks + (next->ports - graph->channels.at);
-	const uint64_t *turns = turns_of(graph, visit->channel);
+	const uint64_t *turns = turns_of(graph, visit->channel)->bits;
 	for (size_t port = visit->port; visit->channel->use == USE_ANY && port <= next->port_count; port++) {
 		if ((!ranks[port] || ranks[port] == OPEN) && next->ports[port].use && bit_test(turns, port)) {
 			visit->port = port;
@@ -53,8 +53,6 @@ static const struct channel *next_turn(struct sorting *sorting, struct visit *vi
 static bool rank_from(struct sorting *sorting, const struct channel *channel)
 {
 	const struct channel *channels = sorting->graph->channels.at;
-	if (sorting->ranks[channel - channels])
-		return true;
 	sorting->ranks[channel - channels] = OPEN;
 	vec_push(&sorting->stack, (struct visit){ channel, 1 });
 	while (sorting->stack.count) {
@@ -73,18 +71,28 @@ static bool rank_from(struct sorting *sorting, const struct channel *channel)
 	return true;
 }
 
-/* Starts from the highest ranks, so that a channel moves only if a turn forces it up. */
-bool turns_sort(struct graph *graph)
+/*
+ * Starts from the highest ranks, so that a channel moves only if a turn forces it up. If only one channel's turns may
+ * break the rule, no other's need be looked at until that one leads there.
+ */
+bool turns_sort(struct graph *graph, const struct channel *only)
 {
 	size_t count = graph->channels.count;
 	struct sorting sorting = { graph, xcalloc(count, sizeof *sorting.ranks), count, {} };
-	const struct channel **by_rank = xcalloc(count + 1, sizeof *by_rank);
+	uint32_t *by_rank = xcalloc(count + 1, sizeof *by_rank); /* channel 0 is a port 0, which has no use */
 	each (channel, graph->channels)
 		if (channel->use)
-			by_rank[channel->rank] = channel;
+			by_rank[channel->rank] = channel - graph->channels.at;
 	bool sorted = true;
-	for (size_t rank = count; sorted && rank; rank--)
-		sorted = !by_rank[rank] || rank_from(&sorting, by_rank[rank]);
+	for (size_t rank = count; sorted && rank; rank--) {
+		size_t i = by_rank[rank];
+		if (!i || sorting.ranks[i])
+			continue;
+		if (only && only != &graph->channels.at[i])
+			sorting.ranks[i] = sorting.next_rank--;
+		else
+			sorted = rank_from(&sorting, &graph->channels.at[i]);
+	}
 	for (size_t i = 0; sorted && i < count; i++)
 		graph->channels.at[i].rank = sorting.ranks[i];
 	graph->ordered &= !sorted;
@@ -99,18 +107,16 @@ bool turns_sort(struct graph *graph)
 /* Opens all the ways on from that channel if it can, so that the packets which need one are not all sent alike. */
 bool turns_open(struct graph *graph, const struct channel *from, const struct channel *into)
 {
-	uint64_t *turns = turns_of(graph, from), former[BIT_WORDS(NO_ROUTE)];
-	size_t size = graph->turn_words * sizeof *turns;
-	memcpy(former, turns, size);
+	struct turns *turns = turns_of(graph, from), former = *turns;
 	each_channel (channel, &graph->switches.at[from->to])
 		if (channel->use && channel->to != from->from)
-			bit_set(turns, channel->port);
-	if (turns_sort(graph))
+			bit_set(turns->bits, channel->port);
+	if (turns_sort(graph, from))
 		return true;
-	memcpy(turns, former, size);
-	bit_set(turns, into->port);
-	if (turns_sort(graph))
+	*turns = former;
+	bit_set(turns->bits, into->port);
+	if (turns_sort(graph, from))
 		return true;
-	memcpy(turns, former, size);
+	*turns = former;
 	return false;
 }

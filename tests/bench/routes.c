@@ -50,39 +50,66 @@ static void restart(struct bench *bench, const char *event)
 	measure(bench, event);
 }
 
-/* The last cable between switches on the switch of the last host, if it has another. */
-static struct port *last_uplink(const struct node *host)
+/* A switch's first or last cable to another, if it has several. */
+static struct port *trunk_of(struct node *node, bool last)
 {
-	struct port *last = nullptr;
+	struct port *found = nullptr;
 	size_t count = 0;
-	each_port (port, host->ports->peer->node)
-		if (port_is_trunk(port) && port->peer->node != port->node)
-			last = port, count++;
-	return count > 1 ? last : nullptr;
+	each_port (port, node)
+		if (port_is_trunk(port) && port->neighbour != node && (!count++ || last))
+			found = port;
+	return count > 1 ? found : nullptr;
 }
 
+static void lose_cable(struct bench *bench, const char *event, struct port *port)
+{
+	if (!port)
+		return;
+	struct port *far = port->peer;
+	shape_pull(port);
+	measure(bench, event);
+	restart(bench, "  restart");
+	shape_plug(port, far);
+	measure(bench, "  back");
+}
+
+static void reboot_host(struct bench *bench, struct node *host)
+{
+	struct port *far = host->ports->peer;
+	struct assignment assigned = host->assigned;
+	shape_pull(far);
+	fabric_assign(bench->fabric, host, &(struct assignment){});
+	measure(bench, "a host leaves");
+	fabric_assign(bench->fabric, host, &assigned);
+	shape_plug(host->ports, far);
+	measure(bench, "  back");
+}
+
+/* In a tree, the first leaf is the root of the order, and its cables carry the most routes. */
 static void run_events(struct bench *bench)
 {
-	const struct node *host = nullptr;
-	each (node, bench->fabric->nodes)
-		if (*node && !node_is_switch(*node) && !node_is_aggregation(*node) && (*node)->ports->peer)
-			host = *node;
+	struct node *first = nullptr, *last = nullptr;
+	each_node (node, bench->fabric) {
+		if (!node_is_switch(node) && !node_is_aggregation(node) && node->ports->peer) {
+			first = first ?: node;
+			last = node;
+		}
+	}
 	restart(bench, "cold start");
 	measure(bench, "no change");
-	struct port *uplink = host ? last_uplink(host) : nullptr;
+	struct port *uplink = last ? trunk_of(last->ports->neighbour, true) : nullptr;
 	if (!uplink)
 		return;
-
-	struct port *far = uplink->peer;
-	shape_pull(uplink);
-	measure(bench, "cable pulled");
-	restart(bench, "restart");
-	shape_plug(uplink, far);
-	measure(bench, "cable back");
-	far->node->drained = true;
-	measure(bench, "its switch drained");
-	far->node->drained = false;
-	measure(bench, "switch back");
+	reboot_host(bench, last);
+	lose_cable(bench, "last leaf's cable", uplink);
+	lose_cable(bench, "a cable above it", trunk_of(uplink->neighbour, true));
+	struct port *root = trunk_of(first->ports->neighbour, false);
+	lose_cable(bench, "first leaf's cable", root);
+	lose_cable(bench, "a cable above it", root ? trunk_of(root->neighbour, true) : nullptr);
+	uplink->neighbour->drained = true;
+	measure(bench, "a spine drained");
+	uplink->neighbour->drained = false;
+	measure(bench, "  back");
 }
 
 static struct fabric *load(const char *name)
