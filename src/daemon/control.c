@@ -2,21 +2,16 @@
 
 #include "daemon/answer.h"
 #include "daemon/logger.h"
+#include "daemon/notify.h"
 #include "report/outcome.h"
 
 #include <unistd.h>
 
 constexpr size_t MAX_CHILDREN = 16; /* more reports wait their turn */
-constexpr size_t MAX_RELOADS_OUT = 2; /* more are gathered, and share one outcome */
-constexpr size_t MAX_GATHERED = 256;
-constexpr size_t MAX_ORDERS_OUT = 32;
+constexpr size_t MAX_ORDERS = 512; /* reloads and acceptances whose clients wait; more are refused */
 constexpr size_t ORDER_LIMIT = 24 * MAX_NODES; /* bytes: room for every GUID */
 
-/* A change that the engine is asked for, and the clients that wait to hear of it. */
-struct order {
-	struct control *control;
-	vec(int) clients;
-};
+static _Atomic size_t orders;
 
 struct question {
 	const struct report *report;
@@ -29,60 +24,45 @@ static enum exit_status build_outcome(const void *outcome, json_t *result, struc
 	return outcome_report(outcome, result, diags);
 }
 
-static void order_done(void *caller, const struct outcome *outcome)
+void control_concluded(const struct outcome *outcome)
 {
-	struct order *order = caller;
-	order->control->orders_out--;
+	vec(int) clients = {};
+	each (caller, outcome->callers) {
+		if (*caller == BY_SIGNAL)
+			notify(label_format("READY=1\nSTATUS=%s", outcome->summary).text);
+		else
+			vec_push(&clients, *caller);
+	}
+	if (!clients.count)
+		return;
 	logger_flush(5 * MILLISECOND); /* so that whoever reads the log next finds it there */
-	bool answered = answer_in_child(order->clients.at, order->clients.count, build_outcome, outcome);
-	each (fd, order->clients) {
+	bool answered = answer_in_child(clients.at, clients.count, build_outcome, outcome);
+	each (fd, clients) {
 		if (!answered)
 			answer_briefly(*fd, outcome_status(outcome), "no-details", outcome->summary);
 		close(*fd);
 	}
-	vec_free(&order->clients);
-	free(order);
+	orders -= clients.count;
+	vec_free(&clients);
 }
 
-static struct order *add_to_order(struct control *control, struct order *order, struct client *client)
+/* The engine keeps the client's descriptor, and gives it back with the outcome. */
+static void take_order(struct runner *runner, struct client *client, bool is_reload, const json_t *request)
 {
-	order = order ?: xcalloc(1, sizeof *order);
-	order->control = control;
-	vec_push(&order->clients, client->fd);
-	client->fd = -1;
-	return order;
-}
-
-static void refuse_as_busy(const struct client *client)
-{
-	answer_briefly(client->fd, EXIT_TROUBLE, "busy", "too many requests are waiting; nothing was done");
-}
-
-static void take_reload(struct control *control, struct client *client, const json_t *request)
-{
-	struct order **gathering = &control->gathering[flag_at(request, "force")];
-	if (*gathering && (*gathering)->clients.count == MAX_GATHERED)
-		refuse_as_busy(client);
-	else
-		*gathering = add_to_order(control, *gathering, client);
-}
-
-static void take_names(struct control *control, struct client *client, const json_t *request)
-{
-	if (control->orders_out >= MAX_ORDERS_OUT) {
-		refuse_as_busy(client);
-		return;
-	}
 	vec(uint64_t) guids = {};
 	each_json (text, request, "guids") {
 		uint64_t guid;
 		if (guid_parse(json_string_value(text) ?: "", &guid))
 			vec_push(&guids, guid);
 	}
-	control->orders_out++;
-	runner_enter(control->runner);
-	sm_accept_names(control->runner->sm, guids.at, guids.count, order_done, add_to_order(control, nullptr, client));
-	runner_leave(control->runner);
+	orders++;
+	runner_enter(runner);
+	if (is_reload)
+		sm_reload(runner->sm, flag_at(request, "force"), client->fd);
+	else
+		sm_accept_names(runner->sm, guids.at, guids.count, client->fd);
+	runner_leave(runner);
+	client->fd = -1;
 	vec_free(&guids);
 }
 
@@ -98,59 +78,50 @@ static enum exit_status build_report(const void *subject, json_t *result, struct
 	return report_run(question->report, &site, request, result, diags);
 }
 
-static void take_question(struct control *control, struct client *client, const struct report *report, const char *body)
+static void take_question(struct runner *runner, struct client *client, const struct report *report, const char *body)
 {
-	runner_enter(control->runner);
-	struct question question = { report, body, sm_status(control->runner->sm) };
+	runner_enter(runner);
+	struct question question = { report, body, sm_status(runner->sm) };
 	if (!answer_in_child(&client->fd, 1, build_report, &question))
 		answer_briefly(client->fd, EXIT_TROUBLE, "busy", "the daemon cannot fork to answer");
-	runner_leave(control->runner);
+	runner_leave(runner);
 }
 
 /* Returns false if the request has to wait. */
-static bool take(struct control *control, struct client *client)
+static bool take(struct runner *runner, struct client *client)
 {
 	size_t length = strcspn(client->request.at, "\n");
 	struct label verb = label_format("%.*s", (int)MIN(length, 40), client->request.at);
 	const char *body = client->request.at + length;
 	const struct report *report = report_find(verb.text);
 	if (report) {
-		if (answers_under_way(control->runner->log) >= MAX_CHILDREN)
+		if (answers_under_way(runner->log) >= MAX_CHILDREN)
 			return false;
-		take_question(control, client, report, body);
+		take_question(runner, client, report, body);
 		return true;
 	}
 
-	auto handler = strcmp(verb.text, "reload") == 0		? take_reload
-		       : strcmp(verb.text, "accept-names") == 0 ? take_names
-								: nullptr;
-	json_t *request = handler && client->request.count <= ORDER_LIMIT ? json_loads(body, 0, nullptr) : nullptr;
-	if (json_is_object(request))
-		handler(control, client, request);
-	else
+	bool is_reload = strcmp(verb.text, "reload") == 0,
+	     is_order = is_reload || strcmp(verb.text, "accept-names") == 0;
+	json_t *request = is_order && client->request.count <= ORDER_LIMIT ? json_loads(body, 0, nullptr) : nullptr;
+	if (!json_is_object(request))
 		answer_briefly(client->fd, EXIT_TROUBLE, "bad-request",
 			       label_format("policysmd " VERSION " does not understand this \"%s\"", verb.text).text);
+	else if (orders >= MAX_ORDERS)
+		answer_briefly(client->fd, EXIT_TROUBLE, "busy", "too many requests are waiting; nothing was done");
+	else
+		take_order(runner, client, is_reload, request);
 	json_decref(request);
 	return true;
 }
 
-void control_run(struct control *control)
+void control_run(struct runner *runner, struct listener *listener)
 {
-	struct listener *listener = &control->listener;
-	answers_under_way(control->runner->log);
+	answers_under_way(runner->log);
 	for (size_t i = 0; i < listener->count;) {
-		if (listener->clients[i].whole && take(control, &listener->clients[i]))
+		if (listener->clients[i].whole && take(runner, &listener->clients[i]))
 			listener_drop(listener, &listener->clients[i]);
 		else
 			i++;
-	}
-	for (size_t force = 0; force < countof(control->gathering); force++) {
-		if (!control->gathering[force] || control->orders_out >= MAX_RELOADS_OUT + force)
-			continue;
-		control->orders_out++;
-		runner_enter(control->runner);
-		sm_reload(control->runner->sm, force, order_done, control->gathering[force]);
-		runner_leave(control->runner);
-		control->gathering[force] = nullptr;
 	}
 }

@@ -3,12 +3,9 @@
 #include "daemon/listener.h"
 #include "daemon/runner.h"
 
-struct control {
-	struct runner *runner;
-	struct listener listener;
-	struct order *gathering[2]; /* reloads that wait for the engine to take more: plain, and forced */
-	_Atomic size_t orders_out;
-};
+constexpr int BY_SIGNAL = -1; /* as the caller of a reload; others are their descriptors */
 
 /* Starts whatever there is room for. The main thread calls it whenever it wakes, which a child's end makes it do. */
-void control_run(struct control *control);
+void control_run(struct runner *runner, struct listener *listener);
+/* For the engine: answers those who waited for this outcome. */
+void control_concluded(const struct outcome *outcome);

@@ -18,7 +18,7 @@
 constexpr int CLIENT_CHECK_MS = 250;
 
 static struct runner runner;
-static struct control control = { .runner = &runner, .listener.fd = -1 };
+static struct listener listener = { .fd = -1 };
 
 /* Before any thread starts. Returns the descriptor that signals arrive on. */
 static int prepare_process()
@@ -71,17 +71,12 @@ static bool open_socket(const char *given)
 		by_default = text_format("%s/0x%016" PRIx64 ".sock", socket_directory(), runner.port.guid);
 		mkdir(socket_directory(), 0755);
 	}
-	int error = listener_open(&control.listener, given ?: by_default);
+	int error = listener_open(&listener, given ?: by_default);
 	bool fatal = error && (given || error == EADDRINUSE);
 	if (error)
 		log_notice(runner.log, "%s: cannot make the control socket %s: %s", fatal ? "error" : "warning",
-			   control.listener.path, socket_error(error));
+			   listener.path, socket_error(error));
 	return !fatal;
-}
-
-static void reloaded(void *, const struct outcome *outcome)
-{
-	notify(label_format("READY=1\nSTATUS=%s", outcome->summary).text);
 }
 
 static void take_signals(int signals)
@@ -92,7 +87,7 @@ static void take_signals(int signals)
 		runner_enter(&runner);
 		if (info.ssi_signo == SIGHUP) {
 			notify(label_format("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now()).text);
-			sm_reload(runner.sm, false, reloaded, nullptr);
+			sm_reload(runner.sm, false, BY_SIGNAL);
 		} else {
 			notify("STOPPING=1");
 			sm_stop(runner.sm);
@@ -105,20 +100,21 @@ static void serve(int signals)
 {
 	while (!runner.over) {
 		struct pollfd watched[MAX_CLIENTS + 3] = { { signals, POLLIN, 0 }, { runner.timer, POLLIN, 0 } };
-		size_t count = 2 + listener_watch(&control.listener, watched + 2);
-		poll(watched, count, control.listener.count || control.orders_out ? CLIENT_CHECK_MS : -1);
+		size_t count = 2 + listener_watch(&listener, watched + 2);
+		poll(watched, count, listener.count ? CLIENT_CHECK_MS : -1);
 		if (watched[0].revents)
 			take_signals(signals);
 		if (watched[1].revents)
 			runner_tick(&runner);
-		listener_serve(&control.listener, watched + 2);
-		control_run(&control);
+		listener_serve(&listener, watched + 2);
+		control_run(&runner, &listener);
 	}
 }
 
 int main(int argc, char **argv)
 {
 	struct options options = options_parse(argc, argv);
+	options.sm.concluded = control_concluded;
 	int signals = prepare_process();
 	logger_start();
 	runner_init(&runner);
@@ -128,7 +124,7 @@ int main(int argc, char **argv)
 		if (port_open(&runner.port, runner.log) && lock_state(options.sm.state_directory) &&
 		    open_socket(options.socket_path) && runner_start(&runner, &options.sm))
 			serve(signals);
-		listener_close(&control.listener);
+		listener_close(&listener);
 		runner_finish(&runner);
 	}
 	logger_flush(SECOND);

@@ -133,13 +133,8 @@ struct election {
 	uint32_t tid, groups_tid;
 };
 
-struct waiter {
-	outcome_handler *done;
-	void *caller;
-};
-
 struct request {
-	vec(struct waiter) waiters;
+	vec(int) callers;
 	vec(uint64_t) accepted;
 	bool reload, force;
 };

@@ -97,12 +97,11 @@ static void answer(struct sm *sm, struct outcome *outcome)
 	log_notice(sm->log, "%s", outcome->summary);
 	outcome->diags = &reload->diags;
 	outcome->policy = sm->policy;
-	each (waiter, reload->current.waiters)
-		if (waiter->done)
-			waiter->done(waiter->caller, outcome);
-	reload->current.waiters.count = reload->current.accepted.count = reload->changed.count = 0;
+	outcome->callers = (typeof(outcome->callers)){ reload->current.callers.at, reload->current.callers.count };
+	if (sm->options.concluded)
+		sm->options.concluded(outcome);
+	reload->current.callers.count = reload->current.accepted.count = reload->changed.count = 0;
 	diags_free(&reload->diags);
-	reload->diags = (struct diags){};
 	reload->stage = RELOAD_IDLE;
 }
 
@@ -285,24 +284,26 @@ void reload_run(struct sm *sm)
 		conclude(sm);
 	if (reload->stage != RELOAD_IDLE || storing || sm->stopping)
 		return;
-	if (reload->accepts.waiters.count)
+	if (reload->accepts.callers.count)
 		begin(sm, &reload->accepts);
-	else if (reload->reloads.waiters.count)
+	else if (reload->reloads.callers.count)
 		begin(sm, &reload->reloads);
 }
 
-void sm_reload(struct sm *sm, bool force, outcome_handler *done, void *caller)
+void sm_reload(struct sm *sm, bool force, int caller)
 {
 	struct request *request = &sm->reload.reloads;
-	if (done || !request->waiters.count)
-		vec_push(&request->waiters, (struct waiter){ done, caller });
 	request->force |= force;
+	each (waiting, request->callers)
+		if (*waiting == caller)
+			return;
+	vec_push(&request->callers, caller);
 }
 
-void sm_accept_names(struct sm *sm, const uint64_t *guids, size_t count, outcome_handler *done, void *caller)
+void sm_accept_names(struct sm *sm, const uint64_t *guids, size_t count, int caller)
 {
 	struct request *request = &sm->reload.accepts;
-	vec_push(&request->waiters, (struct waiter){ done, caller });
+	vec_push(&request->callers, caller);
 	for (size_t i = 0; i < count; i++)
 		vec_push(&request->accepted, guids[i]);
 }
@@ -312,7 +313,7 @@ void reload_free(struct sm *sm)
 	struct reload *reload = &sm->reload;
 	struct request *requests[] = { &reload->reloads, &reload->accepts, &reload->current };
 	for (size_t i = 0; i < countof(requests); i++) {
-		vec_free(&requests[i]->waiters);
+		vec_free(&requests[i]->callers);
 		vec_free(&requests[i]->accepted);
 	}
 	policy_free(reload->policy);

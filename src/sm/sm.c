@@ -172,7 +172,7 @@ void sm_audit(struct sm *sm)
 struct sm_status sm_status(const struct sm *sm)
 {
 	const struct reload *reload = &sm->reload;
-	bool asked = reload->stage != RELOAD_IDLE || reload->reloads.waiters.count || reload->accepts.waiters.count;
+	bool asked = reload->stage != RELOAD_IDLE || reload->reloads.callers.count || reload->accepts.callers.count;
 	bool auditing = sm->mapped && sm->now >= sm->watch.audit_due;
 	return (struct sm_status){
 		.state = sm->election.state,

@@ -8,12 +8,6 @@
 #include "plan/plan.h"
 #include "sa/sa.h"
 
-struct sm_options {
-	const char *policy_path, *state_directory;
-	bool may_use_built_in; /* the path is the default one, so on a first run it may be absent */
-	bool once; /* stop when the subnet is up and the state is saved */
-};
-
 /* What came of a reload, or of accepting names. It is valid only during the callback. */
 struct outcome {
 	enum { OUTCOME_APPLIED, OUTCOME_REFUSED, OUTCOME_PARTIAL } result;
@@ -22,9 +16,15 @@ struct outcome {
 	const struct policy *policy; /* in force now */
 	const struct plan *plan; /* in force now, with its findings and absent GUIDs; null if refused or not master */
 	list(const struct node *) changed, failed; /* ports whose keys changed; nodes that are not as planned */
+	list(const int) callers; /* who asked */
 };
 
-typedef void outcome_handler(void *caller, const struct outcome *outcome);
+struct sm_options {
+	const char *policy_path, *state_directory;
+	bool may_use_built_in; /* the path is the default one, so on a first run it may be absent */
+	bool once; /* stop when the subnet is up and the state is saved */
+	void (*concluded)(const struct outcome *outcome); /* may be null */
+};
 
 struct sm_counters {
 	uint64_t gets, sets, timeouts, traps, rounds, reloads, refused_reloads, repairs; /* repairs: drift put right */
@@ -65,10 +65,10 @@ void sm_receive(struct sm *sm, const struct packet *packet);
 usec sm_run(struct sm *sm);
 struct sm_status sm_status(const struct sm *sm);
 
-/* Both call `done`, which may be null, once, from a later sm_run. Reloads that wait together share one load. */
-void sm_reload(struct sm *sm, bool force, outcome_handler *done, void *caller);
+/* Both end in a call of `concluded`, from a later sm_run. Callers that wait together share one load and outcome. */
+void sm_reload(struct sm *sm, bool force, int caller);
 /* Pins the descriptions that these ports have now. */
-void sm_accept_names(struct sm *sm, const uint64_t *guids, size_t count, outcome_handler *done, void *caller);
+void sm_accept_names(struct sm *sm, const uint64_t *guids, size_t count, int caller);
 /* Reads the whole fabric back now, as it does slowly anyway, and mends what differs. */
 void sm_audit(struct sm *sm);
 /* Hands over to a standby if there is one, saves the state, and ends with `stopped`. */

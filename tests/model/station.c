@@ -243,7 +243,7 @@ void station_terminate(struct station *station)
 
 static void reload(struct station *station, void *)
 {
-	sm_reload(station->sm, false, nullptr, nullptr);
+	sm_reload(station->sm, false, 0);
 }
 
 void station_reload(struct station *station)
