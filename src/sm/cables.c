@@ -1,4 +1,4 @@
-/* What is cabled to what: probes, links that come and go, duplicate GUIDs, and nodes that arrive and leave. */
+/* What is cabled to what: probes, links that come and go, and duplicate GUIDs. */
 #include "sm/engine.h"
 
 #include <inttypes.h>
@@ -7,32 +7,6 @@
 constexpr unsigned FLAPS = 5;
 constexpr usec FLAP_PERIOD = 30 * SECOND;
 constexpr usec FLAP_HOLD = 10 * SECOND;
-
-struct node *cables_add_node(struct sm *sm, const uint8_t *node_info)
-{
-	struct node *node = fabric_add(sm->fabric, node_info);
-	if (!node)
-		return nullptr;
-	node->progress = xcalloc(1, sizeof *node->progress + node_port_slots(node) * sizeof *node->progress->ports);
-	node->progress->m_key = keys_m_key(sm->ring.at, node->guid);
-	node->latecomer = sm->may_write;
-	survey_all_of(sm, node);
-	vec_push(&sm->round.arrivals, node->id);
-	return node;
-}
-
-void cables_forget_node(struct sm *sm, struct node *node)
-{
-	smp_forget_node(sm, node);
-	election_port_changed(sm, node, false);
-	if (sm->sa)
-		sa_node_gone(sm->sa, node);
-	if (sm->mcast)
-		mcast_node_gone(sm->mcast, node);
-	free(node->progress->table);
-	fabric_remove(sm->fabric, node);
-	sm->round.plan_due = sm->round.routes_due = true;
-}
 
 static void note_recabling(struct sm *sm, const struct port *port)
 {
@@ -175,7 +149,7 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 		/* A cable on the way that moved without being seen down may have led SMPs to the wrong nodes. */
 		if (changed && progress->last_peer_in == sm->round.survey &&
 		    progress->last_peer != digest_of(end->peer))
-			watch_audit_soon(sm);
+			audit_soon(sm);
 	}
 	if (changed && node->progress->surveyed) {
 		if (sm->mapped)
@@ -185,11 +159,11 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 		survey_port(sm, far);
 		survey_node(sm, node, node_is_switch(node) ? NEED_SWITCH_INFO : NEED_DESCRIPTION);
 		/* Either switch may have restarted, or had another master. */
-		for (struct port *end = port; end && port_is_trunk(port); end = end == port ? far : nullptr) {
-			if (end->node->serving) {
-				survey_node(sm, end->node, NEED_SWITCH_INFO);
-				survey_port(sm, end->node->ports);
-			}
+		if (port_is_trunk(port) && node->serving)
+			survey_port(sm, node->ports);
+		if (port_is_trunk(port) && port->node->serving) {
+			survey_node(sm, port->node, NEED_SWITCH_INFO);
+			survey_port(sm, port->node->ports);
 		}
 	} else if (changed && far->state == LINK_DOWN) {
 		survey_port(sm, far);
@@ -292,7 +266,7 @@ static void probed(struct sm *sm, struct smp *smp, enum smp_result result, const
 	struct node *node = fabric_by_guid(sm->fabric, field_get64(answer, IB_NODE_PORT_GUID_F));
 	if (node) {
 		meet_again(sm, port, node, answer);
-	} else if (field_get(answer, IB_NODE_LOCAL_PORT_F) && (node = cables_add_node(sm, answer))) {
+	} else if (field_get(answer, IB_NODE_LOCAL_PORT_F) && (node = nodes_add(sm, answer))) {
 		if (smp->m_key)
 			node->progress->m_key = smp->m_key;
 		cable(sm, port, node_port(node, field_get(answer, IB_NODE_LOCAL_PORT_F)), true);
@@ -318,7 +292,7 @@ bool cables_may_probe(struct sm *sm, struct port *port)
 	return false;
 }
 
-static bool probe_contested(struct sm *sm)
+bool cables_probe_contested(struct sm *sm)
 {
 	bool any = false;
 	sm->round.contests = false;
@@ -331,58 +305,4 @@ static bool probe_contested(struct sm *sm)
 		}
 	}
 	return any;
-}
-
-/* A newcomer that could not be read in full is left out. Returns whether it stays. */
-static bool admit(struct sm *sm, struct node *node)
-{
-	bool whole = true;
-	each_port (port, node)
-		whole &= port->state != 0;
-	each_port (port, node) {
-		struct port *peer = port->peer;
-		if (peer && whole) {
-			port->left_out = peer->left_out = FAR_FINE;
-			progress_of(peer)->backoff = (struct backoff){};
-		} else if (peer && node != sm->fabric->local) {
-			cables_port_failed(sm, peer, FAR_SILENT);
-			ways_link_lost(sm, port);
-			ways_link_lost(sm, peer);
-			port_disconnect(port);
-		}
-	}
-	return node->progress->surveyed = whole;
-}
-
-static void forget_unreachable(struct sm *sm)
-{
-	each_node (node, sm->fabric) {
-		if (node->progress->reachable)
-			continue;
-		if (node->progress->surveyed && !survey_is_cut_off(sm))
-			log_event(sm->log, "%s has left", node_label(node).text);
-		cables_forget_node(sm, node);
-	}
-}
-
-bool cables_settle(struct sm *sm)
-{
-	struct round *round = &sm->round;
-	if (round->contests && probe_contested(sm))
-		return false;
-	each (id, round->arrivals) {
-		struct node *node = node_by_id(sm, *id);
-		if (node && admit(sm, node) && sm->mapped && node->progress->via)
-			log_event(sm->log, "%s has joined, at %s", node_label(node).text,
-				  port_label(node->progress->via).text);
-		round->plan_due = round->routes_due = true;
-	}
-	round->arrivals.count = 0;
-	if (round->ways_stale)
-		return false;
-	/* An SM that is cut off starts over. Until then it keeps the groups, whose MLIDs it must remember. */
-	if (round->links_lost && !(survey_is_cut_off(sm) && sm->election.state >= SM_STANDBY))
-		forget_unreachable(sm);
-	round->links_lost = false;
-	return true;
 }

@@ -153,9 +153,14 @@ struct reload {
 
 struct watch {
 	vec(uint32_t) reminded;
-	usec reminder_due, local_due, poll_due, audit_due, audit_began, audit_allowed;
-	size_t poll_cursor, audit_cursor;
-	bool auditing, audit_owed;
+	usec reminder_due, local_due, poll_due;
+	size_t poll_cursor;
+};
+
+struct audit {
+	usec due, began, allowed;
+	size_t cursor;
+	bool under_way, owed;
 };
 
 struct persistence {
@@ -206,6 +211,7 @@ struct sm {
 	struct election election;
 	struct reload reload;
 	struct watch watch;
+	struct audit audit;
 	struct persistence persistence;
 	struct sm_counters counters;
 };
@@ -299,10 +305,13 @@ void cables_port_read(struct sm *sm, struct port *port, enum link_state before);
 /* The port's cable does not lead where it was thought to. */
 void cables_look_again(struct sm *sm, struct port *port);
 void cables_port_failed(struct sm *sm, struct port *port, enum far_fault fault);
-struct node *cables_add_node(struct sm *sm, const uint8_t *node_info);
+/* Asks again wherever a GUID was met twice. Returns whether there is any such port. */
+bool cables_probe_contested(struct sm *sm);
+
+/* nodes.c */
+struct node *nodes_add(struct sm *sm, const uint8_t *node_info);
 /* Ends a survey. Returns false if there is more to probe first. */
-bool cables_settle(struct sm *sm);
-void cables_forget_node(struct sm *sm, struct node *node);
+bool nodes_settle(struct sm *sm);
 
 /* takeover.c */
 extern const struct step first_write_step, first_write_after_keys_step;
@@ -392,14 +401,27 @@ bool watch_next(struct sm *sm, struct node *node, struct smp *smp);
 void watch_chore(struct sm *sm, struct node *node, uint8_t chore);
 void watch_remind(struct sm *sm, struct node *node, usec when);
 void watch_back_off(struct sm *sm, struct node *node, struct backoff *backoff);
-/* All has just been read, so a large fabric rests as it would after an audit. */
-void watch_audit_later(struct sm *sm);
-void watch_audit_soon(struct sm *sm);
 void watch_node_is_silent(struct sm *sm, struct node *node);
-[[gnu::format(printf, 3, 4)]] void watch_drift(struct sm *sm, struct node *node, const char *format, ...);
+
+/* audit.c */
+void audit_run(struct sm *sm);
+usec audit_due(const struct sm *sm);
+/* All has just been read, so a large fabric rests as it would after an audit. */
+void audit_later(struct sm *sm);
+void audit_soon(struct sm *sm);
+/* Logs and counts something that this SM did not write, whoever found it. */
+[[gnu::format(printf, 3, 4)]] void audit_drift(struct sm *sm, struct node *node, const char *format, ...);
+
+/* start.c */
+/* Loads the state and the first policy. False, with the reason logged, if there is none to run. */
+[[nodiscard]] bool start_load(struct sm *sm);
 
 /* reload.c */
-[[nodiscard]] bool reload_first(struct sm *sm);
+/* Returns the policy at the path, and its keys; or null. */
+[[nodiscard]] struct policy *reload_read(const char *path, struct keys *keys, struct diags *diags);
+/* Both log what a load found. The second keeps its first error, if any, for reports. */
+void reload_log(struct sm *sm, const struct diags *diags);
+void reload_report(struct sm *sm, const struct diags *diags);
 void reload_run(struct sm *sm);
 /* Called when a plan may be built. Returns the policy that waits for one, if any; pins names that were accepted. */
 const struct policy *reload_candidate(struct sm *sm);

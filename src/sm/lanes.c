@@ -65,7 +65,7 @@ static void table_read(struct sm *sm, struct smp *smp, enum smp_result result, c
 		smp->attribute == UMAD_SM_ATTR_SLVL_TABLE ? 8 : 2 * vlarb_entries(smp->port, (smp->modifier >> 16) - 1);
 	if (round_succeeded(sm, smp, result) && memcmp(answer, smp->data, size) != 0 &&
 	    progress_of(smp->port)->qos_written) {
-		watch_drift(sm, smp->node, "has QoS tables on port %u that this SM did not write", smp->port->number);
+		audit_drift(sm, smp->node, "has QoS tables on port %u that this SM did not write", smp->port->number);
 		progress_of(smp->port)->qos_written = 0;
 	}
 }

@@ -67,7 +67,7 @@ static void block_read(struct sm *sm, struct smp *smp, enum smp_result result, c
 	if (memcmp(masks, known ? known->held : empty, sizeof masks) == 0)
 		return;
 	if (node->serving && block < node->progress->mft_blocks && !node->progress->behind)
-		watch_drift(sm, node, "has multicast routes that this SM did not write");
+		audit_drift(sm, node, "has multicast routes that this SM did not write");
 	memcpy(block_of(smp)->held, masks, sizeof masks);
 }
 

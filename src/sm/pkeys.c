@@ -50,7 +50,7 @@ static void keys_read(struct sm *sm, struct smp *smp, enum smp_result result, co
 		port->pkeys[block * PKEY_BLOCK + i] = key_at(answer, i);
 	}
 	if (differs && progress_of(port)->keys_known && sm->may_write)
-		watch_drift(sm, port->node, "has P_Keys on port %u that this SM did not write", port->number);
+		audit_drift(sm, port->node, "has P_Keys on port %u that this SM did not write", port->number);
 }
 
 /*

@@ -1,5 +1,5 @@
 /*
- * Loading a policy, at start and on request, and telling the caller what came of it.
+ * Loading a policy on request, and telling the caller what came of it.
  *
  * One request is under way at a time. It is loaded beside the engine, planned in a round, put in force or refused
  * whole, and answered when the fabric has settled and the policy is stored.
@@ -7,7 +7,7 @@
 #include "plan/links.h"
 #include "sm/engine.h"
 
-static void log_diags(struct sm *sm, const struct diags *diags)
+void reload_log(struct sm *sm, const struct diags *diags)
 {
 	constexpr size_t MAX_LOGGED = 50;
 	for (size_t i = 0; i < MIN(diags->all.count, MAX_LOGGED); i++) {
@@ -20,8 +20,9 @@ static void log_diags(struct sm *sm, const struct diags *diags)
 			   diags->errors + diags->warnings - MAX_LOGGED);
 }
 
-static void note_error(struct sm *sm, const struct diags *diags)
+void reload_report(struct sm *sm, const struct diags *diags)
 {
+	reload_log(sm, diags);
 	free(sm->reload.error);
 	sm->reload.error = nullptr;
 	each (diag, diags->all)
@@ -29,66 +30,13 @@ static void note_error(struct sm *sm, const struct diags *diags)
 			sm->reload.error = diag_line(diag);
 }
 
-/* Returns the policy at the path, and its keys; or null. */
-static struct policy *load(const char *path, struct keys *keys, struct diags *diags)
+struct policy *reload_read(const char *path, struct keys *keys, struct diags *diags)
 {
 	struct policy *policy = policy_load(path, diags);
 	if (policy && keys_load(policy, keys, diags))
 		return policy;
 	policy_free(policy);
 	return nullptr;
-}
-
-/* The stored policy if there is one; the built-in one only on a first run. */
-static struct policy *fall_back(struct sm *sm, struct keys *keys, bool absent, struct diags *diags)
-{
-	bool existed;
-	struct policy *policy = store_load_policy(sm->options.state_directory, &existed, diags);
-	sm->policy_is_last_good = policy;
-	if (!policy && !existed && absent)
-		policy = policy_built_in();
-	if (policy && !keys_load(policy, keys, diags)) {
-		*keys = sm->ring.at[0];
-		if (!sm->ring.count) {
-			policy_free(policy);
-			return nullptr;
-		}
-	}
-	return policy;
-}
-
-bool reload_first(struct sm *sm)
-{
-	const char *path = sm->options.policy_path;
-	struct diags diags = {}, stored = {};
-	struct keys keys = {};
-	store_load_keyring(sm->options.state_directory, &sm->ring, &stored);
-	sm->ledger = store_load_ledger(sm->options.state_directory, &stored);
-	sm->policy = load(path, &keys, &diags);
-	sm->persistence.policy_due = sm->policy;
-	if (!sm->policy)
-		sm->policy = fall_back(sm, &keys, sm->options.may_use_built_in && policy_is_absent(path), &stored);
-	if (sm->policy && sm->policy->built_in) {
-		log_notice(sm->log,
-			   "%s has no policy; running the built-in one, in which every port reaches every other", path);
-	} else {
-		log_diags(sm, &diags);
-		note_error(sm, &diags);
-	}
-	log_diags(sm, &stored);
-	diags_free(&diags);
-	diags_free(&stored);
-	if (!sm->policy) {
-		log_notice(sm->log,
-			   "error: %s cannot be used, and there is no last good policy; the fabric was not touched",
-			   path);
-		return false;
-	}
-	if (sm->policy_is_last_good)
-		log_notice(sm->log, "warning: %s cannot be used; running the last good policy", path);
-	if (keyring_promote(&sm->ring, &keys))
-		persist_keys(sm);
-	return true;
 }
 
 static void answer(struct sm *sm, struct outcome *outcome)
@@ -111,8 +59,7 @@ static void refuse(struct sm *sm)
 	policy_free(reload->policy);
 	reload->policy = nullptr;
 	sm->counters.refused_reloads++;
-	log_diags(sm, &reload->diags);
-	note_error(sm, &reload->diags);
+	reload_report(sm, &reload->diags);
 	answer(sm, &(struct outcome){ .result = OUTCOME_REFUSED,
 				      .summary = "reload refused: nothing was changed, and the running policy stays" });
 }
@@ -123,7 +70,7 @@ static void load_next(void *engine)
 	struct sm *sm = engine;
 	struct reload *reload = &sm->reload;
 	struct keys keys = {};
-	reload->policy = load(sm->options.policy_path, &keys, &reload->diags);
+	reload->policy = reload_read(sm->options.policy_path, &keys, &reload->diags);
 	if (reload->policy)
 		policy_check_reload(sm->policy, reload->policy, &reload->diags);
 	reload->new_keys = !reload->diags.errors && keyring_promote(&reload->ring, &keys);
@@ -179,8 +126,7 @@ struct policy *reload_decide(struct sm *sm, const struct plan *plan)
 		reload->stage = RELOAD_REFUSED;
 		return nullptr;
 	}
-	log_diags(sm, &reload->diags);
-	note_error(sm, &reload->diags);
+	reload_report(sm, &reload->diags);
 	changes_log(sm, plan);
 	struct policy *old = sm->policy, *next = reload->policy;
 	bool everywhere = reload->new_keys || old->qos.given || next->qos.given || policy_differs_everywhere(old, next);

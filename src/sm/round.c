@@ -246,7 +246,7 @@ static void announce_subnet(struct sm *sm)
 	const struct fabric *fabric = sm->fabric;
 	sm->subnet_up = true;
 	sm->round.is_cold = false;
-	watch_audit_later(sm);
+	audit_later(sm);
 	log_notice(sm->log, "SUBNET UP: %zu switch%s and %zu other ports%s", fabric->switches.count,
 		   fabric->switches.count == 1 ? "" : "es", fabric->node_count - fabric->switches.count,
 		   sm->round.lagging.count

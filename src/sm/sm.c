@@ -41,8 +41,8 @@ static void start_over(struct sm *sm)
 	sm->sa = nullptr;
 	sm->mapped = sm->may_write = sm->sa_open = sm->subnet_up = false;
 	sm->round = (struct round){ .due = true, .plan_due = true };
-	sm->watch = (struct watch){ .local_due = sm->now + SECOND,
-				    .audit_due = sm->now + sm->policy->sm.audit_interval.value };
+	sm->watch = (struct watch){ .local_due = sm->now + SECOND };
+	sm->audit = (struct audit){ .due = sm->now + sm->policy->sm.audit_interval.value };
 	survey_begin_at_local_port(sm);
 }
 
@@ -60,7 +60,7 @@ struct sm *sm_new(struct io *io, const struct sm_options *options)
 	int error = store_prepare(options->state_directory);
 	if (error)
 		log_notice(sm->log, "warning: cannot create %s: %s", options->state_directory, strerror(error));
-	if (reload_first(sm))
+	if (start_load(sm))
 		return sm;
 	sm_free(sm);
 	return nullptr;
@@ -127,11 +127,12 @@ static usec run_engine(struct sm *sm)
 	usec due = sm->sa_open ? earlier(sa_run(sm->sa), mcast_run(sm->mcast, sm->now)) : NEVER;
 	due = earlier(due, election_run(sm));
 	watch_run(sm);
+	audit_run(sm);
 	bool more = sm->round.restart_due || round_run(sm);
 	reload_run(sm);
 	if (more || sm->round.restart_due || (!sm->round.step && round_is_due(sm) && !sm->exiting))
 		return sm->now;
-	return earlier(due, earlier(watch_due(sm), smp_expire(sm)));
+	return earlier(earlier(due, audit_due(sm)), earlier(watch_due(sm), smp_expire(sm)));
 }
 
 usec sm_run(struct sm *sm)
@@ -165,15 +166,15 @@ void sm_stop(struct sm *sm)
 
 void sm_audit(struct sm *sm)
 {
-	sm->watch.audit_due = 0;
-	sm->watch.auditing = false;
+	sm->audit.due = 0;
+	sm->audit.under_way = false;
 }
 
 struct sm_status sm_status(const struct sm *sm)
 {
 	const struct reload *reload = &sm->reload;
 	bool asked = reload->stage != RELOAD_IDLE || reload->reloads.callers.count || reload->accepts.callers.count;
-	bool auditing = sm->mapped && sm->now >= sm->watch.audit_due;
+	bool auditing = sm->mapped && sm->now >= sm->audit.due;
 	return (struct sm_status){
 		.state = sm->election.state,
 		.priority = election_priority(sm),

@@ -122,7 +122,7 @@ static bool obey(struct sm *sm, enum sm_command command, uint64_t sender)
 		if (node && node_capabilities(node) & CAP_IS_SM)
 			watch_chore(sm, node, CHORE_POLL_SM);
 		if (state == SM_MASTER) /* the sender was a master too, and may have written anywhere */
-			watch_audit_soon(sm);
+			audit_soon(sm);
 	} else if (command == SM_DISABLE && state == SM_STANDBY) {
 		election_start_over(sm, SM_NOT_ACTIVE, "the master has disabled this SM");
 	} else if ((command == SM_GO_STANDBY && state == SM_NOT_ACTIVE) ||

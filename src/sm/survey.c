@@ -165,7 +165,7 @@ static void switch_info_read(struct sm *sm, struct smp *smp, enum smp_result res
 			    field_get(answer, IB_SW_STATE_CHANGE_F);
 	node_update_switch_info(node, answer);
 	if (reset && sm->may_write)
-		watch_drift(sm, node, "has restarted, or its table's size was changed");
+		audit_drift(sm, node, "has restarted, or its table's size was changed");
 	if ((reset || may_be_reset) && sm->may_write) {
 		survey_all_of(sm, node);
 		node->progress->needs &= ~NEED_SWITCH_INFO;
@@ -237,7 +237,7 @@ static void check_addresses(struct sm *sm, struct node *node, const uint8_t *inf
 		sm->round.plan_due = true;
 	} else if (node->serving && (lid != field_get(node->ports->info, IB_PORT_LID_F) ||
 				     master != field_get(node->ports->info, IB_PORT_SMLID_F))) {
-		watch_drift(sm, node, "has LID %u and SM LID %u, which this SM did not write", lid, master);
+		audit_drift(sm, node, "has LID %u and SM LID %u, which this SM did not write", lid, master);
 		node->must_rejoin = true;
 		survey_all_of(sm, node); /* it has restarted, or another SM has been at it */
 	}
@@ -353,7 +353,7 @@ static bool next_read(struct sm *sm, struct node *node, struct smp *smp)
 
 static void local_identified(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
 {
-	struct node *local = result == SMP_ANSWERED && !sm->fabric->local ? cables_add_node(sm, answer) : nullptr;
+	struct node *local = result == SMP_ANSWERED && !sm->fabric->local ? nodes_add(sm, answer) : nullptr;
 	if (!local)
 		return;
 	sm->fabric->local = local;
@@ -384,7 +384,7 @@ static void begin_survey(struct sm *sm)
 
 static enum flow end_survey(struct sm *sm)
 {
-	return cables_settle(sm) ? FLOW_NEXT : FLOW_WAIT;
+	return nodes_settle(sm) ? FLOW_NEXT : FLOW_WAIT;
 }
 
 const struct step survey_step = { .enter = begin_survey, .next = next_read, .leave = end_survey };

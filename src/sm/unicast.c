@@ -66,7 +66,7 @@ static void block_read(struct sm *sm, struct smp *smp, enum smp_result result, c
 	size_t first = smp->modifier * LFT_BLOCK,
 	       known = first < node->lft.count ? MIN(LFT_BLOCK, node->lft.count - first) : 0;
 	if (memcmp(node->lft.at + first, answer, known) != 0 && !node->progress->doubt_end) {
-		watch_drift(sm, node, "has routes that this SM did not write");
+		audit_drift(sm, node, "has routes that this SM did not write");
 		node->progress->must_erase = true;
 	}
 	memcpy(node->lft.at + first, answer, LFT_BLOCK);

@@ -1,4 +1,4 @@
-/* What goes on beside the rounds: polls behind the traps, retries with back-off, and the slow audit. */
+/* What goes on beside the rounds: polls behind the traps, and retries with back-off. */
 #include "sm/engine.h"
 
 constexpr usec LOCAL_INTERVAL = SECOND;
@@ -6,10 +6,6 @@ constexpr usec LOCAL_INTERVAL_WHILE_DOWN = 250 * MILLISECOND;
 constexpr usec FIRST_RETRY = 125 * MILLISECOND;
 constexpr unsigned MAX_DOUBLINGS = 6; /* to 8 s */
 constexpr size_t POLL_BATCH = 64; /* switches */
-constexpr unsigned AUDIT_BATCH = 256; /* ports, in one round */
-constexpr usec AUDIT_REST = 30; /* times as long as the last audit took, at least */
-constexpr usec LONGEST_AUDIT = 20 * SECOND; /* that counts for that */
-constexpr usec FIRST_AUDIT_REST = 20 * MILLISECOND; /* for each node; about the same */
 
 void watch_chore(struct sm *sm, struct node *node, uint8_t chore)
 {
@@ -33,17 +29,6 @@ void watch_back_off(struct sm *sm, struct node *node, struct backoff *backoff)
 	if (!backoff->failures)
 		backoff->failures = MAX_DOUBLINGS;
 	watch_remind(sm, node, backoff->due);
-}
-
-void watch_drift(struct sm *sm, struct node *node, const char *format, ...)
-{
-	va_list arguments;
-	va_start(arguments);
-	char *what = text_vformat(format, arguments);
-	va_end(arguments);
-	log_event(sm->log, "%s %s; putting that right", node_label(node).text, what);
-	free(what);
-	sm->counters.repairs++;
 }
 
 static void set_silent(struct sm *sm, struct node *node, bool silent)
@@ -259,53 +244,6 @@ static void poll_switches(struct sm *sm)
 	watch->poll_due = sm->now + (usec)(sm->policy->sm.poll_interval.value / MAX(1, howmany(count, POLL_BATCH)));
 }
 
-/* Has a few more nodes read back in full. Other rounds come in between, so an audit holds nothing up. */
-static void audit_some(struct sm *sm)
-{
-	struct watch *watch = &sm->watch;
-	if (!watch->auditing) {
-		watch->audit_cursor = 0;
-		watch->audit_began = sm->now;
-		watch->audit_owed = false;
-	}
-	for (unsigned ports = 0; ports < AUDIT_BATCH && watch->audit_cursor < sm->fabric->nodes.count;) {
-		struct node *node = node_by_id(sm, watch->audit_cursor++);
-		if (!node || node->progress->silent)
-			continue;
-		each_port (port, node)
-			progress_of(port)->verify_due =
-				port->peer && (!port_is_trunk(port) || node->id <= port->peer->node->id);
-		survey_all_of(sm, node);
-		ports += node_port_slots(node);
-	}
-	watch->auditing = watch->audit_cursor < sm->fabric->nodes.count;
-	if (watch->auditing)
-		return;
-	usec took = sm->now - watch->audit_began;
-	watch->audit_allowed = sm->now + MAX(took, 10 * SECOND);
-	watch->audit_due = watch->audit_owed ? watch->audit_allowed
-					     : sm->now + MAX((usec)sm->policy->sm.audit_interval.value,
-							     AUDIT_REST * MIN(took, LONGEST_AUDIT));
-}
-
-void watch_audit_later(struct sm *sm)
-{
-	usec rest = MIN((usec)sm->fabric->node_count * FIRST_AUDIT_REST, AUDIT_REST * LONGEST_AUDIT);
-	if (!sm->watch.audit_owed && !sm->watch.auditing)
-		sm->watch.audit_due = MAX(sm->watch.audit_due, sm->now + rest);
-}
-
-void watch_audit_soon(struct sm *sm)
-{
-	sm->watch.audit_owed = true;
-	sm->watch.audit_due = MIN(sm->watch.audit_due, sm->watch.audit_allowed);
-}
-
-static bool may_audit(const struct sm *sm)
-{
-	return sm->mapped && !sm->round.step && !sm->stopping;
-}
-
 void watch_run(struct sm *sm)
 {
 	struct watch *watch = &sm->watch;
@@ -315,13 +253,10 @@ void watch_run(struct sm *sm)
 		poll_own_port(sm);
 	if (sm->now >= watch->poll_due)
 		poll_switches(sm);
-	if (may_audit(sm) && sm->now >= watch->audit_due)
-		audit_some(sm);
 }
 
 usec watch_due(const struct sm *sm)
 {
 	const struct watch *watch = &sm->watch;
-	return MIN(MIN(watch->reminder_due, watch->local_due),
-		   MIN(watch->poll_due, may_audit(sm) ? watch->audit_due : NEVER));
+	return MIN(MIN(watch->reminder_due, watch->local_due), watch->poll_due);
 }
