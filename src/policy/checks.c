@@ -66,11 +66,6 @@ static void check_fixed_lids(struct loader *loader)
 	}
 }
 
-static const struct key *group_value_keys()
-{
-	return key_named(key_named(policy_root.keys, "multicast")->keys, "defaults")->keys;
-}
-
 static const struct setting *value_of(const struct group_values *values, const struct key *key)
 {
 	return (const struct setting *)((const char *)values + key->offset);
@@ -139,7 +134,7 @@ static bool settle_ipoib_pkey(struct loader *loader, struct place at, struct gid
 static void check_ipoib_values(struct loader *loader, const struct group_values *values,
 			       const struct partition *partition, typeof(diag_error) *report)
 {
-	for (const struct key *key = group_value_keys(); key->name; key++) {
+	for (const struct key *key = key_at("multicast.defaults")->keys; key->name; key++) {
 		const struct setting *own = value_of(values, key);
 		if (!own->given || (partition && own->value == broadcast_value(loader->policy, partition, key)->value))
 			continue;

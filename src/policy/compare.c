@@ -40,7 +40,7 @@ static json_t *section_tree(const struct key *keys, const char *base)
 {
 	json_t *tree = json_object();
 	for (const struct key *key = keys; key->name; key++)
-		json_object_set_new(tree, key->name, tree_of(key, base) ?: json_null());
+		json_object_set_new_nocheck(tree, key->name, tree_of(key, base) ?: json_null());
 	return tree;
 }
 

@@ -34,10 +34,19 @@ bool suggest(struct loader *loader, const struct guess *guess)
 	return guess->best;
 }
 
+const struct key *key_at(const char *path)
+{
+	const struct key *key = &policy_root;
+	struct label names = label_format("%s", path);
+	for (char *rest = names.text; rest;)
+		key = key_named((key->value ?: key)->keys, strsep(&rest, "."));
+	return key;
+}
+
 const struct key *key_named(const struct key *keys, const char *name)
 {
 	for (; keys->name; keys++)
-		if (strcasecmp(keys->name, name) == 0)
+		if (*keys->name == tolower((unsigned char)*name) && strcasecmp(keys->name, name) == 0)
 			return keys;
 	return nullptr;
 }
@@ -71,7 +80,7 @@ static const char *report_unknown_key(struct loader *loader, const struct key *s
 		guess_consider(&guess, key->name);
 		if (strcasecmp(key->name, label_format("%s_file", name).text) == 0)
 			guess = (struct guess){ name, key->name, 0 };
-		known = label_format("%s%s%s", known.text, *known.text ? ", " : "", key->name);
+		label_add(&known, ", ", key->name);
 	}
 	for (unsigned depth = 0; depth < 4 && !*elsewhere.text; depth++)
 		elsewhere = find_below(&policy_root, name, depth);
@@ -101,9 +110,15 @@ static const char *report_unknown_key(struct loader *loader, const struct key *s
 	return nullptr;
 }
 
-/* Notes, by row, the value of each key that is misspelt. */
-static void check_keys(struct loader *loader, const struct key *section, const struct item *map,
-		       const struct item **misspelt)
+/* A value under a section, and the key that it is for. */
+struct use {
+	const struct key *key;
+	const struct item *value;
+	bool misspelt;
+};
+typedef vec(struct use) uses;
+
+static void find_keys(struct loader *loader, const struct key *section, const struct item *map, uses *found)
 {
 	each (pair, map->pairs) {
 		const char *name = pair->key->text;
@@ -114,8 +129,10 @@ static void check_keys(struct loader *loader, const struct key *section, const s
 			diag_fix(loader->diags, "write keys in lower case");
 		}
 		bool parking = section == &policy_root && (starts_with(name, "x-") || name[0] == '.');
-		if (!key && !parking && (name = report_unknown_key(loader, section, pair)))
-			misspelt[key_named(section->keys, name) - section->keys] = pair->value;
+		if (key)
+			vec_push(found, (struct use){ key, pair->value, false });
+		else if (!parking && (name = report_unknown_key(loader, section, pair)))
+			vec_push(found, (struct use){ key_named(section->keys, name), pair->value, true });
 	}
 }
 
@@ -243,26 +260,27 @@ static void decode_key(struct loader *loader, const struct key *key, items value
 void decode_section(struct loader *loader, const struct key *section, const struct item *const *maps, size_t count,
 		    void *base)
 {
-	const struct item *misspelt[MOST_KEYS] = {};
+	uses found = {};
 	bool unreadable = section == &policy_root && loader->incomplete;
 	for (size_t i = 0; i < count; i++) {
 		unreadable |= !has_kind(loader, section, maps[i], ITEM_MAP);
-		check_keys(loader, section, maps[i], misspelt);
+		find_keys(loader, section, maps[i], &found);
 	}
 	loader->incomplete |= section == &policy_root && unreadable;
 
 	items values = {};
 	for (const struct key *key = section->keys; key->name; key++) {
+		bool missing = key->required && count && !unreadable;
 		values.count = 0;
-		for (size_t i = 0; i < count; i++)
-			each (pair, maps[i]->pairs)
-				if (strcasecmp(pair->key->text, key->name) == 0)
-					vec_push(&values, pair->value);
-		/* What is under a misspelt heading is still checked, and what it defines is not missed elsewhere. */
-		const struct item *meant = misspelt[key - section->keys];
-		if (meant && key->type <= KEY_BY_GUID && meant->kind != ITEM_TEXT)
-			vec_push(&values, meant);
-		if (key->required && count && !values.count && !meant && !unreadable) {
+		each (use, found) {
+			if (use->key != key)
+				continue;
+			missing = false;
+			/* What is under a misspelt heading is checked too, and its names are not missed elsewhere. */
+			if (!use->misspelt || (key->type <= KEY_BY_GUID && use->value->kind != ITEM_TEXT))
+				vec_push(&values, use->value);
+		}
+		if (missing) {
 			diag_error(loader->diags, maps[0]->at, "missing-key", "%s needs \"%s\"", section->name,
 				   key->name);
 			if (key->repeatable)
@@ -273,4 +291,5 @@ void decode_section(struct loader *loader, const struct key *section, const stru
 		decode_key(loader, key, values, base);
 	}
 	vec_free(&values);
+	vec_free(&found);
 }

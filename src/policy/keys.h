@@ -46,8 +46,6 @@ enum key_type : uint8_t {
 	KEY_TYPES,
 };
 
-constexpr size_t MOST_KEYS = 32; /* in one table */
-
 /* Tables end with {}. Offsets count from the struct that the enclosing row fills. */
 struct key {
 	const char *name;
@@ -73,7 +71,11 @@ extern const struct key policy_root;
 
 /* In any letter case; null if there is none. */
 const struct key *key_named(const struct key *keys, const char *name);
+/* By a path that exists, without the names of entries: "sm.priority", "qos.classes.sl". */
+const struct key *key_at(const char *path);
 
+/* A setting as a policy would write it. */
+struct label setting_label(const struct key *key, uint64_t value);
 /* What its value must be, such as "a number from 0 to 15"; empty for a collection. */
 struct label key_expected(const struct key *key);
 

@@ -50,7 +50,6 @@ value_reader read_setting, read_selectors, read_pattern, read_hosts, read_switch
 size_t key_entry_size(const struct key *key);
 /* The reverse of read_value: the value as a policy would write it, or null if there is none. */
 [[nodiscard]] json_t *spell_value(const struct key *key, const void *value);
-struct label setting_label(const struct key *key, uint64_t value);
 
 /* Fills a section from what each file says of it. */
 void decode_section(struct loader *loader, const struct key *section, const struct item *const *maps, size_t count,

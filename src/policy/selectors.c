@@ -43,18 +43,19 @@ bool read_switch(struct loader *loader, const struct key *key, const struct item
 }
 
 /* In flow style, cut short if it is long. */
-static struct label item_label(const struct item *item)
+static void describe(const struct item *item, struct label *label)
 {
-	struct label label = {};
-	each (inner, item->items)
-		if (strlen(label.text) < sizeof label.text - 1)
-			label = label_format("%s%s%s", label.text, *label.text ? ", " : "", item_label(*inner).text);
-	each (pair, item->pairs)
-		label = label_format("%s%s%s: %s", label.text, *label.text ? ", " : "", pair->key->text,
-				     item_label(pair->value).text);
-	return item->kind == ITEM_LIST	? label_format("[%s]", label.text)
-	       : item->kind == ITEM_MAP ? label_format("{%s}", label.text)
-					: label_format("%s", item->text);
+	label_add(label, "", item->kind == ITEM_LIST ? "[" : item->kind == ITEM_MAP ? "{" : item->text);
+	for (size_t i = 0; i < item->items.count && strlen(label->text) < sizeof label->text - 1; i++) {
+		label_add(label, "", i ? ", " : "");
+		describe(item->items.at[i], label);
+	}
+	each (pair, item->pairs) {
+		label_add(label, pair > item->pairs.at ? ", " : "", pair->key->text);
+		label_add(label, "", ": ");
+		describe(pair->value, label);
+	}
+	label_add(label, "", item->kind == ITEM_LIST ? "]" : item->kind == ITEM_MAP ? "}" : "");
 }
 
 static bool read_mapping(struct loader *loader, const struct item *item, struct selector *selector)
@@ -63,21 +64,20 @@ static bool read_mapping(struct loader *loader, const struct item *item, struct 
 					{ .kind = SELECT_HOST_LIST },
 					{ .kind = SELECT_CABLED },
 					{ .kind = SELECT_EXCEPT } };
+	const struct selector *const by_type[KEY_TYPES] = { [KEY_PATTERN] = &parts.name,
+							    [KEY_HOSTS] = &parts.hosts,
+							    [KEY_SWITCH] = &parts.cabled,
+							    [KEY_SELECTORS] = &parts.except };
 	size_t errors = loader->diags->errors, kinds = 0;
 	decode_section(loader, &selector_root, &item, 1, &parts);
 	each (pair, item->pairs) {
-		const char *key = pair->key->text;
-		const struct selector *part = strcasecmp(key, "name") == 0     ? &parts.name
-					      : strcasecmp(key, "hosts") == 0  ? &parts.hosts
-					      : strcasecmp(key, "switch") == 0 ? &parts.cabled
-					      : strcasecmp(key, "except") == 0 ? &parts.except
-									       : nullptr;
-		if (part == &parts.except && pair->value->kind == ITEM_BLANK)
-			report_value(loader, &(struct key){ .name = "except" }, pair->value, "a list of selectors");
-		if (part) {
-			*selector = *part;
-			kinds++;
-		}
+		const struct key *key = key_named(selector_root.keys, pair->key->text);
+		if (!key || !by_type[key->type])
+			continue;
+		if (key->type == KEY_SELECTORS && pair->value->kind == ITEM_BLANK)
+			report_value(loader, key, pair->value, key_expected(key).text);
+		*selector = *by_type[key->type];
+		kinds++;
 	}
 	if (kinds > 1 || (!kinds && errors == loader->diags->errors) ||
 	    (kinds && parts.cabled.cabled.ports.count && selector->kind != SELECT_CABLED)) {
@@ -85,7 +85,9 @@ static bool read_mapping(struct loader *loader, const struct item *item, struct 
 			   "a selector has just one of name, hosts, switch (with its ports) and except");
 		diag_fix(loader->diags, "make each an entry of the list: [{hosts: ...}, {except: [...]}]");
 	}
-	selector->text = arena_text(&loader->policy->arena, item_label(item).text);
+	struct label label = {};
+	describe(item, &label);
+	selector->text = arena_text(&loader->policy->arena, label.text);
 	return kinds == 1;
 }
 
@@ -133,6 +135,7 @@ bool read_selectors(struct loader *loader, const struct key *key, const struct i
 {
 	struct selectors *kept = target;
 	selector_vec selectors = {};
+	selectors.at = xreserve(nullptr, &selectors.room, item->items.count, sizeof *selectors.at);
 	if (!read_list(loader, key, item, 0, &selectors) && selectors.count) {
 		diag_error(loader->diags, selectors.at[0].at, "lone-except", "except has nothing to take ports out of");
 		diag_fix(loader->diags, "say what to start from: [all, {except: [...]}]");

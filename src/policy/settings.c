@@ -84,52 +84,53 @@ static parser *const parsers[] = {
 	[KEY_MASK] = parse_mask,
 };
 
-/* Those who come from OpenSM write its codes. This is one in units, or empty text if the key has no such code. */
-static struct label code_label(const struct key *key, uint64_t code)
+/* Those who come from OpenSM write its codes. */
+static bool is_wire_code(const struct key *key, uint64_t code)
 {
 	const struct choice *choice = key->type == KEY_CHOICE ? choice_valued(key->choices, code) : nullptr;
-	if (choice && number_parse(choice->name, &code))
-		return label_format("%s", choice->name);
-	if (key->type == KEY_RATE && code >= RATE_SLOWEST && code <= RATE_FASTEST)
-		return label_format("%g", rate_gbps(code));
-	return key->type == KEY_TIME_CODE && code <= key->max ? duration_label(time_of_code(code)) : (struct label){};
+	return choice		       ? number_parse(choice->name, &code)
+	       : key->type == KEY_RATE ? code >= RATE_SLOWEST && code <= RATE_FASTEST
+				       : key->type == KEY_TIME_CODE && code <= key->max;
 }
 
 static void report_setting(struct loader *loader, const struct key *key, const struct item *item)
 {
 	uint64_t value;
 	bool is_number = number_parse(item->text, &value);
-	struct label meant = is_number ? code_label(key, value) : (struct label){};
-	if (*meant.text) {
+	if (is_number && is_wire_code(key, value)) {
 		diag_error(loader->diags, item->at, "wire-code",
 			   "%s: %s looks like a wire code, but a policy uses units", key->name, item->text);
-		diag_fix(loader->diags, "did you mean %s: %s?", key->name, meant.text);
+		diag_fix(loader->diags, "did you mean %s: %s?", key->name, setting_label(key, value).text);
 		return;
 	}
 	report_value(loader, key, item, key_expected(key).text);
 	struct guess guess = { .typed = item->text };
 	for (const struct choice *choice = choices_of(key); choice && choice->name; choice++)
 		guess_consider(&guess, choice->name);
-	meant = label_format("%s%s", key->type == KEY_RATE ? "4x" : "0x", item->text);
+	struct label meant = label_format("%s%s", key->type == KEY_RATE ? "4x" : "0x", item->text);
 	if (!suggest(loader, &guess) && !is_number && parsers[key->type](key, meant.text, &value))
 		diag_fix(loader->diags, "did you mean %s?%s", meant.text,
 			 key->type == KEY_RATE ? "" : " Hex needs 0x, and decimal has no leading zero");
 }
 
+static void add_word(struct loader *loader, const struct key *key, const struct item *word, struct setting *setting)
+{
+	uint64_t value = 0;
+	if (!parsers[key->type](key, word->text, &value)) {
+		report_setting(loader, key, word);
+		setting->given = false;
+	}
+	setting->value |= value;
+}
+
 bool read_setting(struct loader *loader, const struct key *key, const struct item *item, void *target)
 {
-	items words = key->type == KEY_MASK ? split_list(loader, item, true) : (items){};
-	if (!words.count)
-		vec_push(&words, item);
 	struct setting setting = { .at = item->at, .given = true };
-	each (word, words) {
-		uint64_t value = 0;
-		if (!parsers[key->type](key, (*word)->text, &value)) {
-			report_setting(loader, key, *word);
-			setting.given = false;
-		}
-		setting.value |= value;
-	}
+	items words = key->type == KEY_MASK ? split_list(loader, item, true) : (items){};
+	each (word, words)
+		add_word(loader, key, *word, &setting);
+	if (!words.count)
+		add_word(loader, key, item, &setting);
 	if (setting.given)
 		*(struct setting *)target = setting;
 	vec_free(&words);

@@ -23,7 +23,8 @@ struct label setting_label(const struct key *key, uint64_t value)
 	case KEY_DURATION:
 		return exact_duration(value * key->unit);
 	case KEY_TIME_CODE:
-		return choice ? label_format("%s", choice->name) : time_code_label(value);
+		return choice ? label_format("%s", choice->name)
+			      : duration_label(value == time_nearest_code(SECOND) ? SECOND : time_of_code(value));
 	case KEY_HEX:
 	case KEY_PKEY:
 	case KEY_PKEYS:
@@ -33,7 +34,8 @@ struct label setting_label(const struct key *key, uint64_t value)
 		return label_format("0x%016" PRIx64, value);
 	default:
 		return choice ? label_format("%s", choice->name)
-			      : label_format(value > UINT16_MAX ? "%#" PRIx64 : "%" PRIu64, value);
+			      : label_format(key->type == KEY_NUMBERS && value > UINT16_MAX ? "%#" PRIx64 : "%" PRIu64,
+					     value);
 	}
 }
 
@@ -63,7 +65,6 @@ static void put_selectors(FILE *out, struct selectors selectors)
 /* One value, or one entry of a list. Classes and partitions start with their names. */
 static void put_one(FILE *out, const struct key *key, const void *value)
 {
-	const struct setting *setting = value;
 	const struct range *range = value;
 	const struct multicast_rule *rule = value;
 	const struct vlarb_entry *entry = value;
@@ -93,11 +94,6 @@ static void put_one(FILE *out, const struct key *key, const void *value)
 	case KEY_VLARB:
 		fprintf(out, "\"%u:%u\"", entry->vl, entry->weight);
 		break;
-	case KEY_CLASS:
-	case KEY_PARTITION:
-	case KEY_PARTITIONS:
-		fputs(*named ? (*named)->text : "", out);
-		break;
 	case KEY_PATTERNS:
 		fprintf(out, "'%s'", pattern_text(*(const struct pattern *const *)value));
 		break;
@@ -105,8 +101,7 @@ static void put_one(FILE *out, const struct key *key, const void *value)
 		put_selectors(out, *(const struct selectors *)value);
 		break;
 	default:
-		if (setting->given || key->fallback || key->required)
-			fputs(setting_label(key, setting->value).text, out);
+		fputs((*named)->text, out);
 	}
 }
 
@@ -115,6 +110,13 @@ json_t *spell_value(const struct key *key, const void *value)
 	char *text;
 	size_t length, size = key_entry_size(key);
 	const struct collection *list = value;
+	const struct setting *setting = value;
+	if (key->type <= KEY_MASK)
+		return setting->given || key->fallback || key->required
+			       ? json_string(setting_label(key, setting->value).text)
+			       : nullptr;
+	if ((key->type == KEY_CLASS || key->type == KEY_PARTITION) && !*(const void *const *)value)
+		return nullptr;
 	FILE *out = text_stream(&text, &length);
 	if (!size)
 		put_one(out, key, value);

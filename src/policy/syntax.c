@@ -1,7 +1,5 @@
 #include "policy/syntax.h"
 
-#include "wire/units.h"
-
 #include <ctype.h>
 #include <errno.h>
 #include <nettle/base16.h>
@@ -18,7 +16,23 @@ char *trim(char *text)
 
 bool starts_with(const char *text, const char *prefix)
 {
-	return strncasecmp(text, prefix, strlen(prefix)) == 0;
+	for (; *prefix && tolower((unsigned char)*text) == tolower((unsigned char)*prefix); prefix++)
+		text++;
+	return !*prefix;
+}
+
+void label_add(struct label *label, const char *separator, const char *text)
+{
+	strncat(label->text, *label->text ? separator : "", sizeof label->text - 1 - strlen(label->text));
+	strncat(label->text, text, sizeof label->text - 1 - strlen(label->text));
+}
+
+size_t hex_length(const char *text)
+{
+	size_t length = 0;
+	while (isxdigit((unsigned char)text[length]))
+		length++;
+	return length;
 }
 
 size_t prompt_length(const char *text)
@@ -50,7 +64,7 @@ bool number_parse(const char *text, uint64_t *value)
 {
 	bool hex = starts_with(text, "0x");
 	const char *digits = hex ? text + 2 : text;
-	if (!*digits || digits[strspn(digits, hex ? "0123456789abcdefABCDEF" : "0123456789")])
+	if (!*digits || digits[hex ? hex_length(digits) : strspn(digits, "0123456789")])
 		return false;
 	errno = 0;
 	*value = strtoull(digits, nullptr, hex ? 16 : 10);
@@ -103,11 +117,6 @@ struct label duration_label(double microseconds)
 	return amount < 10 ? label_format("%.2g%s", amount, unit->name) : label_format("%.0f%s", amount, unit->name);
 }
 
-struct label time_code_label(uint8_t code)
-{
-	return duration_label(code == time_nearest_code(SECOND) ? SECOND : time_of_code(code));
-}
-
 const struct choice *choice_named(const struct choice *choices, const char *name)
 {
 	for (; choices && choices->name; choices++)
@@ -129,7 +138,7 @@ struct label choices_label(const struct choice *choices, uint64_t mask)
 	struct label label = {};
 	for (const struct choice *choice = choices; choice->name; choice++)
 		if ((mask == UINT64_MAX || choice->value & mask) && choice_valued(choices, choice->value) == choice)
-			label = label_format("%s%s%s", label.text, *label.text ? ", " : "", choice->name);
+			label_add(&label, ", ", choice->name);
 	return label;
 }
 

@@ -10,6 +10,10 @@ constexpr char BOM[] = "\xEF\xBB\xBF";
 char *trim(char *text);
 /* In any letter case. */
 bool starts_with(const char *text, const char *prefix);
+/* Adds to a label, after `separator` unless it is empty. What does not fit is left out. */
+void label_add(struct label *label, const char *separator, const char *text);
+/* How many hex digits a text starts with. */
+size_t hex_length(const char *text);
 /* The length of the first line, less its end, if it is a shell's prompt and the command that showed the file. */
 size_t prompt_length(const char *text);
 /* SHA-256, in hex. */
@@ -22,8 +26,6 @@ struct label digest_label(const char *bytes, size_t length);
 /* "500ms", "1.5 s". */
 [[nodiscard]] bool duration_parse(const char *text, double *microseconds);
 struct label duration_label(double microseconds);
-/* The plainest duration that reads as this time code. */
-struct label time_code_label(uint8_t code);
 
 /* A word and what it stands for. Tables end with {}. */
 struct choice {

@@ -52,8 +52,7 @@ static bool read_path(struct loader *loader, const struct key *key, const struct
 
 bool looks_like_guid(const char *text)
 {
-	size_t length = strspn(text, "0123456789abcdefABCDEF:");
-	return starts_with(text, "0x") || (!text[length] && length >= 16) ||
+	return starts_with(text, "0x") || (strlen(text) >= 16 && !text[strspn(text, "0123456789abcdefABCDEF:")]) ||
 	       range_parse(text, guid_parse, &(struct range){});
 }
 
@@ -61,7 +60,7 @@ bool looks_like_guid(const char *text)
 static void doubt_guid(struct loader *loader, const struct item *item)
 {
 	const char *text = item->text, *digits = starts_with(text, "0x") ? text + 2 : text;
-	size_t count = strspn(digits, "0123456789abcdefABCDEF");
+	size_t count = hex_length(digits);
 	uint64_t decimal;
 	if (text[0] != '0' && number_parse(text, &decimal)) {
 		diag_warning(loader->diags, item->at, "decimal-guid", "the GUID %s is read as hex", text);

@@ -45,7 +45,9 @@ struct reader {
 
 static char *skip_space(char *text)
 {
-	return text + strspn(text, " \t");
+	while (*text == ' ' || *text == '\t')
+		text++;
+	return text;
 }
 
 /* Both skip white space, and step past what they take. */
@@ -330,12 +332,12 @@ static bool read_lines(struct reader *reader, const char *text, const char *end)
 	if (memchr(text, '\0', end - text))
 		return refuse(reader, "this is not UTF-8 or ASCII text; it may be UTF-16, or compressed");
 	for (; text < end; reader->at.line++) {
-		char line[LINE_LIMIT], *start = line;
-		for (; text < end && *text != '\n' && *text != '\r'; text++)
-			if (start < line + LINE_LIMIT - 1)
-				*start++ = *text;
-		*start = '\0';
-		text += text + 1 < end && text[0] == '\r' && text[1] == '\n' ? 2 : text < end;
+		char line[LINE_LIMIT];
+		const char *stop = text;
+		while (stop < end && *stop != '\n' && *stop != '\r')
+			stop++;
+		*(char *)mempcpy(line, text, MIN((size_t)(stop - text), LINE_LIMIT - 1)) = '\0';
+		text = stop + (stop + 1 < end && stop[0] == '\r' && stop[1] == '\n' ? 2 : stop < end);
 		if (!read_line(reader, line + (starts_with(line, BOM) ? strlen(BOM) : 0)))
 			return false;
 	}

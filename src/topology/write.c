@@ -17,21 +17,9 @@ static unsigned lid_of(const struct node *node)
 	return node->assigned.lid ? node->assigned.lid : field_get(node->ports->info, IB_PORT_LID_F);
 }
 
-static struct label lid_label(const struct node *node)
+static unsigned lmc_of(const struct node *node)
 {
-	return label_format("lid %u lmc %u", lid_of(node),
-			    node->assigned.lid ? node->assigned.lmc : field_get(node->ports->info, IB_PORT_LMC_F));
-}
-
-static struct label id_label(const struct node *node)
-{
-	return label_format("\"%c-%016" PRIx64 "\"", kinds[node->type].letter, node->node_guid);
-}
-
-static struct label end_label(const struct port *port)
-{
-	return node_is_switch(port->node) ? label_format("[%u]", port->number)
-					  : label_format("[%u](%" PRIx64 ") ", port->number, port->node->guid);
+	return node->assigned.lid ? node->assigned.lmc : field_get(node->ports->info, IB_PORT_LMC_F);
 }
 
 /* What ibnetdiscover leaves out, in comments that its other readers pass over. */
@@ -59,26 +47,42 @@ static void write_heading(const struct fabric *fabric, const struct node *node, 
 		node->system_guid, kinds[node->type].guid_key, node->node_guid);
 	if (node_is_switch(node))
 		fprintf(out, "(%" PRIx64 ")", node->guid);
-	fprintf(out, "\n%s\t%u %s\t\t# \"%s\"", kinds[node->type].heading, node->port_count, id_label(node).text,
-		node_name(node));
+	fprintf(out, "\n%s\t%u \"%c-%016" PRIx64 "\"\t\t# \"%s\"", kinds[node->type].heading, node->port_count,
+		kinds[node->type].letter, node->node_guid, node_name(node));
 	if (node_is_switch(node))
-		fprintf(out, " %s port 0 %s",
-			field_get(node->switch_info, IB_SW_ENHANCED_PORT0_F) ? "enhanced" : "base",
-			lid_label(node).text);
+		fprintf(out, " %s port 0 lid %u lmc %u",
+			field_get(node->switch_info, IB_SW_ENHANCED_PORT0_F) ? "enhanced" : "base", lid_of(node),
+			lmc_of(node));
 	fputc('\n', out);
 }
 
-static void write_cable(const struct port *port, FILE *out)
+static void write_end(const struct port *port, FILE *out)
 {
-	const struct node *far = port->peer->node;
+	fprintf(out, node_is_switch(port->node) ? "[%u]" : "[%u](%" PRIx64 ") ", port->number, port->node->guid);
+}
+
+/* Most links are like the one before, whose words are kept. */
+struct link_words {
 	enum link_width width;
 	enum link_speed speed;
-	struct label link = link_label(port->width, port->speed);
-	fprintf(out, "%s\t%s%s\t\t# ", end_label(port).text, id_label(far).text, end_label(port->peer).text);
+	struct label label;
+};
+
+static void write_cable(const struct port *port, struct link_words *link, FILE *out)
+{
+	const struct node *far = port->peer->node;
+	if (!*link->label.text || link->width != port->width || link->speed != port->speed) {
+		*link = (struct link_words){ port->width, port->speed, link_label(port->width, port->speed) };
+		if (!link_parse(link->label.text, &(enum link_width){}, &(enum link_speed){}))
+			link->label = label_format("4x???");
+	}
+	write_end(port, out);
+	fprintf(out, "\t\"%c-%016" PRIx64 "\"", kinds[far->type].letter, far->node_guid);
+	write_end(port->peer, out);
+	fputs("\t\t# ", out);
 	if (!node_is_switch(port->node))
-		fprintf(out, "%s ", lid_label(port->node).text);
-	fprintf(out, "\"%s\" lid %u %s\n", node_name(far), lid_of(far),
-		link_parse(link.text, &width, &speed) ? link.text : "4x???");
+		fprintf(out, "lid %u lmc %u ", lid_of(port->node), lmc_of(port->node));
+	fprintf(out, "\"%s\" lid %u %s\n", node_name(far), lid_of(far), link->label.text);
 }
 
 /* Adapters first, as ibsim attaches its clients to the first node; and the ports of one adapter together. */
@@ -100,6 +104,7 @@ void topology_write(const struct fabric *fabric, FILE *out)
 		fprintf(out, "# Initiated from node %016" PRIx64 " port %016" PRIx64 "\n", fabric->local->node_guid,
 			fabric->local->guid);
 	const struct node *previous = nullptr;
+	struct link_words link = {};
 	each (entry, nodes) {
 		const struct node *node = *entry;
 		if (!previous || node_is_switch(node) || previous->node_guid != node->node_guid ||
@@ -107,7 +112,7 @@ void topology_write(const struct fabric *fabric, FILE *out)
 			write_heading(fabric, node, out);
 		each_port (port, node)
 			if (port->peer)
-				write_cable(port, out);
+				write_cable(port, &link, out);
 		previous = node;
 	}
 	vec_free(&nodes);

@@ -72,7 +72,7 @@ static const struct mistake errors[] = {
 	{ "bad-name", TOP "partitions: {§'a b': {pkey: 1}}\n", "letters" },
 	{ "wire-code", PARTITION("multicast: {mtu: §5}"), "mtu: 4096" },
 	{ "wire-code", PARTITION("multicast: {rate: §16}"), "rate: 100" },
-	{ "wire-code", PARTITION("multicast: {packet_life: §18}"), "packet_life: 1.1s" },
+	{ "wire-code", PARTITION("multicast: {packet_life: §18}"), "packet_life: 1s" },
 	{ "wire-code", OPEN "links: {max_vls: §5}\n", "max_vls: 15" },
 	{ "bad-value", PARTITION("multicast: {rate: §EDR}"), "4xEDR" },
 	{ "bad-value", PARTITION("multicast: {mtu: §2044}"), "2048" },

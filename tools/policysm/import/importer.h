@@ -1,6 +1,6 @@
 /* importer.h - the state and the steps of an import; private to this folder. */
 #pragma once
-#include "policy/syntax.h"
+#include "policy/keys.h"
 #include "policysm/import/import.h"
 #include "wire/units.h"
 
@@ -114,7 +114,8 @@ json_t *get(const json_t *map, const char *path);
 void append(json_t *map, const char *path, json_t *value);
 json_t *quoted(const char *text);
 json_t *guid_text(uint64_t first, uint64_t last);
-json_t *duration_text(unsigned time_code);
+/* A value, or a wire code, in the words of the key at this path. */
+json_t *spelt(const char *path, uint64_t value);
 /* A name that is valid in `section` of a policy, unused there, and like `wanted`. */
 const char *claim_name(struct import *import, const char *section, const char *wanted);
 void print_yaml(const json_t *policy, FILE *out);

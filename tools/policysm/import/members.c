@@ -153,19 +153,19 @@ static bool takes_index0(struct import *import, const struct old_partition *part
 /* The values that differ from those that a group would get anyway. */
 static json_t *values_beyond(const struct group_flags *flags, const struct group_flags *usual)
 {
+	const struct {
+		const char *key;
+		uint64_t value, usual;
+	} rows[] = {
+		{ "mtu", flags->mtu, usual->mtu },	    { "rate", flags->rate, usual->rate },
+		{ "qkey", flags->qkey, usual->qkey },	    { "sl", flags->sl, usual->sl },
+		{ "tclass", flags->tclass, usual->tclass }, { "flow_label", flags->flow_label, usual->flow_label },
+	};
 	json_t *values = json_object();
-	if (flags->mtu != usual->mtu)
-		put(values, "mtu", json_sprintf("%u", mtu_bytes(flags->mtu)));
-	if (flags->rate != usual->rate)
-		put(values, "rate", json_sprintf("%g", rate_gbps(flags->rate)));
-	if (flags->qkey != usual->qkey)
-		put(values, "qkey", json_sprintf("0x%04" PRIx64, flags->qkey));
-	if (flags->sl != usual->sl)
-		put(values, "sl", json_sprintf("%" PRIu64, flags->sl));
-	if (flags->tclass != usual->tclass)
-		put(values, "tclass", json_sprintf("%" PRIu64, flags->tclass));
-	if (flags->flow_label != usual->flow_label)
-		put(values, "flow_label", json_sprintf("%#" PRIx64, flags->flow_label));
+	for (size_t i = 0; i < countof(rows); i++)
+		if (rows[i].value != rows[i].usual)
+			put(values, rows[i].key,
+			    spelt(label_format("multicast.defaults.%s", rows[i].key).text, rows[i].value));
 	return values;
 }
 

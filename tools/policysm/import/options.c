@@ -1,8 +1,6 @@
 /* The keys of opensm.conf that have a counterpart in a policy. */
 #include "policysm/import/options.h"
 
-#include "policy/keys.h"
-
 #include <ctype.h>
 
 static struct option_line *find_option(struct options *options, const char *key)
@@ -84,54 +82,42 @@ static void translate(struct options *options, const struct option_line *line, c
 	judge_option(options, line, TRANSLATED, "%s", path);
 }
 
-enum form { AS_NUMBER, AS_HEX, AS_TIME_CODE, AS_LIFETIME, AS_MTU, AS_VLS, AS_SECONDS, AS_MILLISECONDS };
-
-static json_t *in_form(enum form form, uint64_t value)
+/* Codes that go past what a key can say mean no more than its highest; a duration counts `unit` microseconds. */
+static json_t *converted(const char *path, uint64_t value, usec unit)
 {
-	switch (form) {
-	case AS_HEX:
-		return json_sprintf("0x%016" PRIx64, value);
-	case AS_LIFETIME:
-		return value > 19 ? json_string("unlimited") : duration_text(value);
-	case AS_TIME_CODE:
-		return duration_text(value);
-	case AS_MTU:
-		return json_sprintf("%u", mtu_bytes(value));
-	case AS_VLS:
-		return json_sprintf("%u", vl_count(value));
-	default:
-		return json_sprintf("%" PRIu64 "%s", value,
-				    form == AS_SECONDS	      ? "s"
-				    : form == AS_MILLISECONDS ? "ms"
-							      : "");
-	}
+	const struct key *key = key_at(path);
+	if (key->type == KEY_TIME_CODE && key->choices && value > key->max)
+		value = key->choices->value;
+	else if (key->type == KEY_CHOICE)
+		value = MIN(value, VLS_MAX);
+	return spelt(path, value * unit);
 }
 
 static void import_numbers(struct options *options)
 {
 	static const struct {
 		const char *key, *path;
-		enum form form;
 		uint64_t usual, most;
 		bool zero_is_off; /* which leaves the policy's default */
+		usec unit;
 	} rows[] = {
-		{ "sm_priority", "sm.priority", AS_NUMBER, 0, 15, false },
-		{ "sm_sl", "sm.sl", AS_NUMBER, 0, 15, false },
-		{ "sweep_interval", "sm.poll_interval", AS_SECONDS, 10, 86400, true },
-		{ "transaction_timeout", "sm.smp_timeout", AS_MILLISECONDS, 200, 60000, true },
-		{ "subnet_prefix", "subnet.prefix", AS_HEX, LINK_LOCAL_PREFIX, 0xFEFF'FFFF'FFFF'FFFF, true },
-		{ "lmc", "subnet.lmc", AS_NUMBER, 0, 7, false },
-		{ "subnet_timeout", "subnet.timeout", AS_TIME_CODE, 18, 31, false },
-		{ "max_op_vls", "links.max_vls", AS_VLS, 5, 15, true },
-		{ "max_neighbor_mtu", "links.max_mtu", AS_MTU, 0, MTU_MAX, true },
-		{ "packet_life_time", "links.switch_life", AS_LIFETIME, 18, 31, false },
-		{ "head_of_queue_lifetime", "links.hoq_life", AS_LIFETIME, 18, 31, false },
-		{ "leaf_head_of_queue_lifetime", "links.host_hoq_life", AS_LIFETIME, 16, 31, false },
-		{ "vl_stall_count", "links.vl_stall_count", AS_NUMBER, 7, 7, false },
-		{ "local_phy_errors_threshold", "links.error_threshold", AS_NUMBER, 8, 15, false },
-		{ "sa_etm_max_num_mcgs", "sa.limits.memberships", AS_NUMBER, 0, 1'000'000, true },
-		{ "sa_etm_max_num_srvcs", "sa.limits.services", AS_NUMBER, 0, 1'000'000, true },
-		{ "sa_etm_max_num_event_subs", "sa.limits.subscriptions", AS_NUMBER, 0, 1'000'000, true },
+		{ "sm_priority", "sm.priority", 0, 15, false, 1 },
+		{ "sm_sl", "sm.sl", 0, 15, false, 1 },
+		{ "sweep_interval", "sm.poll_interval", 10, 86400, true, SECOND },
+		{ "transaction_timeout", "sm.smp_timeout", 200, 60000, true, MILLISECOND },
+		{ "subnet_prefix", "subnet.prefix", LINK_LOCAL_PREFIX, 0xFEFF'FFFF'FFFF'FFFF, true, 1 },
+		{ "lmc", "subnet.lmc", 0, 7, false, 1 },
+		{ "subnet_timeout", "subnet.timeout", 18, 31, false, 1 },
+		{ "max_op_vls", "links.max_vls", 5, 15, true, 1 },
+		{ "max_neighbor_mtu", "links.max_mtu", 0, MTU_MAX, true, 1 },
+		{ "packet_life_time", "links.switch_life", 18, 31, false, 1 },
+		{ "head_of_queue_lifetime", "links.hoq_life", 18, 31, false, 1 },
+		{ "leaf_head_of_queue_lifetime", "links.host_hoq_life", 16, 31, false, 1 },
+		{ "vl_stall_count", "links.vl_stall_count", 7, 7, false, 1 },
+		{ "local_phy_errors_threshold", "links.error_threshold", 8, 15, false, 1 },
+		{ "sa_etm_max_num_mcgs", "sa.limits.memberships", 0, 1'000'000, true, 1 },
+		{ "sa_etm_max_num_srvcs", "sa.limits.services", 0, 1'000'000, true, 1 },
+		{ "sa_etm_max_num_event_subs", "sa.limits.subscriptions", 0, 1'000'000, true, 1 },
 	};
 	const struct option_line *trust = find_option(options, "sa_enhanced_trust_model");
 	for (size_t i = 0; i < countof(rows); i++) {
@@ -143,7 +129,7 @@ static void import_numbers(struct options *options)
 			judge_option(options, line, UNSUPPORTED, "0 cannot be had, so %s keeps its default",
 				     rows[i].path);
 		else if (line)
-			translate(options, line, rows[i].path, in_form(rows[i].form, value));
+			translate(options, line, rows[i].path, converted(rows[i].path, value, rows[i].unit));
 	}
 	/* OpenSM's groups take their lifetime from the subnet's timeout. */
 	json_t *policy = options->import->policy, *timeout = get(policy, "subnet.timeout"),
@@ -174,18 +160,11 @@ static void import_keys(struct options *options)
 		return;
 	uint64_t value;
 	const struct option_line *line = take_number(options, "m_key_protection_level", 0, 3, &value);
-	put(options->import->policy, "sm.m_key_protection", in_form(AS_NUMBER, value));
+	put(options->import->policy, "sm.m_key_protection", spelt("sm.m_key_protection", value));
 	if (line)
 		judge_option(options, line, TRANSLATED, "sm.m_key_protection");
 	if ((line = take_number(options, "m_key_lease_period", 0, UINT16_MAX, &value)))
-		translate(options, line, "sm.m_key_lease", in_form(AS_SECONDS, value));
-}
-
-static void put_mask(struct options *options, const struct option_line *line, const char *key, uint64_t mask)
-{
-	const struct choice *choices = key_named(key_named(policy_root.keys, "links")->keys, key)->choices;
-	translate(options, line, label_format("links.%s", key).text,
-		  json_sprintf("[%s]", choices_label(choices, mask).text));
+		translate(options, line, "sm.m_key_lease", spelt("sm.m_key_lease", value));
 }
 
 /* In each, 0 leaves ports alone, as the policy does by default. */
@@ -200,8 +179,9 @@ static void import_link_limits(struct options *options)
 	uint64_t values[] = { base & 7, extended, widths & 31 };
 	uint64_t speeds = (values[0] ?: 7) | (extended == 30 ? 0 : extended ?: 31) * SPEED_FDR;
 	for (size_t i = 0; i < countof(given); i++) {
+		const char *path = i < 2 ? "links.speeds" : "links.widths";
 		if (given[i] && values[i])
-			put_mask(options, given[i], i < 2 ? "speeds" : "widths", i < 2 ? speeds : widths);
+			translate(options, given[i], path, spelt(path, i < 2 ? speeds : widths));
 		else if (given[i])
 			judge_option(options, given[i], DEFAULT, "%s", "");
 	}

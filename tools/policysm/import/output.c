@@ -1,5 +1,4 @@
 /* Builds the policy as a tree, and prints it as a person would lay it out. */
-#include "policy/keys.h"
 #include "policysm/import/importer.h"
 
 #include <ctype.h>
@@ -45,9 +44,9 @@ json_t *guid_text(uint64_t first, uint64_t last)
 			     : json_sprintf("0x%016" PRIx64 "-0x%016" PRIx64, first, last);
 }
 
-json_t *duration_text(unsigned time_code)
+json_t *spelt(const char *path, uint64_t value)
 {
-	return json_string(time_code_label(time_code).text);
+	return json_string(setting_label(key_at(path), value).text);
 }
 
 const char *claim_name(struct import *import, const char *section, const char *wanted)

@@ -104,12 +104,12 @@ static void add_ranges(struct import *import, json_t *map, const char *key, stru
 			*range = (struct range){ 1, PKEY_BASE };
 		uint64_t mask = kind == PKEYS ? PKEY_BASE : UINT64_MAX, first = range->first & mask,
 			 last = range->last & mask;
+		int digits = kind == GUIDS ? 16 : 4;
 		append(map, key,
-		       kind == GUIDS	     ? guid_text(first, last)
-		       : kind == QOS_CLASSES ? (first == last ? json_sprintf("%" PRIu64, first)
-							      : json_sprintf("%" PRIu64 "-%" PRIu64, first, last))
-		       : first == last	     ? json_sprintf("0x%04" PRIx64, first)
-					     : json_sprintf("0x%04" PRIx64 "-0x%04" PRIx64, first, last));
+		       kind == QOS_CLASSES
+			       ? json_sprintf(first == last ? "%" PRIu64 : "%" PRIu64 "-%" PRIu64, first, last)
+			       : json_sprintf(first == last ? "0x%0*" PRIx64 : "0x%0*" PRIx64 "-0x%0*" PRIx64, digits,
+					      first, digits, last));
 	}
 	vec_free(&ranges);
 }
@@ -211,12 +211,12 @@ static void read_level(struct reader *reader, block fields)
 		if (is(field, "sl") && (has_sl = read_number(import, field->value, "sl", 0, 15, &sl)))
 			put(class, "sl", json_sprintf("%" PRIu64, sl));
 		else if (is(field, "mtu-limit") && read_number(import, field->value, "mtu-limit", 1, MTU_MAX, &code))
-			put(class, "mtu", json_sprintf("%u", mtu_bytes(code)));
+			put(class, "mtu", spelt("qos.classes.mtu", code));
 		else if (is(field, "rate-limit") &&
 			 read_number(import, field->value, "rate-limit", RATE_SLOWEST, RATE_FASTEST, &code))
-			put(class, "rate", json_sprintf("%g", rate_gbps(code)));
+			put(class, "rate", spelt("qos.classes.rate", code));
 		else if (is(field, "packet-life") && read_number(import, field->value, "packet-life", 0, 63, &code))
-			put(class, "packet_life", duration_text(MIN(code, 31)));
+			put(class, "packet_life", spelt("qos.classes.packet_life", MIN(code, 31)));
 		else if (is(field, "pkey"))
 			judge(import, field->name.at, label_format("pkey of level %s", name).text, LOST,
 			      "a class does not confine its paths to some P_Keys; ports get paths in any partition that they share");
