@@ -20,3 +20,16 @@ struct label {
  * is not printable ASCII becomes '?', so the result cannot break a line or steer a terminal.
  */
 void text_clean(char *clean, const void *raw, size_t length);
+
+constexpr char BOM[] = "\xEF\xBB\xBF";
+
+/* Cuts white space off both ends, in place. */
+char *trim(char *text);
+/* In any letter case. */
+bool starts_with(const char *text, const char *prefix);
+/* Adds to a label, after `separator` unless it is empty. What does not fit is left out. */
+void label_add(struct label *label, const char *separator, const char *text);
+/* How many hex digits a text starts with. */
+size_t hex_length(const char *text);
+/* SHA-256, in hex. */
+struct label digest_label(const char *bytes, size_t length);

@@ -1,7 +1,8 @@
 /* Finds and reads the files of a policy. */
 #include "base/file.h"
+#include "base/text.h"
 #include "policy/bounds.h"
-#include "policy/syntax.h"
+#include "policy/policy.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,39 +1,6 @@
 #include "policy/syntax.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <nettle/base16.h>
-#include <nettle/sha2.h>
-
-char *trim(char *text)
-{
-	while (isspace((unsigned char)*text))
-		text++;
-	for (char *end = strchr(text, '\0'); end > text && isspace((unsigned char)end[-1]);)
-		*--end = '\0';
-	return text;
-}
-
-bool starts_with(const char *text, const char *prefix)
-{
-	for (; *prefix && tolower((unsigned char)*text) == tolower((unsigned char)*prefix); prefix++)
-		text++;
-	return !*prefix;
-}
-
-void label_add(struct label *label, const char *separator, const char *text)
-{
-	strncat(label->text, *label->text ? separator : "", sizeof label->text - 1 - strlen(label->text));
-	strncat(label->text, text, sizeof label->text - 1 - strlen(label->text));
-}
-
-size_t hex_length(const char *text)
-{
-	size_t length = 0;
-	while (isxdigit((unsigned char)text[length]))
-		length++;
-	return length;
-}
 
 size_t prompt_length(const char *text)
 {
@@ -46,18 +13,6 @@ size_t prompt_length(const char *text)
 		if (starts_with(text + sign + 2, commands[i]))
 			return length;
 	return 0;
-}
-
-struct label digest_label(const char *bytes, size_t length)
-{
-	struct sha256_ctx context;
-	uint8_t digest[SHA256_DIGEST_SIZE];
-	struct label hex = {};
-	sha256_init(&context);
-	sha256_update(&context, length, (const uint8_t *)bytes);
-	sha256_digest(&context, sizeof digest, digest);
-	base16_encode_update(hex.text, sizeof digest, digest);
-	return hex;
 }
 
 bool number_parse(const char *text, uint64_t *value)

@@ -4,20 +4,8 @@
 #include "base/text.h"
 #include "policy/policy.h"
 
-constexpr char BOM[] = "\xEF\xBB\xBF";
-
-/* Cuts white space off both ends, in place. */
-char *trim(char *text);
-/* In any letter case. */
-bool starts_with(const char *text, const char *prefix);
-/* Adds to a label, after `separator` unless it is empty. What does not fit is left out. */
-void label_add(struct label *label, const char *separator, const char *text);
-/* How many hex digits a text starts with. */
-size_t hex_length(const char *text);
 /* The length of the first line, less its end, if it is a shell's prompt and the command that showed the file. */
 size_t prompt_length(const char *text);
-/* SHA-256, in hex. */
-struct label digest_label(const char *bytes, size_t length);
 
 /* Decimal, or hex after 0x. A leading zero is refused: it may mean octal, decimal or hex. */
 [[nodiscard]] bool number_parse(const char *text, uint64_t *value);

@@ -1,7 +1,7 @@
 #include "state/sealed.h"
 
 #include "base/file.h"
-#include "policy/syntax.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -44,7 +44,7 @@ static bool take_line(const char **cursor, const char *word, const uint64_t *lim
 		return false;
 	next += strlen(word);
 	for (size_t i = 0; limits[i]; i++) {
-		size_t digits = *next == ' ' ? strspn(++next, "0123456789abcdef") : 0;
+		size_t digits = *next == ' ' ? hex_length(++next) : 0;
 		if (!digits || digits > 16 || (line->fields[i] = strtoull(next, nullptr, 16)) > limits[i])
 			return false;
 		next += digits;

@@ -2,7 +2,6 @@
 #include "topology/file.h"
 
 #include "base/file.h"
-#include "policy/syntax.h"
 
 #include <ctype.h>
 #include <errno.h>
