@@ -5,7 +5,6 @@
 #include "mcast/state.h"
 
 constexpr usec GRACE = 5 * 60 * SECOND;
-constexpr size_t EXPIRY_SLICE = 2000;
 
 /* A port that is not up, or has no LID, cannot have joined anything: its bit is a leftover. */
 static bool may_be_member(const struct node *node)
@@ -15,7 +14,7 @@ static bool may_be_member(const struct node *node)
 
 static void heir_add(struct mcast *mcast, struct tree *tree, const struct node *node)
 {
-	struct host *host = &mcast->hosts.at[node->id];
+	struct host *host = &mcast->hosts[node->id];
 	if (!host->inherited)
 		host->inherited = xcalloc(BIT_WORDS(mcast->adopted), sizeof *host->inherited);
 	bit_set(host->inherited, tree->index);
@@ -28,22 +27,25 @@ static void adopt_hub(struct mcast *mcast, struct hub *hub)
 {
 	const struct node *node = hub->node;
 	unsigned positions = node_mft_positions(node);
-	uint16_t members[sizeof(struct port_set) / sizeof(uint16_t)] = {};
-	for (unsigned port = 0; node->mft.count && port < hub->ports; port++)
+	uint16_t members[sizeof(struct port_set) / sizeof(uint16_t)] = {}, trunks[countof(members)] = {};
+	for (unsigned port = 0; node->mft.count && port < hub->ports; port++) {
 		members[port / MFT_PORTS] |= may_be_member(hub->edges[port].end) << port % MFT_PORTS;
+		trunks[port / MFT_PORTS] |= bit_test(hub->trunks.words, port) << port % MFT_PORTS;
+	}
 	for (size_t at = 0; at < node->mft.count; at++) {
 		struct mft_block *block = node->mft.at[at];
-		for (size_t i = 0, first = at / positions * MFT_BLOCK; block && i < MFT_BLOCK; i++) {
-			if (!block->held[i] || first + i >= mcast->adopted)
+		size_t position = at % positions, first = at / positions * MFT_BLOCK;
+		for (size_t i = 0; block && i < MFT_BLOCK && first + i < MIN(mcast->adopted, hub->capacity); i++) {
+			block->planned[i] = block->held[i] & (members[position] | trunks[position]);
+			if (!block->planned[i])
 				continue;
 			struct tree *tree = &mcast->trees[first + i];
 			if (!tree->hubs.count || tree->hubs.at[tree->hubs.count - 1] != hub)
 				vec_push(&tree->hubs, hub);
-			block->planned[i] = block->held[i];
 			bit_set(mcast->unsound, tree->index);
-			uint64_t heirs = block->held[i] & members[at % positions];
+			uint64_t heirs = block->held[i] & members[position];
 			each_bit (bit, &heirs, MFT_PORTS)
-				heir_add(mcast, tree, hub->edges[at % positions * MFT_PORTS + bit].end);
+				heir_add(mcast, tree, hub->edges[position * MFT_PORTS + bit].end);
 		}
 	}
 }
@@ -51,7 +53,8 @@ static void adopt_hub(struct mcast *mcast, struct hub *hub)
 void mcast_adopt(struct mcast *mcast, usec now)
 {
 	mcast->survey_due = true;
-	survey(mcast, nullptr);
+	while (survey_some(mcast))
+		mcast->effort = 0;
 	mcast->grace_ends = now + GRACE;
 	each (node, mcast->fabric->switches)
 		mcast->adopted = MAX(mcast->adopted, (*node)->mft.count / node_mft_positions(*node) * MFT_BLOCK);
@@ -64,24 +67,23 @@ void heir_forget(struct mcast *mcast, struct tree *tree, const struct node *node
 {
 	if (!is_heir(mcast, tree, node))
 		return;
-	bit_clear(mcast->hosts.at[node->id].inherited, tree->index);
+	bit_clear(mcast->hosts[node->id].inherited, tree->index);
 	tree->heir_count--;
 	mlid_settle(mcast, tree);
 }
 
 void heir_drop(struct mcast *mcast, struct tree *tree, const struct node *node)
 {
+	mcast->effort += MEMBER_EFFORT;
 	heir_forget(mcast, tree, node);
 	tree_update(mcast, tree, node);
 }
 
-void heir_forget_all(struct mcast *mcast, const struct node *node)
+void heir_drop_all(struct mcast *mcast, const struct node *node)
 {
-	struct host *host = &mcast->hosts.at[node->id];
-	each_bit (index, host->inherited, host->inherited ? mcast->adopted : 0) {
-		bit_set(mcast->unsound, index);
-		heir_forget(mcast, &mcast->trees[index], node);
-	}
+	struct host *host = &mcast->hosts[node->id];
+	each_bit (index, host->inherited, host->inherited ? mcast->adopted : 0)
+		heir_drop(mcast, &mcast->trees[index], node);
 	free(host->inherited);
 	host->inherited = nullptr;
 }
@@ -104,9 +106,8 @@ void heirs_sift(struct mcast *mcast, struct tree *tree, uint16_t pkey)
 
 static bool is_losing_a_key(const struct node *node)
 {
-	const uint16_t *table = node->ports->pkeys;
-	for (size_t slot = 0, room = table ? port_pkey_room(node->ports) : 0; slot < room; slot++)
-		if (table[slot] & PKEY_BASE && !node_key(node, table[slot]))
+	each_pkey (key, node->ports)
+		if (!node_key(node, *key))
 			return true;
 	return false;
 }
@@ -119,6 +120,7 @@ void heir_check_keys(struct mcast *mcast, const struct node *node)
 	/* A tree whose group is unknown may be in the very partition that the port loses. */
 	bool is_losing = is_losing_a_key(node);
 	each_bit (index, inherited, mcast->adopted) {
+		mcast->effort++;
 		struct tree *tree = &mcast->trees[index];
 		if (tree->pkey ? !node_key(node, tree->pkey) : is_losing)
 			heir_drop(mcast, tree, node);
@@ -127,9 +129,8 @@ void heir_check_keys(struct mcast *mcast, const struct node *node)
 
 static bool table_holds(const struct node *node, uint16_t pkey)
 {
-	const uint16_t *table = node->ports->pkeys;
-	for (size_t slot = 0, room = table ? port_pkey_room(node->ports) : 0; slot < room; slot++)
-		if ((table[slot] & PKEY_BASE) == pkey)
+	each_pkey (key, node->ports)
+		if ((*key & PKEY_BASE) == pkey)
 			return true;
 	return false;
 }
@@ -143,16 +144,15 @@ struct evidence {
 static struct evidence weigh(const struct mcast *mcast, const struct tree *tree, uint16_t pkey)
 {
 	struct evidence evidence = { .all_held_key = true, .is_another_tenants = true };
-	const struct partition *tenant = nullptr;
+	uint16_t tenant = 0;
 	for (size_t place = 0; place < tree->heirs.count; place++) {
 		const struct node *node = heir_at(mcast, tree, place);
 		if (!node)
 			continue;
-		tenant = tenant ? tenant : policy_partition(mcast->policy, node->assigned.first_key);
-		evidence.some_hold_key |= node_key(node, pkey) != 0;
-		evidence.all_held_key &= table_holds(node, pkey);
-		evidence.is_another_tenants &= tenant && tenant->tenant.value && tenant->pkey.value != pkey &&
-					       node_key(node, tenant->pkey.value);
+		tenant = tenant || !evidence.is_another_tenants ? tenant : tenant_of(mcast, node);
+		evidence.some_hold_key = evidence.some_hold_key || node_key(node, pkey);
+		evidence.all_held_key = evidence.all_held_key && table_holds(node, pkey);
+		evidence.is_another_tenants = evidence.is_another_tenants && tenant != pkey && node_key(node, tenant);
 	}
 	return evidence;
 }
@@ -173,6 +173,7 @@ static bool identify_as(struct mcast *mcast, struct tree *tree, uint16_t pkey)
 	struct gid mgid = mgid_broadcast(pkey, UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL);
 	if (!partition || !partition->ipoib.value || mlid_recall(mcast, mgid))
 		return false;
+	mcast->effort += MEMBER_EFFORT * tree->heirs.count;
 	struct evidence evidence = weigh(mcast, tree, pkey & PKEY_BASE);
 	if (evidence.all_held_key && !evidence.is_another_tenants)
 		mlid_memorize(mcast, mgid, tree);
@@ -184,38 +185,28 @@ static bool identify_as(struct mcast *mcast, struct tree *tree, uint16_t pkey)
  * broadcast group. So one of those is taken for the broadcast group of a partition that all its heirs were in.
  * Any other group gets a new MLID as its members rejoin, while the old tree goes on delivering.
  */
-void heirs_identify(struct mcast *mcast)
+void heirs_identify(struct mcast *mcast, struct tree *tree)
 {
-	const struct partition *everyone = policy_partition(mcast->policy, PKEY_DEFAULT);
-	for (size_t index = 0; index < MIN(mcast->configured.count, mcast->adopted); index++) {
-		struct tree *tree = &mcast->trees[index];
-		const struct node *heir = tree->heir_count ? heir_at(mcast, tree, 0) : nullptr;
-		if (heir && !index && everyone->ipoib.value)
-			identify_as(mcast, tree, PKEY_DEFAULT);
-		else if (heir)
-			each (key, heir->assigned.keys)
-				if ((*key & PKEY_BASE) != PKEY_DEFAULT && identify_as(mcast, tree, *key))
-					break;
-	}
+	const struct node *heir = tree->heir_count ? heir_at(mcast, tree, 0) : nullptr;
+	if (heir && !tree->index && policy_partition(mcast->policy, PKEY_DEFAULT)->ipoib.value)
+		identify_as(mcast, tree, PKEY_DEFAULT);
+	else if (heir)
+		each (key, heir->assigned.keys)
+			if ((*key & PKEY_BASE) != PKEY_DEFAULT && identify_as(mcast, tree, *key))
+				break;
 }
 
 usec mcast_run(struct mcast *mcast, usec now)
 {
 	if (!mcast->grace_ends || now < mcast->grace_ends)
 		return mcast->grace_ends ? mcast->grace_ends : NEVER;
-	for (size_t dropped = 0; mcast->expired < mcast->fabric->nodes.count; mcast->expired++) {
-		if (dropped > EXPIRY_SLICE)
+	for (mcast->effort = 0; mcast->expired < mcast->fabric->nodes.count; mcast->expired++, mcast->effort++) {
+		if (!has_time(mcast))
 			return now;
 		const struct node *node = mcast->fabric->nodes.at[mcast->expired];
-		const uint64_t *inherited = node ? host_of(mcast, node)->inherited : nullptr;
 		/* A port that cannot be told to rejoin never will, and keeps what it has. */
-		if (!inherited || !(node_capabilities(node) & CAP_REREGISTER))
-			continue;
-		dropped++;
-		each_bit (index, inherited, mcast->adopted) {
-			heir_drop(mcast, &mcast->trees[index], node);
-			dropped++;
-		}
+		if (node && node_capabilities(node) & CAP_REREGISTER)
+			heir_drop_all(mcast, node);
 	}
 	mcast->grace_ends = 0;
 	each_bit (index, mcast->remembered, MLID_COUNT)

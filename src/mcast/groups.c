@@ -44,8 +44,8 @@ void mcast_free(struct mcast *mcast)
 		vec_free(&tree->heirs);
 		vec_free(&tree->hubs);
 	}
-	each (host, mcast->hosts)
-		host_free(host);
+	for (size_t id = 0; id < mcast->fabric->nodes.count; id++)
+		host_free(&mcast->hosts[id]);
 	for (enum edge_cost cost = 0; cost < EDGE_COSTS; cost++)
 		vec_free(&mcast->steps[cost]);
 	vec_free(&mcast->slots);
@@ -53,7 +53,6 @@ void mcast_free(struct mcast *mcast)
 	vec_free(&mcast->frozen);
 	vec_free(&mcast->mending);
 	free(mcast->trees);
-	free(mcast->hosts.at);
 	free(mcast->configured.at);
 	free(mcast);
 }
@@ -63,6 +62,11 @@ struct live_group *group_find(const struct mcast *mcast, struct gid mgid)
 	struct live_group *group;
 	HASH_FIND(hh, mcast->by_mgid, &mgid, sizeof mgid, group);
 	return group;
+}
+
+struct live_group *group_broadcast(const struct mcast *mcast, struct gid mgid)
+{
+	return mgid_is_ipoib(mgid) ? group_find(mcast, mgid_broadcast(mgid_pkey(mgid), mgid_scope(mgid))) : nullptr;
 }
 
 struct live_group group_draft(const struct policy *policy, struct gid mgid, uint16_t pkey,
@@ -120,6 +124,8 @@ struct live_group *group_create(struct mcast *mcast, const struct live_group *dr
 	group->slot = mcast->free_slots.at[--mcast->free_slots.count];
 	mcast->slots.at[group->slot] = group;
 	HASH_ADD(hh, mcast->by_mgid, mgid, sizeof group->mgid, group);
+	const struct live_group *broadcast = group_broadcast(mcast, group->mgid);
+	group->anchored = broadcast && broadcast->entry;
 	group_describe(group);
 	if (tree)
 		mlid_take(mcast, group, tree, payer);
@@ -171,14 +177,14 @@ static void count_member(struct mcast *mcast, struct live_group *group, const st
 	if (member->join_state & FULL_STATES)
 		group->full_members += change;
 	if (member->join_state && member->proxy) {
-		mcast->hosts.at[member->node->id].proxied += change;
-		mcast->hosts.at[member->asker].proxying += change;
+		mcast->hosts[member->node->id].proxied += change;
+		mcast->hosts[member->asker].proxying += change;
 	}
 }
 
 void member_set(struct mcast *mcast, struct live_group *group, struct group_member member)
 {
-	struct host *host = &mcast->hosts.at[member.node->id];
+	struct host *host = &mcast->hosts[member.node->id];
 	auto members = &group->public.members;
 	struct membership *membership = membership_find(host, group, member.guid);
 	if (!membership) {
@@ -191,6 +197,7 @@ void member_set(struct mcast *mcast, struct live_group *group, struct group_memb
 	count_member(mcast, group, held, -1);
 	count_member(mcast, group, &member, 1);
 	*held = member;
+	mcast->effort += MEMBER_EFFORT;
 	if (!member.join_state) {
 		*held = members->at[--members->count];
 		membership_find(host_of(mcast, held->node), group, held->guid)->place = membership->place;
@@ -210,6 +217,7 @@ void member_remove(struct mcast *mcast, struct live_group *group, size_t place)
 static void expel(struct mcast *mcast, const struct node *node, uint64_t guid, bool keyless)
 {
 	const struct host *host = host_of(mcast, node);
+	mcast->effort += host->memberships.count;
 	/* A group that goes takes this port's aliases along, so the list may shrink by more than one. */
 	for (size_t left = host->memberships.count; left; left = MIN(left - 1, host->memberships.count)) {
 		struct membership membership = host->memberships.at[left - 1];
@@ -233,13 +241,13 @@ void member_check_keys(struct mcast *mcast, const struct node *node)
 /* What a proxy joined outlives it. */
 static void retire_proxy(struct mcast *mcast, uint32_t id)
 {
-	for (size_t slot = 0; slot < mcast->slots.count && mcast->hosts.at[id].proxying; slot++) {
+	for (size_t slot = 0; slot < mcast->slots.count && mcast->hosts[id].proxying; slot++) {
 		if (!mcast->slots.at[slot])
 			continue;
 		each (member, mcast->slots.at[slot]->public.members) {
 			if (member->asker == id) {
 				member->asker = member->node->id;
-				mcast->hosts.at[member->asker].proxying++;
+				mcast->hosts[member->asker].proxying++;
 			}
 		}
 	}
@@ -247,12 +255,10 @@ static void retire_proxy(struct mcast *mcast, uint32_t id)
 
 void mcast_node_gone(struct mcast *mcast, struct node *node)
 {
-	if (node->id >= mcast->hosts.count)
-		return;
-	struct host *host = &mcast->hosts.at[node->id];
+	struct host *host = &mcast->hosts[node->id];
+	survey_forget(mcast, host);
 	mcast_expel(mcast, node, 0);
 	retire_proxy(mcast, node->id);
-	survey_forget(mcast, node);
 	each_bit (index, mcast->used, host->mlids_paid ? MLID_COUNT : 0)
 		if (mcast->trees[index].payer == node)
 			mcast->trees[index].payer = nullptr;

@@ -10,40 +10,20 @@ struct revision {
 	struct group_terms terms;
 	struct field_values values;
 	unsigned chosen;
+	bool anchored;
 	bool differs, rises; /* its values change; its MTU or rate goes up */
 	bool closes; /* all its members are put out */
 };
 
-/* Each existing group's entry in `configured`, by slot; to be freed. */
-static const struct multicast_group **match_entries(const struct mcast *mcast, struct configured_groups configured)
+/* `anchored` is whether that policy configures the group's broadcast group. */
+static struct revision revise(const struct live_group *group, const struct policy *policy,
+			      const struct multicast_group *entry, bool anchored)
 {
-	const struct multicast_group **entries = xcalloc(mcast->slots.count, sizeof *entries);
-	each (entry, configured) {
-		const struct live_group *group = group_find(mcast, entry->mgid);
-		if (group)
-			entries[group->slot] = entry;
-	}
-	return entries;
-}
-
-/* An IPoIB group goes when the policy takes its broadcast group away. */
-static bool loses_broadcast(const struct mcast *mcast, const struct live_group *group,
-			    const struct multicast_group **entries)
-{
-	if (!mgid_is_ipoib(group->mgid))
-		return false;
-	const struct live_group *broadcast = group_find(mcast, mgid_broadcast(group->pkey, mgid_scope(group->mgid)));
-	return broadcast && broadcast->entry && !entries[broadcast->slot];
-}
-
-static struct revision revise(const struct mcast *mcast, const struct live_group *group, const struct policy *policy,
-			      const struct multicast_group **entries)
-{
-	struct revision next = { .entry = entries[group->slot] };
+	struct revision next = { .entry = entry, .anchored = anchored };
 	next.terms = group_resolve(policy, group->mgid, group->pkey, next.entry);
 	/* A group that is no longer configured lives on unchanged, for as long as it has members. */
 	if (!next.entry && !mgid_is_ipoib(group->mgid))
-		next.chosen = group->entry ? ~0U : group->chosen;
+		next.chosen = group->public.configured ? ~0U : group->chosen;
 	for (enum group_field field = 0; field < GROUP_FIELDS; field++)
 		next.values.of[field] =
 			next.chosen >> field & 1 ? group->values.of[field] : next.terms.values[field].value;
@@ -51,7 +31,8 @@ static struct revision revise(const struct mcast *mcast, const struct live_group
 	next.rises = next.values.of[GROUP_MTU] > group->values.of[GROUP_MTU] ||
 		     rate_rank(next.values.of[GROUP_RATE]) > rate_rank(group->values.of[GROUP_RATE]);
 	bool moves = next.entry && next.entry->partition->pkey.value != group->pkey;
-	next.closes = moves || next.terms.denied || (!next.entry && loses_broadcast(mcast, group, entries));
+	/* An IPoIB group goes when the policy takes its broadcast group away. */
+	next.closes = moves || next.terms.denied || (!next.entry && group->anchored && !anchored);
 	if (moves)
 		next.entry = nullptr; /* it is made anew, in the other partition */
 	return next;
@@ -101,27 +82,44 @@ void mcast_check_reload(const struct mcast *mcast, const struct plan *next, stru
 	if (!mcast->policy)
 		return;
 	bool links_change = link_limits_differ(mcast->policy, next->policy);
-	uint64_t reported[BIT_WORDS(PKEY_BASE + 1)] = {}; /* partitions whose IPoIB groups have had their error */
+	/* A partition's IPoIB groups all have the same values: if one does not rise, none does. One error is enough. */
+	uint64_t settled[BIT_WORDS(PKEY_BASE + 1)] = {};
 	struct configured_groups configured = groups_configured(next->policy);
-	const struct multicast_group **entries = match_entries(mcast, configured);
+	const struct multicast_group **entries = xcalloc(mcast->slots.count, sizeof *entries);
+	each (entry, configured) {
+		const struct live_group *group = group_find(mcast, entry->mgid);
+		if (group)
+			entries[group->slot] = entry;
+	}
 	each (slot, mcast->slots) {
 		const struct live_group *group = *slot;
-		if (!group || (mgid_is_ipoib(group->mgid) && bit_test(reported, group->pkey)))
+		if (!group || !group->public.members.count ||
+		    (mgid_is_ipoib(group->mgid) && bit_test(settled, group->pkey)))
 			continue;
-		struct revision revision = revise(mcast, group, next->policy, entries);
-		if ((links_change || revision.rises) && !revision.closes &&
-		    report_shut_out(next, links_change, group, &revision, diags) && mgid_is_ipoib(group->mgid))
-			bit_set(reported, group->pkey);
+		const struct live_group *broadcast = group_broadcast(mcast, group->mgid);
+		struct revision revision =
+			revise(group, next->policy, entries[group->slot], broadcast && entries[broadcast->slot]);
+		bool is_harmless = !links_change && !revision.rises;
+		if ((is_harmless ||
+		     (!revision.closes && report_shut_out(next, links_change, group, &revision, diags))) &&
+		    mgid_is_ipoib(group->mgid))
+			bit_set(settled, group->pkey);
 	}
 	free(entries);
 	free(configured.at);
 }
 
-/* Tells every member to rejoin, and puts out those that would be refused. The others go on receiving meanwhile. */
-static void recall_members(struct mcast *mcast, struct live_group *group, const struct revision *next)
+/*
+ * Tells every member to rejoin, and puts out those that would be refused. The others go on receiving meanwhile.
+ * Returns false if the slice ends first, unless it must `finish`.
+ */
+static bool recall_members(struct mcast *mcast, struct live_group *group, const struct revision *next, bool finish)
 {
-	const uint32_t *of = group->values.of;
-	for (size_t place = group->public.members.count; place-- > 0;) {
+	const uint32_t *of = next->values.of;
+	bool had_members = group->public.members.count;
+	for (size_t place = group->public.members.count; place-- > 0; mcast->effort++) {
+		if (next->closes && !finish && !has_time(mcast))
+			return false;
 		struct node *node = group->public.members.at[place].node;
 		node->must_rejoin = true;
 		fabric_touch(mcast->fabric, node);
@@ -129,55 +127,56 @@ static void recall_members(struct mcast *mcast, struct live_group *group, const 
 		    (next->rises && group_beyond_link(node->ports, of[GROUP_MTU], of[GROUP_RATE]) != GROUP_FIELDS))
 			member_remove(mcast, group, place);
 	}
+	mcast->backlog.recalled += had_members;
+	if (had_members)
+		mcast->backlog.last_recalled = group->mgid;
+	return true;
 }
 
-static void apply(struct mcast *mcast, struct live_group *group, const struct revision *next)
+/* Brings a group, which may be null, in line with the policy. Doing so again changes nothing. Returns as above. */
+static bool apply(struct mcast *mcast, struct live_group *group, bool finish)
 {
-	group->entry = next->entry;
-	group->chosen = next->chosen;
-	group->values = next->values;
+	if (!group)
+		return true;
+	mcast->effort += GROUP_EFFORT;
+	const struct live_group *broadcast = group_broadcast(mcast, group->mgid);
+	struct revision next = revise(group, mcast->policy, group->entry, broadcast && broadcast->entry);
+	if ((next.differs || next.closes) && !recall_members(mcast, group, &next, finish))
+		return false;
+	group->entry = next.entry;
+	group->anchored = next.anchored;
+	group->chosen = next.chosen;
+	group->values = next.values;
 	group_describe(group);
-	if (group->tree && group->tree->mtu != next->values.of[GROUP_MTU]) {
-		group->tree->mtu = next->values.of[GROUP_MTU];
-		if (group->tree->taps)
-			bit_set(mcast->unsound, group->tree->index);
+	if (group->tree && group->tree->mtu != next.values.of[GROUP_MTU]) {
+		group->tree->mtu = next.values.of[GROUP_MTU];
+		bit_set(mcast->unsound, group->tree->index);
 	}
-	if (next->differs || next->closes)
-		recall_members(mcast, group, next);
-	if (next->closes && group->tree && !mgid_is_solicited(group->mgid))
+	if (next.closes && group->tree && !mgid_is_solicited(group->mgid))
 		heirs_sift(mcast, group->tree, 0);
 	group_collect(mcast, group);
+	return true;
 }
 
-/* Broadcast groups go last, since the other IPoIB groups look at what theirs has been. */
-static void revise_groups(struct mcast *mcast, struct configured_groups configured)
+void install_hurry(struct mcast *mcast, struct gid mgid)
 {
-	const struct multicast_group **entries = match_entries(mcast, configured);
-	size_t recalled = 0;
-	struct gid last = {};
-	for (int broadcasts = false; broadcasts <= true; broadcasts++) {
-		each (slot, mcast->slots) {
-			struct live_group *group = *slot;
-			if (!group || mgid_is_broadcast(group->mgid) != broadcasts)
-				continue;
-			struct revision revision = revise(mcast, group, mcast->policy, entries);
-			if (group->public.members.count && (revision.differs || revision.closes)) {
-				recalled++;
-				last = group->mgid;
-			}
-			apply(mcast, group, &revision);
-		}
+	if (mcast->backlog.slots) {
+		apply(mcast, group_broadcast(mcast, mgid), true);
+		apply(mcast, group_find(mcast, mgid), true);
 	}
-	if (recalled)
-		log_event(mcast->log, "the policy changes or closes group %s%s; members are told to rejoin",
-			  gid_label(last).text, recalled > 1 ? label_format(" and %zu more", recalled - 1).text : "");
-	free(entries);
 }
 
 /* Returns whether the group has an MLID. */
 static bool provide(struct mcast *mcast, const struct multicast_group *entry)
 {
+	mcast->effort += GROUP_EFFORT;
 	struct live_group *group = group_find(mcast, entry->mgid);
+	/* A host may have made it since the policy came. */
+	if (group && !group->entry) {
+		group->entry = entry;
+		apply(mcast, group, true);
+		group = group_find(mcast, entry->mgid);
+	}
 	if (group && group->tree && group->tree->index >= mcast->capacity && !group->public.members.count)
 		mlid_release(mcast, group);
 	if (group && group->tree)
@@ -193,48 +192,107 @@ static bool provide(struct mcast *mcast, const struct multicast_group *entry)
 	return tree;
 }
 
-static void provide_configured(struct mcast *mcast)
+/* Points the groups at their entries under the policy in force, or else at none. */
+static void bind_entries(struct mcast *mcast, bool bound)
 {
-	size_t waiting = 0;
-	each (entry, mcast->configured)
-		waiting += !provide(mcast, entry);
-	if (waiting)
+	each (entry, mcast->configured) {
+		struct live_group *group = group_find(mcast, entry->mgid);
+		if (group)
+			group->entry = bound ? entry : nullptr;
+	}
+}
+
+void mcast_follow_plan(struct mcast *mcast, const struct policy *policy)
+{
+	struct backlog *backlog = &mcast->backlog;
+	bool is_first = !mcast->policy;
+	if (is_first)
+		memset(mcast->unchecked, 0xFF, sizeof mcast->unchecked);
+	each (node, mcast->fabric->touched)
+		bit_set(mcast->unchecked, (*node)->id);
+	if (policy == mcast->policy)
+		return;
+	bind_entries(mcast, false);
+	free(mcast->configured.at);
+	mcast->policy = policy;
+	mcast->configured = groups_configured(policy);
+	bind_entries(mcast, true);
+	if (is_first && !mcast->memories)
+		mcast->identifiable = backlog->trees = MIN(mcast->configured.count, mcast->adopted);
+	backlog->slots = mcast->slots.count;
+	mcast->provided_for = 0;
+}
+
+static void log_backlog(struct mcast *mcast)
+{
+	const struct backlog *backlog = &mcast->backlog;
+	size_t more = backlog->recalled - 1;
+	if (backlog->recalled)
+		log_event(mcast->log, "the policy changes or closes group %s%s; members are told to rejoin",
+			  gid_label(backlog->last_recalled).text, more ? label_format(" and %zu more", more).text : "");
+	if (backlog->waiting)
 		log_event(mcast->log,
 			  "%zu of %zu configured groups have no MLID, as the switches hold only %u: each gets "
 			  "one at its first join, from a group with no members",
-			  waiting, mcast->configured.count, mcast->capacity);
-	mcast->provided_for = mcast->capacity;
+			  backlog->waiting, mcast->configured.count, mcast->capacity);
 }
 
-static void check_keys(struct mcast *mcast, struct node *node)
+/* Works off the backlog while there is time. Closed groups go first, to leave their MLIDs to new ones. */
+static void install_some(struct mcast *mcast)
 {
-	if (!node)
-		return;
-	member_check_keys(mcast, node);
-	heir_check_keys(mcast, node);
+	struct backlog *backlog = &mcast->backlog;
+	if (mcast->provided_for != mcast->capacity) {
+		mcast->provided_for = mcast->capacity;
+		backlog->entries = mcast->configured.count;
+		backlog->waiting = 0;
+	}
+	while (backlog->trees && has_time(mcast))
+		heirs_identify(mcast, &mcast->trees[mcast->identifiable - backlog->trees--]);
+	while (backlog->slots && has_time(mcast))
+		backlog->slots -= apply(mcast, mcast->slots.at[backlog->slots - 1], false);
+	while (backlog->entries && has_time(mcast))
+		backlog->waiting +=
+			!provide(mcast, &mcast->configured.at[mcast->configured.count - backlog->entries--]);
+	if (has_time(mcast)) {
+		log_backlog(mcast);
+		*backlog = (struct backlog){};
+	}
+}
+
+static void check_keys(struct mcast *mcast, size_t id)
+{
+	const struct node *node = mcast->fabric->nodes.at[id];
+	bit_clear(mcast->unchecked, id);
+	mcast->effort += MEMBER_EFFORT;
+	if (node) {
+		member_check_keys(mcast, node);
+		heir_check_keys(mcast, node);
+	}
+}
+
+bool mcast_mend(struct mcast *mcast)
+{
+	mcast->effort = 0;
+	if (survey_some(mcast))
+		return true;
+	install_some(mcast);
+	each_bit (id, mcast->unchecked, mcast->fabric->nodes.count) {
+		if (!has_time(mcast))
+			return true;
+		check_keys(mcast, id);
+	}
+	each_bit (index, mcast->unsound, MLID_COUNT) {
+		if (!has_time(mcast))
+			return true;
+		tree_mend(mcast, &mcast->trees[index]);
+	}
+	return !has_time(mcast);
 }
 
 void mcast_install(struct mcast *mcast, const struct policy *policy)
 {
-	bool is_first = !mcast->policy, is_new = policy != mcast->policy;
-	mcast->policy = policy;
-	survey(mcast, nullptr);
-	/* The plan may have drained links, which the next mending will see. */
-	mcast->survey_due = true;
-
-	if (is_new) {
-		struct configured_groups previous = mcast->configured;
-		mcast->configured = groups_configured(policy);
-		if (is_first && !mcast->memories)
-			heirs_identify(mcast);
-		revise_groups(mcast, mcast->configured);
-		free(previous.at);
-	}
-	if (is_new || mcast->provided_for != mcast->capacity)
-		provide_configured(mcast);
-
-	/* Under an unchanged policy, only a port that plan_install touched can have lost a key. */
-	const struct fabric *fabric = mcast->fabric;
-	for (size_t i = 0; i < (is_new ? fabric->nodes.count : fabric->touched.count); i++)
-		check_keys(mcast, is_new ? fabric->nodes.at[i] : fabric->touched.at[i]);
+	mcast_follow_plan(mcast, policy);
+	mcast_topology_changed(mcast);
+	while (mcast_mend(mcast))
+		continue;
 }

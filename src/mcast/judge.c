@@ -316,6 +316,32 @@ static bool is_within_memberships(struct hearing *hearing)
 		      hearing->asked.proxy && count == proxying ? "the proxy has made" : "it has", count);
 }
 
+/* The last MLIDs go to the ports and tenants that have few, so that greedy ones stop short of the table's end. */
+static bool is_within_mlids(struct hearing *hearing)
+{
+	constexpr unsigned LAST_PART = 8;
+	const struct mcast *mcast = hearing->mcast;
+	const struct node *requester = hearing->request->requester;
+	if (hearing->group->entry || hearing->group->tree || !mlid_is_new(mcast, hearing->tree, hearing->group->mgid))
+		return true;
+	const struct setting *limit = &mcast->policy->sa_limits.mlids;
+	unsigned room = mlids_for_hosts(mcast), left = room - MIN(room, mcast->asked_for);
+	unsigned ports = host_of(mcast, requester)->mlids_paid,
+		 tenants = mcast->asked_by_tenant[tenant_of(mcast, requester)];
+	bool is_short = left <= room / LAST_PART && !(limit->given && limit->value >= mcast->capacity);
+	bool port_has_many = ports * LAST_PART > left, tenant_has_many = tenant_of(mcast, requester) && tenants > left;
+	if (ports < limit->value && !(is_short && (port_has_many || tenant_has_many)))
+		return true;
+	cite(hearing, limit->at);
+	if (ports >= limit->value)
+		return refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES,
+			      "its groups take %u MLIDs already; raise sa.limits.mlids", ports);
+	return refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES,
+		      "%s groups take %u MLIDs already, and the last %u are kept for others; "
+		      "with sa.limits.mlids at %u, none would be",
+		      port_has_many ? "its" : "its tenant's", port_has_many ? ports : tenants, left, mcast->capacity);
+}
+
 static bool finds_an_mlid(struct hearing *hearing)
 {
 	const struct mcast *mcast = hearing->mcast;
@@ -328,25 +354,17 @@ static bool finds_an_mlid(struct hearing *hearing)
 			      node_label(seat->node).text, seat->capacity);
 	hearing->tree = mlid_choose(
 		mcast, &(struct mlid_need){ group->mgid, group->pkey, group->entry, hearing->request->port });
-	if (!hearing->tree)
-		return refuse(
-			hearing, UMAD_SA_STATUS_NO_RESOURCES,
-			"all %u MLIDs that the switches hold are in use; sa.limits.mlids caps what each port may take",
-			mcast->capacity);
-	const struct setting *limit = &mcast->policy->sa_limits.mlids;
-	uint32_t paid = host_of(mcast, hearing->request->requester)->mlids_paid;
-	if (group->entry || paid < limit->value || !mlid_is_new(mcast, hearing->tree, group->mgid))
-		return true;
-	cite(hearing, limit->at);
-	return refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES, "its groups take %u MLIDs already; raise sa.limits.mlids",
-		      paid);
+	return hearing->tree ||
+	       refuse(hearing, UMAD_SA_STATUS_NO_RESOURCES,
+		      "all %u MLIDs that the switches hold are in use; sa.limits.mlids caps what each port may take",
+		      mcast->capacity);
 }
 
 static bool (*const join_checks[])(struct hearing *) = {
 	is_well_formed, names_a_group,	 is_not_denied,		has_required_components,
 	may_create,	is_in_partition, drafts_values,		values_agree,
 	is_carried,	link_suffices,	 may_change_membership, is_within_memberships,
-	finds_an_mlid,
+	finds_an_mlid,	is_within_mlids,
 };
 
 static void open_hearing(struct hearing *hearing, const struct mcast *mcast, const struct join_request *request)
@@ -403,7 +421,8 @@ struct join_verdict mcast_judge(const struct mcast *mcast, const struct join_req
 struct join_verdict mcast_join(struct mcast *mcast, const struct join_request *request)
 {
 	struct hearing hearing;
-	survey(mcast, request->port);
+	survey_seat(mcast, request->port);
+	install_hurry(mcast, gid_at(request->record.mgid));
 	if (!hear_join(&hearing, mcast, request))
 		return hearing.verdict;
 	struct live_group *group = hearing.existing;

@@ -7,6 +7,7 @@
 #pragma once
 #include "base/log.h"
 #include "plan/plan.h"
+#include "routing/routes.h"
 
 /* The ledger and the log may be null. MGIDs get the MLIDs that the ledger remembers for them. */
 [[nodiscard]] struct mcast *mcast_new(struct fabric *fabric, struct ledger *ledger, struct log *log);
@@ -16,13 +17,16 @@ void mcast_free(struct mcast *mcast);
 void mcast_check_reload(const struct mcast *mcast, const struct plan *next, struct diags *diags);
 
 /*
- * Called after each plan_install, while the previous policy is still valid. Makes and drops configured groups, puts
- * out ports that lost a key, and sets `must_rejoin` on, and touches, the members of groups whose values changed.
+ * Called after each plan_install, while the previous policy is still valid. It leaves the work to mcast_mend: to make
+ * and drop configured groups, to put out ports that lost a key, and to set `must_rejoin` on, and touch, the members of
+ * groups whose values changed.
  */
+void mcast_follow_plan(struct mcast *mcast, const struct policy *policy);
+/* The same, with all that work done. */
 void mcast_install(struct mcast *mcast, const struct policy *policy);
 
 /*
- * Called once on becoming master, before the first mcast_install, with `mft[].held` read. The trees that the fabric
+ * Called once on becoming master, before the first plan, with `mft[].held` read. The trees that the fabric
  * holds go on delivering, to ports that may have them, until those have had time to rejoin.
  */
 void mcast_adopt(struct mcast *mcast, usec now);
@@ -31,7 +35,9 @@ void mcast_adopt(struct mcast *mcast, usec now);
 void mcast_node_gone(struct mcast *mcast, struct node *node);
 /* Called after cables, or the reasons to avoid a link or switch, have changed. Marks the trees for mending. */
 void mcast_topology_changed(struct mcast *mcast);
-/* Does a few milliseconds' work, and returns whether any tree is left to mend. Called before each round of writes. */
+/* Called after each routes_update. Trees keep to the turns that the routes take, and so close no credit loop. */
+void mcast_follow_routes(struct mcast *mcast, const struct routes *routes);
+/* Does a few milliseconds' work, and returns whether any is left. Trees may be written only when none is. */
 bool mcast_mend(struct mcast *mcast);
 /* Runs timers, and returns when to call again. */
 usec mcast_run(struct mcast *mcast, usec now);

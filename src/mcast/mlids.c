@@ -4,6 +4,17 @@
 /* With more configured groups than MLIDs, hosts' own groups may still come to one in this many. */
 constexpr unsigned HOSTS_PART = 4;
 
+uint16_t tenant_of(const struct mcast *mcast, const struct node *node)
+{
+	const struct partition *partition = policy_partition(mcast->policy, node->assigned.first_key);
+	return partition && partition->tenant.value ? partition->pkey.value : 0;
+}
+
+unsigned mlids_for_hosts(const struct mcast *mcast)
+{
+	return MAX(mcast->capacity / HOSTS_PART, mcast->capacity - MIN(mcast->capacity, mcast->configured.count));
+}
+
 /* Solicited-node groups share under their MGID without its last three bytes, which leaves the P_Key in. */
 static bool find_share_key(const struct mcast *mcast, struct gid mgid, struct gid *key)
 {
@@ -148,7 +159,7 @@ void mlid_take(struct mcast *mcast, struct live_group *group, struct tree *tree,
 		heirs_sift(mcast, tree, 0);
 		tree->payer = payer;
 		if (payer)
-			mcast->hosts.at[payer->id].mlids_paid++;
+			mcast->hosts[payer->id].mlids_paid++;
 	}
 	group->place = tree->groups.count;
 	vec_push(&tree->groups, group);
@@ -160,13 +171,17 @@ void mlid_take(struct mcast *mcast, struct live_group *group, struct tree *tree,
 		return;
 
 	bit_set(mcast->used, tree->index);
+	if (tree->pkey != group->pkey)
+		heirs_sift(mcast, tree, group->pkey);
 	tree->pkey = group->pkey;
 	tree->mtu = group->values.of[GROUP_MTU];
-	mcast->asked_for += tree->asked_for = !group->entry;
+	tree->asked_for = !group->entry;
+	tree->tenant = payer ? tenant_of(mcast, payer) : 0;
+	mcast->asked_for += tree->asked_for;
+	mcast->asked_by_tenant[tree->tenant]++;
 	tree->shared = find_share_key(mcast, group->mgid, &tree->share_key) && !shared_tree(mcast, tree->share_key);
 	if (tree->shared)
 		HASH_ADD(hh, mcast->shared_trees, share_key, sizeof tree->share_key, tree);
-	heirs_sift(mcast, tree, tree->pkey);
 }
 
 void mlid_release(struct mcast *mcast, struct live_group *group)
@@ -185,8 +200,9 @@ void mlid_release(struct mcast *mcast, struct live_group *group)
 	if (tree->shared)
 		HASH_DELETE(hh, mcast->shared_trees, tree);
 	if (tree->payer)
-		mcast->hosts.at[tree->payer->id].mlids_paid--;
+		mcast->hosts[tree->payer->id].mlids_paid--;
 	mcast->asked_for -= tree->asked_for;
+	mcast->asked_by_tenant[tree->tenant]--;
 	tree->shared = false;
 	tree->payer = nullptr;
 	vec_free(&tree->groups);

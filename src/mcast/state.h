@@ -3,7 +3,7 @@
  *
  *   judge.c    decides a join or a leave           install.c  follows the policy
  *   groups.c   keeps groups and their members      adopt.c    keeps another SM's trees delivering
- *   mlids.c    gives each group a tree             trees.c    grows, prunes and mends the trees
+ *   mlids.c    gives each group a tree             trees.c    lays the cables of each tree
  *   survey.c   keeps a copy of the cabling, and from its changes knows which trees to mend
  */
 #pragma once
@@ -18,6 +18,11 @@ constexpr uint8_t JOIN_STATE_BITS = 0xF;
 /* The join states that create a group and keep it alive. */
 constexpr uint8_t FULL_STATES = UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER | UMAD_SA_MCM_JOIN_STATE_SEND_ONLY_FULL_MEMBER;
 
+/* Work on many groups, ports or switches is done in slices. A unit of effort is about one cache miss. */
+enum : size_t { SLICE_EFFORT = 30'000, GROUP_EFFORT = 6, MEMBER_EFFORT = 4, HUB_EFFORT = 8 };
+
+typedef vec(struct hub *) hub_list;
+
 struct field_values {
 	uint32_t of[GROUP_FIELDS];
 };
@@ -29,6 +34,7 @@ struct live_group {
 	struct field_values values;
 	unsigned chosen; /* a bit for each field that its creator chose; the others follow the policy */
 	const struct multicast_group *entry; /* in mcast->configured, or null */
+	bool anchored; /* it is an IPoIB group, and its broadcast group is configured */
 	struct tree *tree; /* null only while a configured group has no member, and MLIDs are short */
 	uint32_t slot, place; /* in mcast->slots, and in its tree's groups */
 	uint32_t full_members;
@@ -51,11 +57,11 @@ struct tree {
 	bool detours; /* it is in pieces, or uses what trees avoid, so any change of cabling may improve it */
 	bool shared; /* new solicited-node groups with `share_key` come here */
 	bool asked_for; /* by a host, for a group that is not configured */
-	uint32_t taps; /* bits that face end ports */
+	uint16_t tenant; /* the P_Key of that host's tenant, or 0 */
 	uint32_t heir_count;
 	vec(uint32_t) heirs; /* ids of the ports that it reached when it was adopted, some of them heirs no more */
 	vec(struct live_group *) groups;
-	vec(struct hub *) hubs; /* those whose planned mask is not empty */
+	hub_list hubs; /* those whose planned mask is not empty */
 	struct memory *memories;
 	struct node *payer; /* whose sa.limits.mlids it counts against, or null */
 	struct gid share_key;
@@ -66,12 +72,13 @@ struct port_set {
 	uint64_t words[BIT_WORDS(256)];
 };
 
-enum edge_cost : uint8_t { EDGE_GOOD, EDGE_AVOIDED, EDGE_DOUBTFUL, EDGE_COSTS };
+/* A step of a search is unruly if it leads down, or to a switch that is adrift. */
+enum edge_cost : uint8_t { EDGE_GOOD, EDGE_UNRULY, EDGE_AVOIDED, EDGE_DOUBTFUL, EDGE_COSTS };
 
 /* What a switch port leads to: another switch, an end port (itself, for port 0), or nothing. */
 struct edge {
 	struct hub *peer;
-	struct node *end;
+	const struct node *end;
 	uint8_t peer_port, mtu;
 	enum edge_cost cost;
 };
@@ -80,14 +87,20 @@ struct edge {
 struct hub {
 	struct node *node;
 	unsigned capacity, ports; /* MLIDs; edges */
+	unsigned depth; /* its place in the order of the unicast routes */
+	bool adrift; /* it has lost its last way up to the top of that order */
 	bool frozen; /* it takes no writes, so it goes on forwarding by what it holds */
 
-	/* Scratch for searching and mending. A mark holds while it equals mcast->mark. */
-	uint64_t visited, goal, beside_goal, enlisted;
-	struct hub *piece, *merged_into;
+	/* Scratch for a search, which holds while `visited` equals mcast->searches. */
 	uint8_t way_back;
-	struct port_set kept;
+	uint64_t visited;
+	struct hub *source;
+	/* And for a mending, while `enlisted` equals mcast->mendings. */
+	uint64_t enlisted;
+	struct hub *merged_into;
+	struct port_set cables, kept;
 
+	struct port_set trunks;
 	struct edge edges[];
 };
 
@@ -122,6 +135,12 @@ struct mcast {
 	const struct policy *policy;
 	struct configured_groups configured;
 	unsigned provided_for; /* the capacity when those were last given MLIDs */
+	struct backlog {
+		size_t trees, slots, entries; /* how many are left to identify, to revise and to provide */
+		size_t recalled, waiting; /* groups, for the log */
+		struct gid last_recalled;
+	} backlog;
+	uint64_t unchecked[BIT_WORDS(MAX_NODES)]; /* ports that may have lost a key */
 	void (*changed)(void *watcher, const struct group *group, bool created);
 	void *watcher;
 
@@ -130,32 +149,50 @@ struct mcast {
 	vec(uint32_t) free_slots;
 	uint32_t next_invented; /* numbers the MGIDs that the SA makes up */
 
-	list(struct host) hosts; /* by node id */
-	vec(struct hub *) frozen;
-	bool survey_due;
+	hub_list frozen;
+	bool survey_due, rewired; /* the second: a trunk has changed */
+	size_t unsurveyed; /* switches */
+	bool ordered; /* the unicast routes keep to the hubs' depths */
 	unsigned capacity; /* the smallest MulticastFDBCap */
 
 	struct memory *memories;
+	size_t identifiable; /* how many trees may be broadcast groups', going by their MLIDs alone */
 	unsigned adopted; /* no tree from this one on has an heir */
 	size_t expired; /* how many nodes, by id, have been seen to since the grace ended */
 	usec grace_ends; /* NEVER before adopting, and 0 afterwards */
 
 	vec(struct step) steps[EDGE_COSTS];
-	vec(struct hub *) mending;
-	uint64_t mark;
-	size_t effort; /* ports and members looked at, which slices the mending */
+	hub_list mending;
+	uint64_t searches, mendings;
+	bool shuns_adrift, went_down; /* of the mending under way */
+	size_t effort; /* of this slice */
 
 	struct tree *shared_trees;
 	unsigned asked_for; /* how many trees are */
+	uint16_t asked_by_tenant[PKEY_BASE + 1];
 	uint64_t used[BIT_WORDS(MLID_COUNT)], remembered[BIT_WORDS(MLID_COUNT)], unsound[BIT_WORDS(MLID_COUNT)];
 	struct tree *trees; /* MLID_COUNT of them */
+	struct host hosts[MAX_NODES]; /* by node id */
 };
 
-/* A node that is newer than the survey has nothing. */
 static inline const struct host *host_of(const struct mcast *mcast, const struct node *node)
 {
-	static const struct host stranger;
-	return node->id < mcast->hosts.count ? &mcast->hosts.at[node->id] : &stranger;
+	return &mcast->hosts[node->id];
+}
+
+static inline bool has_time(const struct mcast *mcast)
+{
+	return mcast->effort < SLICE_EFFORT;
+}
+
+static inline void hubs_remove(hub_list *hubs, const struct hub *hub)
+{
+	for (size_t i = hubs->count; i-- > 0;) {
+		if (hubs->at[i] == hub) {
+			hubs->at[i] = hubs->at[--hubs->count];
+			return;
+		}
+	}
 }
 
 static inline bool is_heir(const struct mcast *mcast, const struct tree *tree, const struct node *node)
@@ -166,19 +203,28 @@ static inline bool is_heir(const struct mcast *mcast, const struct tree *tree, c
 
 static inline bool group_is_spent(const struct live_group *group)
 {
-	return !group->entry && !group->full_members;
+	return !group->public.configured && !group->full_members;
 }
 
 /* survey.c */
 
-/* Brings hubs and seats up to date, if the cabling has changed or `newcomer`, which may be null, has moved. */
-void survey(struct mcast *mcast, const struct node *newcomer);
-void survey_forget(struct mcast *mcast, struct node *node);
+/* Brings hubs up to date while there is time, and returns whether any are left. */
+bool survey_some(struct mcast *mcast);
+/* The same for one node's seat. */
+void survey_seat(struct mcast *mcast, const struct node *node);
+void survey_forget(struct mcast *mcast, struct host *host);
+
+/* install.c */
+
+/* Brings the group with this MGID in line with the policy now, if that is still to do. */
+void install_hurry(struct mcast *mcast, struct gid mgid);
 
 /* trees.c */
 
-/* Notes that the tree has no bit on this switch any more. */
-void tree_lose_hub(struct tree *tree, const struct hub *hub);
+/* Returns whether that is a change. The hub may be null. */
+bool tree_plan_port(struct mcast *mcast, struct tree *tree, struct hub *hub, unsigned port, bool on);
+void tree_tap(struct mcast *mcast, struct tree *tree, const struct host *host, bool on);
+void tree_mend(struct mcast *mcast, struct tree *tree);
 /* Puts a port on the tree or takes it off, as its memberships and inheritance now have it. */
 void tree_update(struct mcast *mcast, struct tree *tree, const struct node *node);
 
@@ -192,6 +238,10 @@ struct mlid_need {
 	const struct node *joiner; /* null where the group can do without, and so takes nothing from others */
 };
 
+/* How many of them hosts' own groups can have. */
+unsigned mlids_for_hosts(const struct mcast *mcast);
+/* The P_Key of the tenant that a port is in, or 0. */
+uint16_t tenant_of(const struct mcast *mcast, const struct node *node);
 /* Null if there is none to be had. */
 struct tree *mlid_choose(const struct mcast *mcast, const struct mlid_need *need);
 /* Whether taking that tree would allocate an MLID, rather than share or recover one. */
@@ -210,19 +260,21 @@ void mlid_forget(struct mcast *mcast, struct tree *tree);
 /* The first leaves the masks to the caller. */
 void heir_forget(struct mcast *mcast, struct tree *tree, const struct node *node);
 void heir_drop(struct mcast *mcast, struct tree *tree, const struct node *node);
-void heir_forget_all(struct mcast *mcast, const struct node *node);
+void heir_drop_all(struct mcast *mcast, const struct node *node);
 /* Drops the heirs that lack this key, which with 0 is all of them. */
 void heirs_sift(struct mcast *mcast, struct tree *tree, uint16_t pkey);
 /* Drops what a port has inherited and its keys no longer allow. */
 void heir_check_keys(struct mcast *mcast, const struct node *node);
 /* Whether the tree may go on with its heirs as this group's, when a ledger says that it was. */
 bool heirs_allow(const struct mcast *mcast, const struct tree *tree, const struct mlid_need *need);
-/* With no ledger to go by, works out which inherited trees are broadcast groups'. */
-void heirs_identify(struct mcast *mcast);
+/* With no ledger to go by, works out whether an inherited tree is a broadcast group's. */
+void heirs_identify(struct mcast *mcast, struct tree *tree);
 
 /* groups.c */
 
 struct live_group *group_find(const struct mcast *mcast, struct gid mgid);
+/* Its IPoIB broadcast group, which may be itself, or null. */
+struct live_group *group_broadcast(const struct mcast *mcast, struct gid mgid);
 /* A group as the policy would have it. */
 struct live_group group_draft(const struct policy *policy, struct gid mgid, uint16_t pkey,
 			      const struct multicast_group *entry);
@@ -237,7 +289,7 @@ void group_collect(struct mcast *mcast, struct live_group *group);
 
 struct group_member *member_find(const struct mcast *mcast, const struct live_group *group, const struct node *node,
 				 uint64_t guid);
-/* Adds or changes a member, or with JoinState 0 removes it. The node must have been surveyed. */
+/* Adds or changes a member, or with JoinState 0 removes it. */
 void member_set(struct mcast *mcast, struct live_group *group, struct group_member member);
 void member_remove(struct mcast *mcast, struct live_group *group, size_t place);
 /* Takes a port out of the groups whose key it lacks. */

@@ -9,176 +9,242 @@ static bool is_frozen(const struct node *node)
 	return node->silent || node->refusing;
 }
 
-static enum edge_cost cost_at(const struct port *port)
+static unsigned capacity_of(const struct node *node)
 {
-	if (is_frozen(port->node))
-		return EDGE_DOUBTFUL;
-	return port->drained || port->disabled || port->flapping || port->stuck || port->node->drained ? EDGE_AVOIDED
-												       : EDGE_GOOD;
+	return field_get(node->switch_info, IB_SW_MCAST_FDB_CAP_F);
 }
 
-static struct edge edge_of(const struct mcast *mcast, const struct port *port)
+static struct hub *make_hub(struct mcast *mcast, struct node *node)
 {
-	const struct port *peer = port->peer;
-	if (!port_is_trunk(port))
-		return (struct edge){ .end = !port->number ? port->node : peer ? peer->node : nullptr };
-	return (struct edge){
-		.peer = host_of(mcast, peer->node)->hub,
-		.peer_port = peer->number,
-		/* NeighborMTU means nothing until the link has been brought up. */
-		.mtu = port->state == LINK_ACTIVE && peer->state == LINK_ACTIVE ? MIN(port->mtu, peer->mtu) : MTU_MAX,
-		.cost = MAX(cost_at(port), cost_at(peer)),
-	};
+	struct host *host = &mcast->hosts[node->id];
+	if (!host->hub) {
+		host->hub = xcalloc(1, sizeof *host->hub + node_port_slots(node) * sizeof(struct edge));
+		*host->hub =
+			(struct hub){ .node = node, .capacity = capacity_of(node), .ports = node_port_slots(node) };
+	}
+	return host->hub;
 }
 
-static bool edges_equal(struct edge a, struct edge b)
-{
-	return a.peer == b.peer && a.end == b.end && a.peer_port == b.peer_port && a.mtu == b.mtu && a.cost == b.cost;
-}
-
-/* Marks the trees that use any of these ports, or with null anything, of a switch. */
-static void suspect_trees(struct mcast *mcast, const struct hub *hub, const struct port_set *ports)
+/* Marks the trees that use a port, and takes it out of them if its cable is `gone`. */
+static void suspect_trees(struct mcast *mcast, struct hub *hub, unsigned port, bool gone)
 {
 	unsigned positions = node_mft_positions(hub->node);
-	for (unsigned position = 0; position < positions; position++) {
-		uint16_t mask = ports ? ports->words[position / 4] >> position % 4 * MFT_PORTS : UINT16_MAX;
-		for (size_t at = position; mask && at < hub->node->mft.count; at += positions) {
-			const struct mft_block *block = hub->node->mft.at[at];
-			for (size_t i = 0, first = at / positions * MFT_BLOCK; block && i < MFT_BLOCK; i++)
-				if ((block->planned[i] | (hub->frozen ? block->held[i] : 0)) & mask &&
-				    first + i < MLID_COUNT)
-					bit_set(mcast->unsound, first + i);
+	for (size_t at = port / MFT_PORTS; at < hub->node->mft.count; at += positions, mcast->effort++) {
+		const struct mft_block *block = hub->node->mft.at[at];
+		size_t first = at / positions * MFT_BLOCK;
+		for (size_t i = 0; block && i < MFT_BLOCK && first + i < MLID_COUNT; i++) {
+			if (!((block->planned[i] | (hub->frozen ? block->held[i] : 0)) >> port % MFT_PORTS & 1))
+				continue;
+			bit_set(mcast->unsound, first + i);
+			if (gone)
+				tree_plan_port(mcast, &mcast->trees[first + i], hub, port, false);
 		}
 	}
 }
 
-static void set_edge(struct mcast *mcast, struct hub *hub, unsigned port, struct edge edge)
+static void tap_all(struct mcast *mcast, const struct host *host, bool on)
 {
-	const struct node *left = hub->edges[port].end;
+	each (membership, host->memberships)
+		tree_tap(mcast, &mcast->trees[membership->tree], host, on);
+}
+
+static void set_trunk(struct mcast *mcast, struct hub *hub, unsigned port, struct edge edge)
+{
+	if (hub->edges[port].peer || hub->frozen)
+		suspect_trees(mcast, hub, port, !edge.peer);
 	hub->edges[port] = edge;
-	if (left) {
-		struct host *host = &mcast->hosts.at[left->id];
-		if (host->seat == hub && host->seat_port == port)
-			host->seat = nullptr;
-		/* Its link has been down, so it joins afresh. */
-		heir_forget_all(mcast, left);
-	}
-	if (edge.end) {
-		struct host *host = &mcast->hosts.at[edge.end->id];
-		host->seat = hub;
-		host->seat_port = port;
-		each (membership, host->memberships)
-			bit_set(mcast->unsound, membership->tree);
+	(edge.peer ? bit_set : bit_clear)(hub->trunks.words, port);
+	mcast->rewired = true;
+}
+
+/* Takes a cable out of the copy, and out of all trees, at both its ends. */
+static void unplug(struct mcast *mcast, struct hub *hub, unsigned port)
+{
+	struct edge edge = hub->edges[port];
+	if (edge.peer) {
+		set_trunk(mcast, hub, port, (struct edge){});
+		set_trunk(mcast, edge.peer, edge.peer_port, (struct edge){});
+	} else if (edge.end) {
+		struct host *host = &mcast->hosts[edge.end->id];
+		heir_drop_all(mcast, edge.end); /* its link has been down, so it joins afresh */
+		tap_all(mcast, host, false);
+		host->seat = nullptr;
+		hub->edges[port].end = nullptr;
 	}
 }
 
-/* Returns whether a cable to another switch changed. */
-static bool survey_hub(struct mcast *mcast, struct hub *hub)
+static void survey_end(struct mcast *mcast, struct hub *hub, unsigned port, const struct node *node)
 {
-	if (hub->frozen != is_frozen(hub->node)) {
-		hub->frozen = is_frozen(hub->node);
-		suspect_trees(mcast, hub, nullptr);
+	struct host *host = &mcast->hosts[node->id];
+	if (host->seat == hub && host->seat_port == port)
+		return;
+	if (host->seat)
+		unplug(mcast, host->seat, host->seat_port);
+	unplug(mcast, hub, port);
+	hub->edges[port].end = node;
+	host->seat = hub;
+	host->seat_port = port;
+	tap_all(mcast, host, true);
+}
+
+static enum edge_cost cost_at(const struct port *port)
+{
+	bool avoided = port->drained || port->disabled || port->flapping || port->stuck || port->node->drained;
+	return is_frozen(port->node) ? EDGE_DOUBTFUL : avoided ? EDGE_AVOIDED : EDGE_GOOD;
+}
+
+static void survey_trunk(struct mcast *mcast, struct hub *hub, const struct port *port)
+{
+	const struct port *far = port->peer;
+	struct hub *peer = make_hub(mcast, far->node);
+	const struct edge *was = &hub->edges[port->number];
+	enum edge_cost cost = MAX(cost_at(port), cost_at(far));
+	/* NeighborMTU means nothing until the link has been brought up. */
+	uint8_t mtu = port->state == LINK_ACTIVE && far->state == LINK_ACTIVE ? MIN(port->mtu, far->mtu) : MTU_MAX;
+	if (was->peer != peer || was->peer_port != far->number) {
+		unplug(mcast, hub, port->number);
+		unplug(mcast, peer, far->number);
+	} else if (was->cost == cost && was->mtu == mtu) {
+		return;
 	}
-	if (hub->frozen)
-		vec_push(&mcast->frozen, hub);
+	set_trunk(mcast, hub, port->number, (struct edge){ peer, nullptr, far->number, mtu, cost });
+	set_trunk(mcast, peer, far->number, (struct edge){ hub, nullptr, port->number, mtu, cost });
+}
+
+static void survey_ports(struct mcast *mcast, struct hub *hub)
+{
 	mcast->effort += hub->ports;
-	struct port_set changed = {};
-	bool trunks_changed = false;
 	each_port (port, hub->node) {
-		struct edge was = hub->edges[port->number], edge = edge_of(mcast, port);
-		if (edges_equal(was, edge))
+		if (!port->number)
+			survey_end(mcast, hub, 0, hub->node);
+		else if (!port->peer)
+			unplug(mcast, hub, port->number);
+		else if (port->neighbour == hub->edges[port->number].end)
 			continue;
-		if (was.peer || was.end || hub->frozen)
-			bit_set(changed.words, port->number);
-		trunks_changed |= was.peer || edge.peer;
-		set_edge(mcast, hub, port->number, edge);
+		else if (node_is_switch(port->neighbour))
+			survey_trunk(mcast, hub, port);
+		else
+			survey_end(mcast, hub, port->number, port->neighbour);
 	}
-	suspect_trees(mcast, hub, &changed);
-	return trunks_changed;
+}
+
+static void unplug_all(struct mcast *mcast, struct hub *hub)
+{
+	for (unsigned port = 0; port < hub->ports; port++)
+		unplug(mcast, hub, port);
+}
+
+static void freeze(struct mcast *mcast, struct hub *hub, bool frozen)
+{
+	hub->frozen = frozen;
+	if (frozen)
+		vec_push(&mcast->frozen, hub);
+	else
+		hubs_remove(&mcast->frozen, hub);
+	each_bit (port, hub->trunks.words, hub->ports)
+		suspect_trees(mcast, hub, port, false);
 }
 
 /* A switch with no multicast table is left out of the trees, and does not hold the others to its size. */
-static void make_hubs(struct mcast *mcast)
+static void survey_switches(struct mcast *mcast)
 {
 	const struct node *smallest = nullptr;
 	unsigned capacity = MLID_COUNT;
 	each (node, mcast->fabric->switches) {
-		struct hub **hub = &mcast->hosts.at[(*node)->id].hub;
-		unsigned room = field_get((*node)->switch_info, IB_SW_MCAST_FDB_CAP_F);
-		if (!*hub)
-			*hub = xcalloc(1, sizeof **hub + node_port_slots(*node) * sizeof(struct edge));
-		else if ((*hub)->capacity != room)
-			for (size_t word = 0; word < countof(mcast->used); word++)
-				mcast->unsound[word] |= mcast->used[word];
-		(*hub)->node = *node;
-		(*hub)->capacity = room;
-		(*hub)->ports = node_port_slots(*node);
+		struct hub *hub = make_hub(mcast, *node);
+		unsigned room = capacity_of(*node);
+		if (hub->capacity != room)
+			unplug_all(mcast, hub);
+		hub->capacity = room;
+		if (hub->frozen != is_frozen(*node))
+			freeze(mcast, hub, !hub->frozen);
 		if (room && room < capacity) {
 			capacity = room;
 			smallest = *node;
 		}
 	}
-	if (capacity < mcast->capacity && mcast->policy && mcast_top(mcast) >= MLID_FIRST + capacity)
+	if (capacity < mcast->capacity && mcast_top(mcast) >= MLID_FIRST + capacity)
 		log_event(mcast->log, "switch %s holds only %u MLIDs: groups above 0x%04x go around it",
 			  node_label(smallest).text, capacity, MLID_FIRST + capacity - 1);
 	mcast->capacity = capacity;
 }
 
-static bool has_moved(const struct mcast *mcast, const struct node *node)
+bool survey_some(struct mcast *mcast)
 {
-	const struct host *host = host_of(mcast, node);
-	const struct port *port = node_is_switch(node) ? node->ports : node->ports->peer;
-	if (!port || !node_is_switch(port->node))
-		return host->seat;
-	return !host->seat || host->seat->node != port->node || host->seat_port != port->number;
-}
-
-void survey(struct mcast *mcast, const struct node *newcomer)
-{
-	size_t ids = mcast->fabric->nodes.count;
-	if (ids > mcast->hosts.count) {
-		mcast->hosts.at = xresize(mcast->hosts.at, mcast->hosts.count, ids, sizeof *mcast->hosts.at);
-		mcast->hosts.count = ids;
+	auto switches = &mcast->fabric->switches;
+	if (mcast->survey_due) {
+		mcast->survey_due = false;
+		survey_switches(mcast);
+		mcast->unsurveyed = switches->count;
 	}
-	if (!mcast->survey_due && !(newcomer && has_moved(mcast, newcomer)))
-		return;
-	mcast->survey_due = false;
-	mcast->frozen.count = 0;
-	make_hubs(mcast);
-	bool trunks_changed = false;
-	each (node, mcast->fabric->switches)
-		trunks_changed |= survey_hub(mcast, host_of(mcast, *node)->hub);
-	each_bit (index, mcast->used, trunks_changed ? MLID_COUNT : 0)
+	while (mcast->unsurveyed && has_time(mcast))
+		survey_ports(mcast, make_hub(mcast, switches->at[--mcast->unsurveyed]));
+	if (mcast->unsurveyed)
+		return true;
+	each_bit (index, mcast->used, mcast->rewired ? MLID_COUNT : 0)
 		if (mcast->trees[index].detours)
 			bit_set(mcast->unsound, index);
+	mcast->rewired = false;
+	return false;
 }
 
-void survey_forget(struct mcast *mcast, struct node *node)
+void survey_seat(struct mcast *mcast, const struct node *node)
 {
-	struct host *host = &mcast->hosts.at[node->id];
-	struct hub *hub = host->hub;
-	if (host->seat)
-		set_edge(mcast, host->seat, host->seat_port, (struct edge){});
-	if (!hub)
-		return;
-	suspect_trees(mcast, hub, nullptr);
-	for (unsigned port = 0; port < hub->ports; port++) {
-		struct edge edge = hub->edges[port];
-		if (edge.peer)
-			edge.peer->edges[edge.peer_port] = (struct edge){};
-		set_edge(mcast, hub, port, (struct edge){});
+	const struct port *port = node_is_switch(node) ? node->ports : node->ports->peer;
+	if (port && node_is_switch(port->node))
+		survey_end(mcast, make_hub(mcast, port->node), port->number, node);
+}
+
+void survey_forget(struct mcast *mcast, struct host *host)
+{
+	if (host->hub) {
+		unplug_all(mcast, host->hub);
+		hubs_remove(&mcast->frozen, host->hub);
+		mcast->survey_due = true;
+	} else if (host->seat) {
+		unplug(mcast, host->seat, host->seat_port);
 	}
-	each_bit (index, mcast->unsound, MLID_COUNT)
-		tree_lose_hub(&mcast->trees[index], hub);
-	for (size_t i = 0; i < mcast->frozen.count; i++)
-		if (mcast->frozen.at[i] == hub)
-			mcast->frozen.at[i] = mcast->frozen.at[--mcast->frozen.count];
-	free(hub);
-	host->hub = nullptr;
-	mcast->survey_due = true;
 }
 
 void mcast_topology_changed(struct mcast *mcast)
 {
 	mcast->survey_due = true;
+}
+
+/* Until the order has a top, any good cable makes a switch that. From the last port, as hosts tend to come first. */
+static bool is_adrift(const struct mcast *mcast, const struct hub *hub, bool has_top)
+{
+	for (const struct port *port = hub->node->ports + hub->ports; --port > hub->node->ports;) {
+		const struct hub *peer = port->neighbour ? host_of(mcast, port->neighbour)->hub : nullptr;
+		if (peer && (!has_top || (peer->depth < hub->depth && !peer->adrift)) &&
+		    MAX(cost_at(port), cost_at(port->peer)) == EDGE_GOOD)
+			return false;
+	}
+	return true;
+}
+
+void mcast_follow_routes(struct mcast *mcast, const struct routes *routes)
+{
+	bool changed = mcast->ordered != routes_keep_order(routes), has_top = false;
+	mcast->ordered = routes_keep_order(routes);
+	hub_list order = {};
+	uint64_t guid;
+	for (size_t depth = 0; (guid = routes_order(routes, depth)); depth++) {
+		struct node *node = fabric_by_guid(mcast->fabric, guid);
+		if (!node || !node_is_switch(node))
+			continue;
+		struct hub *hub = make_hub(mcast, node);
+		changed |= hub->depth != depth;
+		hub->depth = depth;
+		vec_push(&order, hub);
+	}
+	each (hub, order) {
+		bool adrift = is_adrift(mcast, *hub, has_top);
+		changed |= (*hub)->adrift != adrift && !mcast->ordered;
+		(*hub)->adrift = adrift;
+		has_top |= !adrift;
+	}
+	vec_free(&order);
+	for (size_t word = 0; changed && word < countof(mcast->used); word++)
+		mcast->unsound[word] |= mcast->used[word];
 }

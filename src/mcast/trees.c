@@ -1,12 +1,11 @@
 /*
  * A sound tree has each of its cables in the masks at both ends, has no cycle, is in one piece, and ends only at
- * ports that want it. A join adds one branch and a leave takes one away; all else marks the tree for mending.
+ * taps: the bits that face ports which want it. Taps are always up to date, and mending lays the cables between them.
+ *
+ * Unicast routes go up an order of the switches and then down, which keeps them free of credit loops. A tree in which
+ * no switch has two cables that lead up takes only such turns too. So pieces are joined by climbing from their tops.
  */
 #include "mcast/state.h"
-
-constexpr size_t MENDING_SLICE = 100'000;
-constexpr size_t SWITCH_EFFORT = 20; /* against one port or member */
-constexpr size_t SMALL_TREE = 64; /* switches */
 
 enum side { PLANNED, HELD };
 
@@ -24,9 +23,11 @@ static struct port_set ports_of(const struct hub *hub, const struct tree *tree, 
 	return ports;
 }
 
-static bool has_port(const struct hub *hub, const struct tree *tree, enum side side, unsigned port)
+static struct port_set without(struct port_set ports, struct port_set others)
 {
-	return mask_of(hub, tree, side, port / MFT_PORTS) >> port % MFT_PORTS & 1;
+	for (size_t i = 0; i < countof(ports.words); i++)
+		ports.words[i] &= ~others.words[i];
+	return ports;
 }
 
 static unsigned count_ports(struct port_set ports)
@@ -37,39 +38,9 @@ static unsigned count_ports(struct port_set ports)
 	return count;
 }
 
-static bool is_on(const struct hub *hub, const struct tree *tree)
+static bool has_port(const struct hub *hub, const struct tree *tree, enum side side, unsigned port)
 {
-	return count_ports(ports_of(hub, tree, PLANNED));
-}
-
-void tree_lose_hub(struct tree *tree, const struct hub *hub)
-{
-	for (size_t i = tree->hubs.count; i-- > 0;) {
-		if (tree->hubs.at[i] == hub) {
-			tree->hubs.at[i] = tree->hubs.at[--tree->hubs.count];
-			return;
-		}
-	}
-}
-
-static void plan_port(struct mcast *mcast, struct hub *hub, struct tree *tree, unsigned port, bool on)
-{
-	if (has_port(hub, tree, PLANNED, port) == on)
-		return;
-	uint16_t *mask =
-		&node_mft_make(hub->node, tree->index / MFT_BLOCK, port / MFT_PORTS)->planned[tree->index % MFT_BLOCK];
-	if (!*mask && !is_on(hub, tree))
-		vec_push(&tree->hubs, hub);
-	*mask ^= 1 << port % MFT_PORTS;
-	if (!*mask && !is_on(hub, tree))
-		tree_lose_hub(tree, hub);
-	fabric_touch(mcast->fabric, hub->node);
-}
-
-static void plan_cable(struct mcast *mcast, struct hub *hub, struct tree *tree, unsigned port, bool on)
-{
-	plan_port(mcast, hub, tree, port, on);
-	plan_port(mcast, hub->edges[port].peer, tree, hub->edges[port].peer_port, on);
+	return mask_of(hub, tree, side, port / MFT_PORTS) >> port % MFT_PORTS & 1;
 }
 
 static bool has_room(const struct hub *hub, const struct tree *tree)
@@ -77,9 +48,84 @@ static bool has_room(const struct hub *hub, const struct tree *tree)
 	return hub && tree->index < hub->capacity;
 }
 
+bool tree_plan_port(struct mcast *mcast, struct tree *tree, struct hub *hub, unsigned port, bool on)
+{
+	if (!has_room(hub, tree) || has_port(hub, tree, PLANNED, port) == on)
+		return false;
+	uint16_t *mask =
+		&node_mft_make(hub->node, tree->index / MFT_BLOCK, port / MFT_PORTS)->planned[tree->index % MFT_BLOCK];
+	if (!*mask && !count_ports(ports_of(hub, tree, PLANNED)))
+		vec_push(&tree->hubs, hub);
+	*mask ^= 1 << port % MFT_PORTS;
+	if (!*mask && !count_ports(ports_of(hub, tree, PLANNED)))
+		hubs_remove(&tree->hubs, hub);
+	fabric_touch(mcast->fabric, hub->node);
+	return true;
+}
+
+void tree_tap(struct mcast *mcast, struct tree *tree, const struct host *host, bool on)
+{
+	/* Only a switch's first tap and its last make a difference to the cables. */
+	if (tree_plan_port(mcast, tree, host->seat, host->seat_port, on) &&
+	    count_ports(without(ports_of(host->seat, tree, PLANNED), host->seat->trunks)) == on)
+		bit_set(mcast->unsound, tree->index);
+}
+
+void tree_update(struct mcast *mcast, struct tree *tree, const struct node *node)
+{
+	const struct host *host = host_of(mcast, node);
+	bool wanted = is_heir(mcast, tree, node);
+	for (size_t i = host->memberships.count; host->seat && i > 0 && !wanted; i--)
+		wanted = host->memberships.at[i - 1].tree == tree->index;
+	tree_tap(mcast, tree, host, wanted);
+}
+
+static void plan_cable(struct mcast *mcast, struct tree *tree, struct hub *hub, unsigned port, bool on)
+{
+	tree_plan_port(mcast, tree, hub, port, on);
+	tree_plan_port(mcast, tree, hub->edges[port].peer, hub->edges[port].peer_port, on);
+}
+
 static enum edge_cost cost_for(const struct edge *edge, const struct tree *tree)
 {
 	return edge->mtu < tree->mtu ? EDGE_DOUBTFUL : edge->cost;
+}
+
+static bool is_shunned(const struct mcast *mcast, const struct edge *edge)
+{
+	return mcast->shuns_adrift && edge->peer->adrift;
+}
+
+/* Makes a switch part of the mending under way, as a piece of its own. */
+static struct hub *enlist(struct mcast *mcast, struct hub *hub)
+{
+	if (hub->enlisted != mcast->mendings) {
+		hub->enlisted = mcast->mendings;
+		hub->merged_into = hub;
+		hub->kept = (struct port_set){};
+		vec_push(&mcast->mending, hub);
+	}
+	return hub;
+}
+
+/* The highest switch of its piece. */
+static struct hub *top_of(struct hub *hub)
+{
+	while (hub->merged_into != hub)
+		hub = hub->merged_into = hub->merged_into->merged_into;
+	return hub;
+}
+
+/* Keeps a cable unless it would close a cycle. */
+static void keep_cable(struct mcast *mcast, struct hub *hub, unsigned port)
+{
+	const struct edge *edge = &hub->edges[port];
+	struct hub *ours = top_of(enlist(mcast, hub)), *theirs = top_of(enlist(mcast, edge->peer));
+	if (ours == theirs)
+		return;
+	ours->merged_into = theirs->merged_into = ours->depth < theirs->depth ? ours : theirs;
+	bit_set(hub->kept.words, port);
+	bit_set(edge->peer->kept.words, edge->peer_port);
 }
 
 /* A frozen switch sends on by what it holds. Were that cable dropped, a later branch could close a loop through it. */
@@ -88,292 +134,200 @@ static bool is_pinned(const struct hub *hub, const struct tree *tree, unsigned p
 	return hub->frozen && has_port(hub, tree, HELD, port);
 }
 
-/* Takes away the branch that ends at this switch, if no port here wants the tree. */
-static void prune(struct mcast *mcast, struct tree *tree, struct hub *hub)
-{
-	for (;;) {
-		struct port_set ports = ports_of(hub, tree, PLANNED);
-		if (count_ports(ports) != 1)
-			return;
-		unsigned port = bit_next(ports.words, 0, hub->ports);
-		const struct edge *edge = &hub->edges[port];
-		if (!edge->peer || is_pinned(hub, tree, port) || is_pinned(edge->peer, tree, edge->peer_port))
-			return;
-		plan_cable(mcast, hub, tree, port, false);
-		hub = edge->peer;
-	}
-}
-
-static struct hub *representative(struct hub *hub)
-{
-	while (hub->merged_into != hub)
-		hub = hub->merged_into = hub->merged_into->merged_into;
-	return hub;
-}
-
-/* A search for the nearest part of the tree that `source` is not joined to. */
-struct search {
-	struct tree *tree;
-	struct hub *source;
-	bool in_pieces; /* the hubs' pieces are valid; otherwise all that is on the tree will do */
-	enum edge_cost worst;
-};
-
-/* The tree's other pieces are the goal. Marking their neighbours too spares a search its last and widest step. */
-static void mark_goals(struct mcast *mcast, const struct search *search)
-{
-	const struct tree *tree = search->tree;
-	mcast->mark++;
-	mcast->effort += tree->hubs.count;
-	each (slot, tree->hubs) {
-		struct hub *hub = *slot;
-		if (search->in_pieces && representative(hub->piece) == representative(search->source->piece))
-			continue;
-		hub->goal = mcast->mark;
-		for (unsigned port = 0; tree->hubs.count <= SMALL_TREE && port < hub->ports; port++)
-			if (hub->edges[port].peer && cost_for(&hub->edges[port], tree) == EDGE_GOOD)
-				hub->edges[port].peer->beside_goal = mcast->mark;
-	}
-}
-
-static struct hub *look_around(struct mcast *mcast, const struct search *search, const struct hub *hub, bool for_goal);
-
-/* Returns the goal, if the search ends here or one step on. */
-static struct hub *arrive(struct mcast *mcast, const struct search *search, struct step step)
-{
-	struct hub *hub = step.hub;
-	if (hub->visited == mcast->mark)
-		return nullptr;
-	hub->visited = mcast->mark;
-	hub->way_back = step.way_back;
-	vec_push(&mcast->steps[EDGE_GOOD], step);
-	if (hub->goal == mcast->mark)
-		return hub;
-	return hub->beside_goal == mcast->mark ? look_around(mcast, search, hub, true) : nullptr;
-}
-
-/* Each tree tries a switch's ports in an order of its own, which spreads the trees over equal ways. */
-static struct hub *look_around(struct mcast *mcast, const struct search *search, const struct hub *hub, bool for_goal)
-{
-	static const unsigned primes[] = { 257, 263, 269, 271, 277, 281, 283, 293 };
-	uint64_t hash = (hub->node->guid * 0x9E37'79B9'7F4A'7C15 + search->tree->index) * 0xD6E8'FEB8'6659'FD93 >> 32;
-	unsigned count = hub->ports, stride = primes[hash >> 29] % count, port = hash % count;
-	mcast->effort += count / 2;
-	struct hub *found = nullptr;
-	for (unsigned i = 0; i < count && !found; i++, port += port + stride < count ? stride : stride - count) {
-		const struct edge *edge = &hub->edges[port];
-		if (!has_room(edge->peer, search->tree) || edge->peer->visited == mcast->mark ||
-		    (for_goal && edge->peer->goal != mcast->mark))
-			continue;
-		struct step step = { edge->peer, edge->peer_port };
-		enum edge_cost cost = cost_for(edge, search->tree);
-		if (cost != EDGE_GOOD && !has_port(hub, search->tree, PLANNED, port))
-			vec_push(&mcast->steps[cost], step);
-		else
-			found = arrive(mcast, search, step);
-	}
-	return found;
-}
-
-/* Breadth first. Cables that trees avoid are put off until all else has been tried, the doubtful ones longest. */
-static struct hub *find_nearest(struct mcast *mcast, const struct search *search)
-{
-	size_t done[EDGE_COSTS] = {};
-	for (enum edge_cost cost = 0; cost < EDGE_COSTS; cost++)
-		mcast->steps[cost].count = 0;
-	mark_goals(mcast, search);
-	struct hub *found = arrive(mcast, search, (struct step){ .hub = search->source });
-	for (enum edge_cost cost = 0; cost < EDGE_COSTS && !found;) {
-		bool has_steps = done[cost] < mcast->steps[cost].count;
-		while (!found && done[cost] < mcast->steps[cost].count) {
-			struct step step = mcast->steps[cost].at[done[cost]++];
-			found = cost == EDGE_GOOD ? look_around(mcast, search, step.hub, false)
-						  : arrive(mcast, search, step);
-		}
-		cost = has_steps ? EDGE_GOOD : cost + 1;
-	}
-	return found;
-}
-
-/* Lays a branch, from where the search ends back to the source's piece. Returns whether there was a way. */
-static bool connect_to_nearest(struct mcast *mcast, struct search *search)
-{
-	struct hub *found = find_nearest(mcast, search), *hub = found;
-	for (bool home = !found; !home;) {
-		const struct edge *edge = &hub->edges[hub->way_back];
-		home = edge->peer == search->source || is_on(edge->peer, search->tree);
-		search->worst = MAX(search->worst, cost_for(edge, search->tree));
-		plan_cable(mcast, hub, search->tree, hub->way_back, true);
-		hub = edge->peer;
-		if (!home)
-			hub->piece = search->source->piece;
-	}
-	if (found && search->in_pieces)
-		representative(found->piece)->merged_into = representative(search->source->piece);
-	search->tree->detours |= !found || search->worst != EDGE_GOOD;
-	return found;
-}
-
-/* Makes a switch part of the mending under way, as a piece of its own. */
-static struct hub *enlist(struct mcast *mcast, struct hub *hub)
-{
-	if (hub->enlisted != mcast->mark) {
-		hub->enlisted = mcast->mark;
-		hub->merged_into = hub;
-		hub->kept = (struct port_set){};
-		vec_push(&mcast->mending, hub);
-	}
-	return hub;
-}
-
-/* Keeps a cable unless it would close a cycle. */
-static void keep_cable(struct mcast *mcast, struct hub *hub, unsigned port)
-{
-	const struct edge *edge = &hub->edges[port];
-	struct hub *ours = representative(enlist(mcast, hub)), *theirs = representative(enlist(mcast, edge->peer));
-	if (ours == theirs)
-		return;
-	ours->merged_into = theirs;
-	bit_set(hub->kept.words, port);
-	bit_set(edge->peer->kept.words, edge->peer_port);
-}
-
-static void keep_tap(struct tree *tree, struct hub *hub, unsigned port)
-{
-	tree->taps += !bit_test(hub->kept.words, port);
-	bit_set(hub->kept.words, port);
-}
-
 static void keep_pinned(struct mcast *mcast, struct tree *tree, struct hub *hub)
 {
 	struct port_set held = ports_of(hub, tree, HELD);
 	each_bit (port, held.words, hub->ports) {
-		if (has_room(hub->edges[port].peer, tree)) {
+		if (has_room(hub, tree) && has_room(hub->edges[port].peer, tree)) {
 			keep_cable(mcast, hub, port);
 			tree->detours = true;
 		}
 	}
 }
 
-static void keep_sound(struct mcast *mcast, struct tree *tree, struct hub *hub)
+/* Where unicast routes have left the order, a second way up is no worse than another, and stays. */
+static void keep_ways_up(struct mcast *mcast, const struct tree *tree, struct hub *hub)
 {
-	struct port_set planned = ports_of(hub, tree, PLANNED);
-	each_bit (port, planned.words, hub->ports) {
+	each_bit (port, hub->cables.words, hub->ports) {
 		const struct edge *edge = &hub->edges[port];
-		if (edge->end && tree->heir_count && is_heir(mcast, tree, edge->end))
-			keep_tap(tree, hub, port);
-		else if (has_room(edge->peer, tree) && cost_for(edge, tree) == EDGE_GOOD &&
-			 has_port(edge->peer, tree, PLANNED, edge->peer_port))
+		if (edge->peer->depth <= hub->depth && (!mcast->ordered || top_of(hub) == hub) &&
+		    !is_shunned(mcast, edge) && cost_for(edge, tree) == EDGE_GOOD &&
+		    has_port(edge->peer, tree, PLANNED, edge->peer_port))
 			keep_cable(mcast, hub, port);
 	}
 }
 
-/* Leaves in each hub's `kept` a forest: the ports that want the tree, and those of its cables that can stay. */
+/* Leaves in each hub's `kept` a forest: its taps, and those of its cables that can stay. */
 static void choose_forest(struct mcast *mcast, struct tree *tree)
 {
-	tree->taps = 0;
+	bool is_wanted = false;
 	tree->detours = false;
-	mcast->mark++;
+	mcast->mendings++;
 	mcast->mending.count = 0;
+	each (slot, tree->hubs) {
+		struct hub *hub = enlist(mcast, *slot);
+		struct port_set planned = ports_of(hub, tree, PLANNED);
+		hub->kept = without(planned, hub->trunks);
+		hub->cables = without(planned, hub->kept);
+		is_wanted |= count_ports(hub->kept) > 0;
+	}
+	mcast->effort += HUB_EFFORT * (tree->hubs.count + mcast->frozen.count);
+	/* With the last tap, pinned cables go too: with nothing around it, a frozen switch makes no loop. */
+	if (!is_wanted)
+		return;
 	each (hub, mcast->frozen)
-		if (has_room(*hub, tree))
-			keep_pinned(mcast, tree, *hub);
+		keep_pinned(mcast, tree, *hub);
 	each (hub, tree->hubs)
-		if (has_room(enlist(mcast, *hub), tree))
-			keep_sound(mcast, tree, *hub);
-	each (group, tree->groups) {
-		mcast->effort += (*group)->public.members.count;
-		each (member, (*group)->public.members) {
-			const struct host *host = host_of(mcast, member->node);
-			if (has_room(host->seat, tree))
-				keep_tap(tree, enlist(mcast, host->seat), host->seat_port);
-		}
+		keep_ways_up(mcast, tree, *hub);
+}
+
+/* Takes away the branch that ends at this switch, if it has no tap. Returns whether there was one. */
+static bool prune(struct mcast *mcast, struct tree *tree, struct hub *hub)
+{
+	for (bool pruned = false;; pruned = true) {
+		struct port_set ports = ports_of(hub, tree, PLANNED);
+		if (count_ports(ports) != 1)
+			return pruned;
+		unsigned port = bit_next(ports.words, 0, hub->ports);
+		const struct edge *edge = &hub->edges[port];
+		if (!edge->peer || is_pinned(hub, tree, port) || is_pinned(edge->peer, tree, edge->peer_port))
+			return pruned;
+		plan_cable(mcast, tree, hub, port, false);
+		hub = edge->peer;
 	}
 }
 
-static void plan_forest(struct mcast *mcast, struct tree *tree, struct hub *hub)
+/* Plans the forest, less its dead ends. Returns whether that changed anything, and so may have changed the pieces. */
+static bool plan_forest(struct mcast *mcast, struct tree *tree)
 {
-	struct port_set differs = ports_of(hub, tree, PLANNED);
-	if (!tree->taps)
-		hub->kept = (struct port_set){};
-	for (size_t i = 0; i < countof(differs.words); i++)
-		differs.words[i] ^= hub->kept.words[i];
-	each_bit (port, differs.words, node_mft_positions(hub->node) * MFT_PORTS)
-		plan_port(mcast, hub, tree, port, bit_test(hub->kept.words, port));
-	hub->piece = representative(hub);
-}
-
-static void mend(struct mcast *mcast, struct tree *tree)
-{
-	bit_clear(mcast->unsound, tree->index);
-	choose_forest(mcast, tree);
-	mcast->effort += SWITCH_EFFORT * (mcast->mending.count + mcast->frozen.count) + tree->taps;
-	each (hub, mcast->mending)
-		plan_forest(mcast, tree, *hub);
-	each (hub, mcast->mending)
-		if (count_ports((*hub)->kept) == 1)
-			prune(mcast, tree, *hub);
-
-	struct hub *root = nullptr;
+	bool changed = false;
 	each (hub, mcast->mending) {
-		if (!count_ports((*hub)->kept) || !is_on(*hub, tree))
-			continue;
-		root = root ? root : *hub;
-		struct search search = { .tree = tree, .source = *hub, .in_pieces = true };
-		while (representative((*hub)->piece) != representative(root->piece))
-			if (!connect_to_nearest(mcast, &search))
-				root = *hub; /* it has joined all that it can reach */
+		struct port_set planned = ports_of(*hub, tree, PLANNED), kept = (*hub)->kept;
+		struct port_set gained = without(kept, planned), lost = without(planned, kept);
+		each_bit (port, gained.words, (*hub)->ports)
+			changed |= tree_plan_port(mcast, tree, *hub, port, true);
+		each_bit (port, lost.words, (*hub)->ports)
+			changed |= tree_plan_port(mcast, tree, *hub, port, false);
+	}
+	each (hub, mcast->mending)
+		changed |= count_ports((*hub)->kept) == 1 && prune(mcast, tree, *hub);
+	return changed;
+}
+
+/* Lays cables back the way that a search came, up to the piece that it came from. */
+static void lay(struct mcast *mcast, struct tree *tree, struct step step)
+{
+	for (bool home = false; !home;) {
+		const struct edge *edge = &step.hub->edges[step.way_back];
+		home = edge->peer->enlisted == mcast->mendings;
+		tree->detours |= cost_for(edge, tree) != EDGE_GOOD;
+		mcast->went_down |= edge->peer->depth < step.hub->depth;
+		keep_cable(mcast, step.hub, step.way_back);
+		plan_cable(mcast, tree, step.hub, step.way_back, true);
+		step = (struct step){ edge->peer, edge->peer->way_back };
 	}
 }
 
-bool mcast_mend(struct mcast *mcast)
+static void visit(struct mcast *mcast, struct step step, struct hub *source)
 {
-	mcast->effort = 0;
-	survey(mcast, nullptr);
-	each_bit (index, mcast->unsound, MLID_COUNT) {
-		if (mcast->effort > MENDING_SLICE)
+	step.hub->visited = mcast->searches;
+	step.hub->source = source;
+	step.hub->way_back = step.way_back;
+	vec_push(&mcast->steps[EDGE_GOOD], step);
+}
+
+/* If this step meets another piece, or the search from one, it joins the two and returns true. */
+static bool arrive(struct mcast *mcast, struct tree *tree, struct step step, struct hub *source)
+{
+	struct hub *hub = step.hub;
+	bool is_on = hub->enlisted == mcast->mendings, is_visited = hub->visited == mcast->searches;
+	if (is_on ? top_of(hub) == source : !is_visited || hub->source == source) {
+		if (!is_visited)
+			visit(mcast, step, source);
+		return false;
+	}
+	lay(mcast, tree, step);
+	if (!is_on)
+		lay(mcast, tree, (struct step){ hub, hub->way_back });
+	return true;
+}
+
+/* Each tree tries a switch's ports in an order of its own, which spreads the trees over equal ways. */
+static bool look_around(struct mcast *mcast, struct tree *tree, const struct hub *hub)
+{
+	static const unsigned primes[] = { 257, 263, 269, 271, 277, 281, 283, 293 };
+	uint64_t hash = (hub->node->guid * 0x9E37'79B9'7F4A'7C15 + tree->index) * 0xD6E8'FEB8'6659'FD93 >> 32;
+	unsigned count = hub->ports, stride = primes[hash >> 29] % count, port = hash % count;
+	mcast->effort += count / 4 + 1;
+	for (unsigned i = 0; i < count; i++, port += port + stride < count ? stride : stride - count) {
+		const struct edge *edge = &hub->edges[port];
+		if (!has_room(edge->peer, tree))
+			continue;
+		struct step step = { edge->peer, edge->peer_port };
+		enum edge_cost cost = cost_for(edge, tree);
+		if (cost == EDGE_GOOD || has_port(hub, tree, PLANNED, port))
+			cost = edge->peer->depth > hub->depth || is_shunned(mcast, edge) ? EDGE_UNRULY : EDGE_GOOD;
+		if (cost != EDGE_GOOD)
+			vec_push(&mcast->steps[cost], step);
+		else if (arrive(mcast, tree, step, hub->source))
 			return true;
-		mend(mcast, &mcast->trees[index]);
 	}
 	return false;
 }
 
-static void graft(struct mcast *mcast, struct tree *tree, struct hub *hub, unsigned port)
+/*
+ * Searches breadth first from two tops, until either meets another piece; returns false if neither can. A step that
+ * has a cost is put off until all cheaper ones have been tried.
+ */
+static bool join_pieces(struct mcast *mcast, struct tree *tree, struct hub *one, struct hub *other)
 {
-	struct search search = { .tree = tree, .source = hub };
-	bool is_new = !is_on(hub, tree);
-	if (is_new && tree->taps)
-		connect_to_nearest(mcast, &search);
-	plan_port(mcast, hub, tree, port, true);
-	tree->taps++;
-	/* A frozen switch may hold cables of an earlier tree with this MLID. */
-	if (is_new && (hub->frozen || search.worst == EDGE_DOUBTFUL))
-		mend(mcast, tree);
+	size_t done[EDGE_COSTS] = {};
+	for (enum edge_cost cost = 0; cost < EDGE_COSTS; cost++)
+		mcast->steps[cost].count = 0;
+	mcast->searches++;
+	visit(mcast, (struct step){ .hub = one }, one);
+	visit(mcast, (struct step){ .hub = other }, other);
+	for (enum edge_cost cost = 0; cost < EDGE_COSTS;) {
+		bool has_steps = done[cost] < mcast->steps[cost].count;
+		while (done[cost] < mcast->steps[cost].count) {
+			struct step step = mcast->steps[cost].at[done[cost]++];
+			if (cost == EDGE_GOOD ? look_around(mcast, tree, step.hub)
+					      : arrive(mcast, tree, step, step.hub->edges[step.way_back].peer->source))
+				return true;
+		}
+		cost = has_steps ? EDGE_GOOD : cost + 1;
+	}
+	tree->detours = true;
+	return false;
 }
 
-static void cut(struct mcast *mcast, struct tree *tree, struct hub *hub, unsigned port)
+static void mend(struct mcast *mcast, struct tree *tree, bool shuns_adrift)
 {
-	plan_port(mcast, hub, tree, port, false);
-	if (bit_test(mcast->unsound, tree->index))
-		return;
-	prune(mcast, tree, hub);
-	/* With the last port, pinned cables go too: with nothing around it, a frozen switch makes no loop. */
-	if (!--tree->taps && tree->detours)
-		bit_set(mcast->unsound, tree->index);
+	mcast->shuns_adrift = shuns_adrift;
+	mcast->went_down = false;
+	do
+		choose_forest(mcast, tree);
+	while (plan_forest(mcast, tree));
+
+	struct hub *root = nullptr;
+	each (hub, mcast->mending)
+		root = root && root->depth <= (*hub)->depth ? root : *hub;
+	/* The list grows as cables are laid. */
+	for (size_t i = 0; i < mcast->mending.count; i++) {
+		struct hub *hub = mcast->mending.at[i];
+		while (top_of(hub) == hub && top_of(root) != hub && join_pieces(mcast, tree, hub, top_of(root)))
+			continue;
+	}
 }
 
-void tree_update(struct mcast *mcast, struct tree *tree, const struct node *node)
+/*
+ * Trees move off the switches that are adrift if unicast routes have left the order to reach those, or if the rule
+ * cannot be kept otherwise.
+ */
+void tree_mend(struct mcast *mcast, struct tree *tree)
 {
-	const struct host *host = host_of(mcast, node);
-	bool wanted = is_heir(mcast, tree, node);
-	for (size_t i = host->memberships.count; i > 0 && !wanted; i--)
-		wanted = host->memberships.at[i - 1].tree == tree->index;
-	if (!has_room(host->seat, tree) || has_port(host->seat, tree, PLANNED, host->seat_port) == wanted)
-		return;
-	if (!wanted)
-		cut(mcast, tree, host->seat, host->seat_port);
-	else if (bit_test(mcast->unsound, tree->index))
-		mend(mcast, tree);
-	else
-		graft(mcast, tree, host->seat, host->seat_port);
+	mend(mcast, tree, !mcast->ordered);
+	if (mcast->went_down && mcast->ordered)
+		mend(mcast, tree, true);
+	bit_clear(mcast->unsound, tree->index);
 }

@@ -19,40 +19,43 @@ static bool sees_member(const struct query *query, const struct group_member *me
 	return query->trust == KNOWS_SECRET || query_sees(query, member->node);
 }
 
-static void offer_group(struct query *query, const struct group *group)
+/* Returns false if it is not done yet. Members go from the last, so that one that leaves meanwhile hides no other. */
+static bool offer_group(struct query *query, const struct group *group)
 {
 	const struct umad_sa_mcmember_record *asked = query_data(query);
 	if (!group || (!node_key(query->requester, be16toh(group->record.pkey)) && !is_peer(query)))
-		return;
+		return true;
 	for (enum group_field field = 0; field <= GROUP_PACKET_LIFE; field++)
 		if (!group_is_within(&group->record, group_field_asked(asked, query->mask, field), field))
-			return;
+			return true;
 	uint64_t guid = query_has(query, PORT_GID) ? gid_guid(gid_at(asked->portgid)) : 0;
 	if (query_has(query, PORT_GID) ? !guid : query->trust == UNTRUSTED) {
 		query_offer(query, &group->record);
-		return;
+		return true;
 	}
-	query->work += group->members.count / 16;
-	each (member, group->members) {
+	uint64_t *left = &query->cursor[1];
+	for (*left = MIN(*left ?: SIZE_MAX, group->members.count); *left && query_continues(query); --*left) {
+		const struct group_member *member = &group->members.at[*left - 1];
+		query->work += *left % 16 == 0;
 		if ((!guid || member->guid == guid) && sees_member(query, member)) {
 			struct umad_sa_mcmember_record record =
 				member_record(group, member, sa_gid(query->sa, member->guid));
 			query_offer(query, &record);
 		}
 	}
+	return !*left;
 }
 
 static bool search_groups(struct query *query)
 {
 	const struct mcast *mcast = query->sa->mcast;
 	const struct umad_sa_mcmember_record *asked = query_data(query);
-	if (query_has(query, MGID)) {
-		offer_group(query, mcast_find(mcast, gid_at(asked->mgid)));
-		return true;
-	}
+	if (query_has(query, MGID))
+		return offer_group(query, mcast_find(mcast, gid_at(asked->mgid)));
 	uint64_t *slot = query->cursor;
-	for (; *slot < mcast_slots(mcast) && query_continues(query); ++*slot, query->work++)
-		offer_group(query, mcast_at(mcast, *slot));
+	for (; *slot < mcast_slots(mcast) && query_continues(query); ++*slot, query->cursor[1] = 0, query->work++)
+		if (!offer_group(query, mcast_at(mcast, *slot)))
+			return false;
 	return *slot >= mcast_slots(mcast);
 }
 

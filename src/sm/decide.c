@@ -44,7 +44,7 @@ static void install_services(struct sm *sm)
 		sm->sa = sa_new(sm->io, sm->log, sm->fabric, sm->mcast, &sm->counters.sa);
 	}
 	sa_install(sm->sa, sm->policy, sm->ring.at->sa_key);
-	mcast_install(sm->mcast, sm->policy);
+	mcast_follow_plan(sm->mcast, sm->policy);
 }
 
 static void install_plan(struct sm *sm, struct plan *plan)
@@ -152,8 +152,10 @@ static void apply_routes(struct sm *sm)
 
 static enum flow take_routes(struct sm *sm)
 {
-	if (sm->round.routed)
+	if (sm->round.routed) {
 		apply_routes(sm);
+		mcast_follow_routes(sm->mcast, sm->routes);
+	}
 	if (sm->round.trees_due)
 		mcast_topology_changed(sm->mcast);
 	sm->round.trees_due = false;

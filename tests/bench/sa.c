@@ -58,6 +58,15 @@ static void ask(struct sa_rig *rig, const struct sa_request *request)
 	rig->now += (usec)answer_bytes; /* so that no table waits for the last one to drain */
 }
 
+static void mend(struct sa_rig *rig)
+{
+	for (bool more = true; more;)
+		SLICE(more = mcast_mend(rig->mcast));
+	each (node, rig->fabric->touched)
+		(*node)->touched = false;
+	rig->fabric->touched.count = 0;
+}
+
 /* rdma_cm's request, between hosts drawn at random. */
 static bool time_paths(struct sa_rig *rig, const char *name)
 {
@@ -80,6 +89,34 @@ static bool time_paths(struct sa_rig *rig, const char *name)
 	return answered;
 }
 
+static bool time_repeated(struct sa_rig *rig, const char *name, const struct sa_request *request)
+{
+	alignas(8) struct umad_sa_packet mad;
+	struct packet packet = sa_rig_packet(rig, request, &mad);
+	double start = cpu_seconds();
+	for (size_t i = 0; i < REQUESTS / 10; i++)
+		sa_receive(rig->sa, &packet);
+	printf("%-36s %8.2f us each, %zu bytes\n", name, (cpu_seconds() - start) * 1e6 / (double)answers, answer_bytes);
+	bool answered = answers == REQUESTS / 10 && !failures;
+	answers = failures = 0;
+	return answered;
+}
+
+static bool time_small_requests(struct sa_rig *rig)
+{
+	struct sa_request multipath = { 1,
+					MULTI,
+					MULTIPATH,
+					0x18'0000,
+					{ { 15, 2, 0x0202 },
+					  GID(24, GUID(1)),
+					  GID(40, GUID(2)),
+					  GID(56, GUID(hosts - 1)),
+					  GID(72, GUID(hosts / 2)) } };
+	return time_repeated(rig, "Get(ClassPortInfo)", &(struct sa_request){ 1, GET, CLASS }) &&
+	       time_repeated(rig, "GetMulti(MultiPathRecord), 2 by 2", &multipath);
+}
+
 static void time_tables(struct sa_rig *rig)
 {
 	static const struct {
@@ -88,6 +125,8 @@ static void time_tables(struct sa_rig *rig)
 	} tables[] = {
 		{ "All nodes", { 1, TABLE, NODE } },
 		{ "A node by its node GUID", { 1, GET, NODE, 1 << 7, { { 16, 8, GUID(5) - 1 } } } },
+		{ "All switches", { 1, TABLE, SWITCH } },
+		{ "All managers", { 1, TABLE, MANAGER } },
 		{ "All ports", { 1, TABLE, PORT } },
 		{ "All links", { 1, TABLE, LINK } },
 		{ "All P_Key tables", { 1, TABLE, PKEYS, .key = 1 } },
@@ -120,17 +159,12 @@ static void install(struct sa_rig *rig, const char *multicast, const char *name)
 	struct diags diags = {};
 	SLICE(mcast_check_reload(rig->mcast, plan, &diags));
 	plan_install(plan, rig->fabric, nullptr);
-	SLICE(sa_rig_install(rig, plan, DEFAULT_KEY));
+	SLICE(mcast_follow_plan(rig->mcast, plan->policy));
+	mend(rig);
+	sa_rig_install(rig, plan, DEFAULT_KEY);
 	report(name);
 	diags_free(&diags);
 	free(text);
-}
-
-static void mend(struct sa_rig *rig, const char *name)
-{
-	for (bool more = true; more;)
-		SLICE(more = mcast_mend(rig->mcast));
-	report(name);
 }
 
 static void join(struct sa_rig *rig, unsigned host, uint64_t high, uint64_t low)
@@ -157,28 +191,33 @@ static void time_multicast(struct sa_rig *rig)
 		join(rig, host, IPV4, UINT32_MAX);
 		join(rig, host, IPV4, 1);
 		join(rig, host, IPV6, SOLICITED + host);
+		mend(rig);
 	}
 	report("Every host's three IPoIB joins");
-	for (unsigned i = 0; i < 4 * GROUPS; i++)
+	for (unsigned i = 0; i < 4 * GROUPS; i++) {
 		join(rig, shape_random(&seed, hosts), IPV4, 2 + i % GROUPS);
+		mend(rig);
+	}
 	report("10,000 groups of four");
 	ask(rig, &(struct sa_request){ 1, TABLE, MEMBER, .key = 1 });
 	report("All members");
 
 	for (unsigned i = 0; i < MEMBERSHIPS; i++)
 		join(rig, 2, i % 2 ? IPV4 : IPV6, i % 2 ? 2 + i : SOLICITED + hosts + i);
+	mend(rig);
 	report("8,000 joins by one port");
 	SLICE(mcast_node_gone(rig->mcast, shape_host(rig->fabric, 2)));
-	mend(rig, "That port lost");
+	mend(rig);
+	report("That port lost");
 
 	install(rig, "", "A reload that changes nothing");
 	install(rig, "defaults: {mtu: 1024}", "One that changes every group");
-	mend(rig, "Mending after it");
 
 	const struct node *leaf = shape_host(rig->fabric, 0)->ports->neighbour;
 	struct node *upper = leaf->ports[leaf->port_count].neighbour ?: leaf->ports[1].neighbour;
 	SLICE(sa_rig_remove(rig, upper));
-	mend(rig, "A switch lost");
+	mend(rig);
+	report("A switch lost");
 	install(rig, "rules: [{match: {mgid: 'ff00::/8'}, deny: true}]", "One that closes every group");
 }
 
@@ -197,6 +236,7 @@ int main(int count, char **arguments)
 	mcast_topology_changed(rig->mcast);
 	printf("%s, in process\n", arguments[1]);
 	bool answered = time_paths(rig, "Get(PathRecord)");
+	answered &= time_small_requests(rig);
 	time_tables(rig);
 	install(rig, "", "5,000 partitions");
 	answered &= time_paths(rig, "Get(PathRecord) among them");

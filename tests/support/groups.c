@@ -191,6 +191,8 @@ void rig_write(struct rig *rig, unsigned watched)
 
 size_t rig_planned(const struct rig *rig)
 {
+	while (mcast_mend(rig->mcast))
+		continue;
 	size_t bits = 0;
 	each (node, rig->fabric->switches)
 		each (block, (*node)->mft)

@@ -30,7 +30,7 @@ static void keep_line(struct io *io, const char *line)
 	vec_push(&((struct sa_rig *)io)->lines, text_format("%s", line));
 }
 
-static void route(struct fabric *fabric)
+static void route(struct fabric *fabric, struct mcast *mcast)
 {
 	struct routes *routes = routes_new();
 	[[maybe_unused]] bool proved = routes_update(routes, fabric).proved;
@@ -40,6 +40,7 @@ static void route(struct fabric *fabric)
 		(*node)->lft.at = memcpy(xcalloc(count, 1), routes_table(routes, *node), count);
 		(*node)->lft.count = count;
 	}
+	mcast_follow_routes(mcast, routes);
 	routes_free(routes);
 }
 
@@ -92,7 +93,7 @@ struct sa_rig *sa_rig_new(const char *shape, const char *policy)
 	rig->mcast = mcast_new(rig->fabric, nullptr, rig->log);
 	rig->sa = sa_new(&rig->io, rig->log, rig->fabric, rig->mcast, &rig->counters);
 	sa_rig_reload(rig, policy, DEFAULT_KEY);
-	route(rig->fabric);
+	route(rig->fabric, rig->mcast);
 	each (node, rig->fabric->nodes) {
 		(*node)->serving = true;
 		sa_node_ready(rig->sa, *node);

@@ -241,6 +241,65 @@ static void test_limits_of_a_port(void **)
 	rig_free(&rig);
 }
 
+/* Has a port create groups until it has so many more, or is refused. Returns how many it got. */
+static unsigned create_groups(struct rig *rig, unsigned port, uint16_t pkey, unsigned wanted)
+{
+	for (unsigned got = 0; got < wanted; got++) {
+		struct label mgid = label_format("ff15::1:%lx", rig->seed++);
+		struct join_request request = rig_request(rig, host(rig, port), mgid.text, pkey);
+		if (mcast_join(rig->mcast, &request).status)
+			return got;
+	}
+	return wanted;
+}
+
+static void test_greedy_hosts_leave_mlids_for_others(void **)
+{
+	struct rig rig = rig_new(shape_build("fattree2 8"), policy_of(OPEN_POLICY));
+	assert_int_equal(create_groups(&rig, 0, 0xffff, 2000), 512);
+	assert_int_equal(create_groups(&rig, 1, 0xffff, 2000), 384);
+	assert_refused(&rig, 1, "ff15::1", 0xffff, "its groups take 384 MLIDs already, and the last 127 are kept");
+	for (unsigned port = 2; port < 8; port++)
+		create_groups(&rig, port, 0xffff, 2000);
+	for (unsigned port = 8; port < 20; port++)
+		assert_int_equal(create_groups(&rig, port, 0xffff, 3), 3);
+
+	rig_install(&rig, policy_of(OPEN_POLICY "sa: {limits: {mlids: 1024}}"));
+	create_groups(&rig, 0, 0xffff, 2000);
+	assert_refused(&rig, 20, "ff15::1", 0xffff, "all 1024 MLIDs");
+	rig_free(&rig);
+}
+
+static void test_modest_hosts_can_fill_the_table(void **)
+{
+	struct rig rig = rig_new(shape_build("fattree3 16"), policy_of(OPEN_POLICY));
+	for (unsigned port = 0; port < 1023; port++)
+		assert_int_equal(create_groups(&rig, port, 0xffff, 1), 1);
+	rig_free(&rig);
+}
+
+static void test_a_greedy_tenant_leaves_mlids_for_others(void **)
+{
+	struct rig rig = rig_new(shape_build("fattree3 12"),
+				 policy_of("version: 1\nsm: {secret_file: /etc/policysm/secret}\npartitions:\n"
+					   "  a: {pkey: 1, tenant: true, full: [{hosts: 'node[00000-00399]'}]}\n"
+					   "  b: {pkey: 2, tenant: true, full: [{hosts: 'node[00400-00431]'}]}\n"));
+	unsigned taken = 0;
+	for (unsigned port = 0; port < 400; port++)
+		taken += create_groups(&rig, port, port % 2 ? 0x8001 : 0xffff, 4);
+	assert_int_equal(taken, 896);
+	assert_refused(&rig, 399, "ff15::1", 0x8001, "its tenant's groups take 896 MLIDs");
+	for (unsigned port = 400; port < 416; port++)
+		assert_int_equal(create_groups(&rig, port, 0x8002, 4), 4);
+
+	for (unsigned port = 0; port < 4; port++)
+		rig_remove(&rig, host(&rig, port));
+	for (unsigned port = 400; port < 416; port++)
+		rig_remove(&rig, host(&rig, port));
+	assert_int_equal(create_groups(&rig, 399, 0x8001, 2000), 16);
+	rig_free(&rig);
+}
+
 static struct join_verdict join_by_proxy(struct rig *rig, unsigned proxy, unsigned port, const char *mgid,
 					 uint16_t pkey)
 {
@@ -397,6 +456,29 @@ static void test_reloads(void **)
 	rig_free(&rig);
 }
 
+/* The engine answers requests between the slices of a reload. */
+static void test_joins_meet_the_new_policy_at_once(void **)
+{
+	struct rig rig = rig_new(shape_build("fattree2 4"), hpc_policy("0-3", "ipoib: true"));
+	rig_join(&rig, host(&rig, 0), HPC_BROADCAST, 0x8010);
+	rig_join(&rig, host(&rig, 0), "ff12:401b:8010::1", 0x8010);
+	struct policy *smaller = hpc_policy("0-3", "ipoib: true, multicast: {mtu: 1024}");
+	mcast_follow_plan(rig.mcast, smaller);
+	struct join_request request = rig_request(&rig, host(&rig, 1), "ff12:401b:8010::1", 0x8010);
+	assert_int_equal(mcast_join(rig.mcast, &request).reply.mtu, EXACTLY | 3);
+	assert_true(host(&rig, 0)->must_rejoin && !host(&rig, 1)->must_rejoin);
+
+	/* A second reload overtakes the first. */
+	struct policy *closed = hpc_policy("0-3", "ipoib: false");
+	mcast_follow_plan(rig.mcast, closed);
+	policy_free(smaller);
+	assert_refused(&rig, 2, "ff12:401b:8010::2", 0x8010, "has no broadcast group");
+	rig_install(&rig, closed);
+	assert_null(rig_group(&rig, "ff12:401b:8010::1"));
+	assert_int_equal(rig_planned(&rig), 0);
+	rig_free(&rig);
+}
+
 static void test_a_new_rule_reaches_live_groups(void **)
 {
 	struct rig rig = rig_new(shape_build("fattree2 4"), policy_of(OPEN_POLICY));
@@ -422,6 +504,9 @@ int main()
 		cmocka_unit_test(test_mlids_never_leak),
 		cmocka_unit_test(test_solicited_node_groups_share),
 		cmocka_unit_test(test_limits_of_a_port),
+		cmocka_unit_test(test_greedy_hosts_leave_mlids_for_others),
+		cmocka_unit_test(test_modest_hosts_can_fill_the_table),
+		cmocka_unit_test(test_a_greedy_tenant_leaves_mlids_for_others),
 		cmocka_unit_test(test_a_proxy_has_one_allowance_for_all_ports),
 		cmocka_unit_test(test_a_proxy_stays_in_its_own_partitions),
 		cmocka_unit_test(test_hosts_cannot_take_configured_mlids),
@@ -429,6 +514,7 @@ int main()
 		cmocka_unit_test(test_an_invented_mgid_outlives_its_master),
 		cmocka_unit_test(test_no_group_has_a_discarded_sl),
 		cmocka_unit_test(test_reloads),
+		cmocka_unit_test(test_joins_meet_the_new_policy_at_once),
 		cmocka_unit_test(test_a_new_rule_reaches_live_groups),
 	};
 	return cmocka_run_group_tests(tests, nullptr, nullptr);

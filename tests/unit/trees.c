@@ -137,12 +137,18 @@ static void test_random_histories(void **)
 	for (unsigned history = 0; history < 1500; history++) {
 		struct rig rig = rig_new(shape_build("%s", shapes[history % countof(shapes)]), policy_of(OPEN_POLICY));
 		rig.seed = history;
+		struct routes *routes = routes_new();
 		for (unsigned round = 0; round < 60; round++) {
 			for (unsigned events = 1 + shape_random(&rig.seed, 5); events; events--)
 				(shape_random(&rig.seed, 3) ? join_or_leave : recable)(&rig);
 			assert_sound(&rig);
 			if (round % 10)
 				continue;
+			/* Most histories have an order, which the recabling soon makes stale. */
+			if (history % 3 && round % 30 == 0) {
+				assert_true(routes_update(routes, rig.fabric).proved);
+				mcast_follow_routes(rig.mcast, routes);
+			}
 			/* Switches that stop taking writes, even with some due, must not let a loop form. */
 			join_or_leave(&rig);
 			freeze_all(&rig, 4);
@@ -153,6 +159,7 @@ static void test_random_histories(void **)
 			freeze_all(&rig, 0);
 			assert_sound(&rig);
 		}
+		routes_free(routes);
 		rig_free(&rig);
 	}
 }
@@ -186,6 +193,7 @@ static void test_trees_spread_and_avoid(void **)
 		rig_join(&rig, host(&rig, 0), mgid_of(group).text, 0xffff);
 		rig_join(&rig, host(&rig, 31), mgid_of(group).text, 0xffff);
 	}
+	rig_write(&rig, 0);
 	struct port *uplinks = &shape_named(rig.fabric, "leaf000")->ports[5];
 	for (unsigned i = 0; i < 4; i++)
 		assert_in_range(trees_on(&uplinks[i]), 50, 200);
@@ -214,6 +222,61 @@ static void test_trees_spread_and_avoid(void **)
 	rig_write(&rig, 0);
 	assert_int_equal(rig.writes, writes);
 	rig_free(&rig);
+}
+
+/* Routes the fabric, and returns whether the routes keep their order. */
+static bool reroute(struct rig *rig, struct routes *routes)
+{
+	assert_true(routes_update(routes, rig->fabric).proved);
+	shape_hold_routes(rig->fabric, routes);
+	mcast_topology_changed(rig->mcast);
+	mcast_follow_routes(rig->mcast, routes);
+	rig_write(rig, 0);
+	return routes_keep_order(routes);
+}
+
+static void assert_no_credit_loop(struct rig *rig, unsigned groups)
+{
+	rig_write(rig, 0);
+	assert_false(shape_audit(rig->fabric).credit_loop);
+	for (unsigned group = 0; group < groups; group++)
+		assert_delivers(rig, rig_group(rig, mgid_of(group).text));
+}
+
+/* Each cable is pulled and put back in turn. Off the fat tree, only routes that keep their order are vouched for. */
+static void test_trees_and_routes_close_no_credit_loop(void **)
+{
+	static const char *const shapes[] = { "fattree2 8",    "fattree3 4",	  "fattree3 6",	    "torus 6 1 1 2",
+					      "torus 4 4 1 2", "dragonfly 2 2 2", "random 16 4 2 2" };
+	constexpr unsigned MANY = 20;
+	for (size_t i = 0; i < countof(shapes); i++) {
+		struct rig rig = rig_new(shape_build("%s", shapes[i]), policy_of(OPEN_POLICY));
+		struct routes *routes = routes_new();
+		unsigned hosts = rig.fabric->node_count - rig.fabric->switches.count;
+		for (unsigned join = 0; join < 10 * MANY; join++) {
+			/* The first trees know no order, like another SM's. */
+			if (join == 5 * MANY)
+				reroute(&rig, routes);
+			rig_join(&rig, host(&rig, shape_random(&rig.seed, hosts)), mgid_of(join % MANY).text, 0xffff);
+			rig_write(&rig, 0);
+		}
+		assert_no_credit_loop(&rig, MANY);
+		each (node, rig.fabric->switches) {
+			each_port (port, *node) {
+				struct port *far = port->peer;
+				if (!port_is_trunk(port) || far->node->id < (*node)->id)
+					continue;
+				shape_pull(port);
+				if (reroute(&rig, routes) || strstr(shapes[i], "fattree"))
+					assert_no_credit_loop(&rig, MANY);
+				shape_plug(port, far);
+				assert_true(reroute(&rig, routes));
+				assert_no_credit_loop(&rig, MANY);
+			}
+		}
+		routes_free(routes);
+		rig_free(&rig);
+	}
 }
 
 static void test_without_a_switch(void **)
@@ -349,6 +412,7 @@ int main()
 		cmocka_unit_test(test_random_histories),
 		cmocka_unit_test(test_a_join_writes_only_its_branch),
 		cmocka_unit_test(test_trees_spread_and_avoid),
+		cmocka_unit_test(test_trees_and_routes_close_no_credit_loop),
 		cmocka_unit_test(test_without_a_switch),
 		cmocka_unit_test(test_takeover_moves_nothing),
 		cmocka_unit_test(test_heirs_expire_if_they_could_rejoin),
