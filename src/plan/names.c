@@ -9,14 +9,14 @@ static bool name_is_placeholder(const struct policy *policy, const char *name)
 	return !*name;
 }
 
+/* A plan outlives the ledger's record of a name, and the node's description. */
 static const char *kept(struct draft *draft, const char *name)
 {
 	return arena_text(&draft->plan->arena, name);
 }
 
-static void find_names(struct draft *draft, const struct node *node)
+static void find_names(struct draft *draft, const struct node *node, struct port_draft *port)
 {
-	struct port_draft *port = &draft->ports[node->id];
 	const struct ledger_port *known = port->known;
 	auto fixed_names = draft->policy->names.nodes;
 	const struct fixed_name *fixed =
@@ -52,8 +52,8 @@ static const char *switch_name(const struct draft *draft, const struct port *fac
 
 void names_offer(struct draft *draft, const struct node *node)
 {
-	find_names(draft, node);
 	struct port_draft *port = &draft->ports[node->id];
+	find_names(draft, node, port);
 	struct subject subject = subject_of(draft->policy, draft->fabric, node);
 	for (int own = TRUSTED; own <= OFFERED; own++) {
 		for (int far = TRUSTED; far <= OFFERED; far++) {
@@ -61,7 +61,8 @@ void names_offer(struct draft *draft, const struct node *node)
 			subject.name = port->names[own];
 			subject.switch_name = subject.facing ? switch_name(draft, subject.facing, far) : nullptr;
 			if (own == TRUSTED && far == TRUSTED) {
-				draft->subjects.at[ *number = node->id] = subject;
+				*number = node->id;
+				draft->subjects.at[node->id] = subject;
 			} else if (!subject.name) {
 				*number = port->subjects[TRUSTED][far];
 			} else if (far == OFFERED && !subject.switch_name) {

@@ -6,6 +6,8 @@
  *   resolve.c    names to pointers, and what the policy implies
  *   checks.c     rules that span keys; tenants.c has those of tenants
  *
+ * compare.c reads two loaded policies by the same keys, and spell.c turns their values back into words.
+ *
  * Each step reports what is wrong and goes on, leaving the value out, so the later ones must allow for gaps.
  */
 #pragma once

@@ -4,7 +4,7 @@
 
 size_t prompt_length(const char *text)
 {
-	static const char *const commands[] = { "cat ", "sudo ", "policysm " };
+	static const char *const commands[] = { "cat ", "grep ", "egrep ", "sudo ", "policysm " };
 	size_t length = strcspn(text, "\r\n"), sign = strcspn(text, "$#%\r\n");
 	bool has_user = memchr(text, '@', sign) && !memmem(text, sign, ": ", 2);
 	if (sign == length || text[sign + 1] != ' ' || (sign && !has_user))

@@ -243,6 +243,17 @@ def test_lids_and_names_carry_over(run):
     assert result["tree"]["names"]["nodes"] == {0x10: "Bob's spine", 0x11: "leaf 1"}
 
 
+def test_a_command_above_the_config_is_passed_over(run):
+    status, result = run(config="$ grep -v '^#' /etc/opensm/opensm.conf\nlmc 1\n")
+    assert (status, result["tree"]["subnet"]) == (0, {"lmc": 1})
+
+
+def test_an_unfinished_rule_is_taken_and_pointed_out(run):
+    status, result = run(partitions="a=1 : ALL;\nb=2 : 0x2")
+    assert (status, result["tree"]["partitions"]["b"]["limited"]) == (0, [2])
+    assert ("truncated", 2) in result["codes"]
+
+
 def test_a_lane_that_opensm_starves_is_fed(run):
     status, result = run(
         config="qos TRUE\nqos_vlarb_low 1:8\n", qos_policy="qos-ulps\ndefault: 0\nrds: 2\nend-qos-ulps\n"

@@ -28,6 +28,13 @@ static bool is_sound(const struct policy *policy)
 		sound &= group->partition && group->mgid.bytes[0] == 0xFF;
 	each (rule, policy->qos.rules)
 		sound &= rule->class && rule->class->sl.given;
+
+	struct policy *built_in = policy_built_in();
+	json_t *some = policy_differences(built_in, policy), *none = policy_differences(policy, policy);
+	sound &= !json_array_size(none);
+	json_decref(some);
+	json_decref(none);
+	policy_free(built_in);
 	return sound;
 }
 

@@ -393,6 +393,18 @@ static void a_takeover_gives_no_revoked_key_back(void **)
 	assert_keys(1, "7fff 8001 0002");
 }
 
+static void host_names_that_hash_alike_stay_apart(void **)
+{
+	assert_int_equal(lookup_key("aw", 2), lookup_key("c9", 2));
+	planned_rename(host(1), "aw HCA-1");
+	planned_rename(host(2), "C9 HCA-1");
+	planned_rename(host(3), "c9");
+	planned_apply(&site, "partitions: {p: {pkey: 1, full: [{hosts: c9}]}}");
+	assert_keys(1, "7fff");
+	assert_keys(2, "7fff 8001");
+	assert_keys(3, "7fff 8001");
+}
+
 static void remember_lid(uint64_t guid, uint16_t lid)
 {
 	roster_entry(&site.ledger->ports, guid)->lid = lid;
@@ -550,6 +562,7 @@ int main()
 		TEST(keys_keep_their_slots),
 		TEST(any_table_reaches_its_goal),
 		TEST(a_takeover_gives_no_revoked_key_back),
+		TEST(host_names_that_hash_alike_stay_apart),
 		TEST(lids_stay_and_clashes_settle),
 		TEST(scarce_lids_go_to_present_ports),
 		TEST(a_host_that_changes_its_guid_displaces_only_itself),

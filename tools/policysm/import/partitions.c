@@ -254,6 +254,11 @@ void read_partitions(struct import *import, lines file)
 				reader.rule = (struct rule){};
 		}
 	}
+	if (reader.rule.partition) {
+		diag_warning(import->diags, file.at[file.count - 1].body.at, "truncated",
+			     "the last rule has no semicolon; OpenSM takes it, but the file may be cut short");
+		diag_fix(import->diags, "see that the file is whole, and end the rule with ;");
+	}
 	json_decref(reader.groups);
 	/* OpenSM lets ALL=limited demote its own port, which then serves nobody. */
 	vec_push(&open->ports, (struct mention){ .membership = MAX(FULL, open->kinds[ADAPTERS].membership),
