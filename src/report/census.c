@@ -42,6 +42,11 @@ bool cable_is_drained(const struct port *port)
 	       !port->neighbour->drained;
 }
 
+bool cable_is_disabled(const struct port *port)
+{
+	return port->disabled || (port->peer && port->peer->disabled);
+}
+
 struct label port_brief(const struct port *port)
 {
 	return label_format("%s port %u", node_brief(port->node, &port->node->assigned).text, port->number);

@@ -30,6 +30,8 @@ static inline bool node_runs_sm(const struct site *site, const struct node *node
 bool port_names_cable(const struct port *port);
 /* Whether the policy drains the port's cable by itself, and not along with a whole switch. */
 bool cable_is_drained(const struct port *port);
+/* Whether the policy disables the port, or the one at its far end. */
+bool cable_is_disabled(const struct port *port);
 /* "leaf1 port 7" */
 struct label port_brief(const struct port *port);
 

@@ -78,6 +78,19 @@ static json_t *cable_json(const struct port *port)
 			 rate_gbps(port->rate));
 }
 
+/* Such a port leaves a live fabric, but a topology file still has it. */
+static bool is_turned_off(const struct site *site, const struct node *node, json_t *result)
+{
+	if (node_is_switch(node) || !cable_is_disabled(node->ports))
+		return false;
+	object_put(result, "granted", false, "reason",
+		   label_format("the link of %s is turned off by `links.disable`", node_label(node).text));
+	struct subject subject = subject_of(site->policy, site->fabric, node);
+	const struct selector *listed = selectors_explain(site->policy, site->policy->links.disable, &subject).listed;
+	cite(result, listed ? listed->at : NO_PLACE, nullptr);
+	return true;
+}
+
 /* The request's P_Key, or that of the partition that it names; 0 if it has neither. */
 static uint16_t pkey_asked(const struct site *site, const json_t *request, struct diags *diags)
 {
@@ -135,13 +148,15 @@ enum exit_status report_path(struct site *site, const json_t *request, json_t *r
 	if (diags->errors || !asked.source || !asked.destination)
 		return EXIT_TROUBLE;
 
+	object_put(result, "granted", false, "reason", json_null(), "source", asked.source, "destination",
+		   asked.destination, "hops", 0, "route", json_array(), "decided_by", json_array());
+	if (is_turned_off(site, asked.source, result) || is_turned_off(site, asked.destination, result))
+		return EXIT_NO;
 	const struct port *hops[PATH_HOPS];
 	struct path path = path_decide(site->policy, &asked, hops);
 	bool granted = !path.refusal;
 	object_put(result, "granted", granted, "reason",
-		   taken_json(granted ? nullptr : path_reason(site->policy, &asked, &path)), "source", asked.source,
-		   "destination", asked.destination, "hops", path.hop_count, "route", json_array(), "decided_by",
-		   json_array());
+		   taken_json(granted ? nullptr : path_reason(site->policy, &asked, &path)), "hops", path.hop_count);
 	for (size_t hop = 0; hop < path.hop_count; hop++)
 		array_add(array_at(result, "route"), cable_json(hops[hop]));
 	cite_partitions(result, site, &asked, path.pkey ?: asked.pkey);
@@ -192,6 +207,10 @@ enum exit_status report_join(struct site *site, const json_t *request, json_t *r
 	object_put(result, "granted", granted, "reason", granted ? nullptr : verdict.reason, "status",
 		   label_format("0x%04x", verdict.status << 8), "port", port, "mgid", gid_label(mgid), "mask",
 		   label_format("0x%jx", (uintmax_t)join.mask), "creates", verdict.creates);
+	if (granted && is_turned_off(site, port, result)) {
+		json_object_del(result, "status"); /* it could not ask */
+		return EXIT_NO;
+	}
 	if (granted)
 		json_object_update_new(result, group_json(site->policy, &verdict.reply));
 	for (size_t i = 0; i < countof(verdict.decided_by); i++)
@@ -235,7 +254,7 @@ enum exit_status report_port(struct site *site, const json_t *request, json_t *r
 	const struct port *port = node->ports, *far = port->peer ?: port;
 	object_put(result, "port", node, "description", node->description, "name_held", node->assigned.name_held,
 		   "drained", (bool)(node->drained || port->drained || far->drained), "disabled",
-		   (bool)(port->disabled || far->disabled), "cable", port->peer ? cable_json(port) : json_null());
+		   cable_is_disabled(port), "cable", port->peer ? cable_json(port) : json_null());
 	add_partitions(array_at(result, "partitions"), site, node);
 	json_t *groups = array_at(result, "groups");
 	each_group (group, site->mcast)

@@ -139,7 +139,7 @@ struct faults faults_find(const struct site *site)
 			note(&faults, port->left_out, kinds_left_out[port->left_out], node, port);
 			note(&faults, port->flapping || far->flapping, FAULT_FLAPPING_LINK, node, port);
 			note(&faults, cable_is_drained(port), FAULT_DRAINED_LINK, node, port);
-			note(&faults, port->disabled || far->disabled, FAULT_DISABLED_PORT, node, port);
+			note(&faults, cable_is_disabled(port), FAULT_DISABLED_PORT, node, port);
 			if (!port->peer)
 				continue;
 			note(&faults,

@@ -14,10 +14,14 @@ struct wanted {
 	uint64_t guid, lid;
 };
 
+/* Hosts log a port by its GID, which ends with its GUID. */
 static struct wanted parse(const char *text)
 {
 	uint64_t guid, lid;
-	return (struct wanted){ text, guid_parse(text, &guid) ? guid : 0, number_parse(text, &lid) ? lid : 0 };
+	struct gid gid;
+	if (!guid_parse(text, &guid))
+		guid = gid_parse(text, &gid) ? gid_guid(gid) : 0;
+	return (struct wanted){ text, guid, number_parse(text, &lid) ? lid : 0 };
 }
 
 static enum likeness compare_name(const char *name, const char *text, enum likeness whole, enum likeness host)
@@ -80,7 +84,7 @@ const struct partition *site_find_partition(const struct site *site, const char 
 {
 	struct guess guess = { .typed = text };
 	each (partition, site->policy->partitions) {
-		if (strcmp(partition->name.text, text) == 0)
+		if (strcasecmp(partition->name.text, text) == 0)
 			return partition;
 		guess_consider(&guess, partition->name.text);
 	}

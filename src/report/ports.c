@@ -58,7 +58,9 @@ static json_t *port_json(const struct site *site, const struct node *node, bool 
 	static const char *const states[] = { "unknown", "down", "init", "armed", "active" };
 	const struct port *port = node->ports;
 	uint16_t first = node->assigned.first_key;
-	json_t *entry = object_put(node_json(node), "state", node->silent ? "silent" : states[port->state]);
+	json_t *entry = object_put(
+		node_json(node), "state",
+		node->silent ? "silent" : states[cable_is_disabled(port) && port->peer ? LINK_DOWN : port->state]);
 	if (!for_text)
 		object_put(entry, "kind", role_names[node_role(node)], "index0",
 			   first ? partition_json(site->policy, first) : json_null(), "mtu",

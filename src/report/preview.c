@@ -153,7 +153,7 @@ struct link {
 static struct link link_at(const struct port *port)
 {
 	return (struct link){ port, .drained = port->number ? cable_is_drained(port) : port->node->drained,
-			      .disabled = port->disabled || (port->peer && port->peer->disabled) };
+			      .disabled = cable_is_disabled(port) };
 }
 
 /* A bit for each link_change. The new plan is installed by now. */

@@ -1,4 +1,5 @@
 /* Lists of partitions, groups and managers. A request's "only" may name one, whose members are then listed. */
+#include "policy/syntax.h"
 #include "report/census.h"
 #include "report/report.h"
 #include "topology/file.h"
@@ -44,21 +45,30 @@ enum exit_status report_partitions(struct site *site, const json_t *request, jso
 	return EXIT_FINE;
 }
 
+static bool group_goes_by(const struct umad_sa_mcmember_record *record, const char *word)
+{
+	struct gid mgid;
+	uint64_t mlid;
+	return gid_parse(word, &mgid) ? memcmp(record->mgid, &mgid, sizeof mgid) == 0
+				      : number_parse(word, &mlid) && mlid == be16toh(record->mlid);
+}
+
 enum exit_status report_groups(struct site *site, const json_t *request, json_t *result, struct diags *diags)
 {
 	const char *word = only_word(request);
-	struct gid mgid;
-	if (word && !(gid_parse(word, &mgid) && mcast_find(site->mcast, mgid))) {
-		diag_error(diags, NO_PLACE, "unknown-group", "no multicast group has the MGID \"%s\"", word);
-		return EXIT_TROUBLE;
-	}
 	struct group_copies groups = groups_copy(site->mcast);
-	json_t *list = array_at(result, "groups");
+	json_t *list = json_array();
 	each (group, groups)
-		if (!word || memcmp(group->record.mgid, &mgid, sizeof mgid) == 0)
+		if (!word || group_goes_by(&group->record, word))
 			array_add(list, object_put(group_json(site->policy, &group->record), "configured",
 						   group->configured, "members", members_json(group->members, word)));
 	group_copies_free(groups);
+	if (word && !json_array_size(list)) {
+		diag_error(diags, NO_PLACE, "unknown-group", "no multicast group has the MGID or MLID \"%s\"", word);
+		json_decref(list);
+		return EXIT_TROUBLE;
+	}
+	object_put(result, "groups", list);
 	return EXIT_FINE;
 }
 

@@ -87,6 +87,8 @@ def test_show_partitions_and_groups(site):
     (group,) = site.json("show", "groups", mads.broadcast_mgid(0x10))["groups"]
     assert (group["mlid"], group["partition"], group["mtu"], group["rate"]) == (hex(mlid), "blue", 2048, 10)
     assert [member["guid"] for member in group["members"]["ports"]] == [guid(2)]
+    assert site.json("show", "groups", hex(mlid))["groups"] == [group]
+    assert site.json("show", "partitions", "Green") == site.json("show", "partitions", "0x20")
 
 
 def test_the_saved_topology_draws_the_same_graph(site, tmp_path):
@@ -229,6 +231,11 @@ def test_wrong_usage(words, says, tmp_path, monkeypatch):
     monkeypatch.setenv("POLICYSM_SOCKET_DIR", str(tmp_path))
     run = policysm(*words.split(), cwd=tmp_path)
     assert (run.returncode, says in run.stderr) == (2, True), run.stderr
+
+
+def test_wrong_usage_is_json_wherever_that_is_asked():
+    (diagnostic,) = json.loads(policysm("check", "--stirct", "site.yaml", "--json").stdout)["diagnostics"]
+    assert "did you mean --strict?" in diagnostic["message"]
 
 
 def test_the_manual_has_every_command_and_option():

@@ -106,6 +106,15 @@ def test_explain_says_why_a_listed_port_lacks_its_key(offline):
         assert "both select node[00001-00002]" in offline("explain", *question, "--policy", "p", p=policy).stdout
 
 
+def test_a_disabled_port_gets_no_path_and_no_group(offline):
+    policy = BLUE + "links: {disable: [{hosts: node00002}], speeds: [EDR]}\n"
+    for question in ["path", "node00001", "node00002"], ["join", "node00002", "ff12:401b:8010::ffff:ffff"]:
+        run = offline("explain", *question, "--policy", "p", p=policy)
+        assert (run.returncode, "turned off by `links.disable`" in run.stdout, "p:4:" in run.stdout) == (1, True, True)
+    assert " down " in offline("show", "ports", "node00002", "--policy", "p").stdout
+    assert "what 1 link will train to" in offline("check", "p").stdout
+
+
 @pytest.mark.parametrize(
     ("new", "status", "lines"),
     [

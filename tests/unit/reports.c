@@ -69,6 +69,7 @@ static void finds_ports_by_any_name(void **)
 		{ "NODE00001 hca-1", host, nullptr },
 		{ "0x0002c90300100005", host, nullptr },
 		{ "0002:c903:0010:0004", host, nullptr },
+		{ "fe80::2:c903:10:5", host, nullptr },
 		{ "1", fabric_by_lid(fabric, 1), nullptr },
 		{ "0x2", fabric_by_lid(fabric, 2), nullptr },
 		{ "twin HCA-2", shape_host(fabric, 3), nullptr },

@@ -94,11 +94,13 @@ enum exit_status command_finish(struct call *call, enum exit_status status, json
 
 enum exit_status command_ask(struct call *call, json_t *request, printer *print)
 {
-	const char *topology = call_option(call, "topology"), *policy = call_option(call, "policy");
-	policy = policy ? policy : call_option(call, "from");
+	const char *option = call->command == &plan_command ? "from" : "policy";
+	const char *topology = call_option(call, "topology"), *policy = call_option(call, option);
 	if (!policy != !topology || (policy && call_option(call, "socket")))
-		return call_misused(call, "to work from files, give both a policy and --topology, and no --socket; "
-					  "to ask the daemon, give neither file");
+		return call_misused(call,
+				    "to work from files, give both --%s and --topology, and no --socket; "
+				    "to ask the daemon, give neither file",
+				    option);
 	json_t *result = json_object();
 	enum exit_status status = policy ? ask_files(call, policy, topology, request, result)
 					 : client_ask(call, call->command->name, request, result);

@@ -30,7 +30,7 @@ static void print_join(const json_t *result)
 			    "  partition {partition} (P_Key {pkey})\n"
 			    "  " LIMITS ", SL {sl}, Q_Key {qkey}, MLID {mlid}\n");
 	else
-		say(result, BAD("Refused") " with status {status}: {reason}\n");
+		say(result, BAD("Refused") "{status? with status {status}}: {reason}\n");
 	say(result, "{decided_by?" DECIDED_BY "}" LINES);
 }
 

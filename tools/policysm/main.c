@@ -53,18 +53,19 @@ static void print_help(const struct command *command)
 	say_format("  --help\tshow this text\n");
 }
 
-static enum exit_status refuse_option(struct call *call, const char *typed)
+static struct label unknown_option(const struct command *command, const char *typed)
 {
 	struct label name = label_format("%.*s", (int)strcspn(typed, "="), typed);
 	struct guess guess = { .typed = name.text + strspn(name.text, "-") };
-	for (size_t i = 0; i < MAX_OPTIONS && call->command->options[i].name; i++)
-		guess_consider(&guess, call->command->options[i].name);
+	for (size_t i = 0; i < MAX_OPTIONS && command->options[i].name; i++)
+		guess_consider(&guess, command->options[i].name);
 	if (guess.best && strcmp(guess.best, name.text + 2) == 0)
-		return call_misused(call, "%s takes no value", name.text);
-	return call_misused(call, "%s has no option %s%s", call->command->name, name.text,
+		return label_format("%s takes no value", name.text);
+	return label_format("%s has no option %s%s", command->name, name.text,
 			    guess.best ? label_format("; did you mean --%s?", guess.best).text : "");
 }
 
+/* Reads on after a mistake, since a later --json says how to tell of it. */
 static enum exit_status run(const struct command *command, int argc, char **argv)
 {
 	enum { FIRST_OPTION = 256 };
@@ -73,21 +74,28 @@ static enum exit_status run(const struct command *command, int argc, char **argv
 	for (size_t i = 0; i < MAX_OPTIONS && command->options[i].name; i++)
 		options[i + 1] = (struct option){ command->options[i].name, command->options[i].value != nullptr,
 						  nullptr, FIRST_OPTION + i };
+	struct label first_mistake = {};
 	for (int found; (found = getopt_long(argc, argv, ":h", options, nullptr)) != -1;) {
+		struct label mistake = {};
 		if (found == 'h') {
 			print_help(command);
 			return EXIT_FINE;
 		}
 		if (found == ':')
-			return call_misused(&call, "%s needs a value", argv[optind - 1]);
-		if (found == '?')
-			return refuse_option(&call, optopt && optopt < FIRST_OPTION && optopt != 'h'
-							    ? label_format("-%c", optopt).text
-							    : argv[optind - 1]);
-		if (optarg && call.values[found - FIRST_OPTION])
-			return call_misused(&call, "--%s is given twice", command->options[found - FIRST_OPTION].name);
-		call.values[found - FIRST_OPTION] = optarg ? optarg : "";
+			mistake = label_format("%s needs a value", argv[optind - 1]);
+		else if (found == '?')
+			mistake = unknown_option(command, optopt && optopt < FIRST_OPTION && optopt != 'h'
+								  ? label_format("-%c", optopt).text
+								  : argv[optind - 1]);
+		else if (optarg && call.values[found - FIRST_OPTION])
+			mistake = label_format("--%s is given twice", command->options[found - FIRST_OPTION].name);
+		else
+			call.values[found - FIRST_OPTION] = optarg ?: "";
+		if (!*first_mistake.text)
+			first_mistake = mistake;
 	}
+	if (*first_mistake.text)
+		return call_misused(&call, "%s", first_mistake.text);
 	call.operands.at = argv + optind;
 	call.operands.count = argc - optind;
 	if (call.operands.count < command->least)

@@ -41,7 +41,8 @@ static void print_groups(const json_t *result)
 	say(result, "{groups?" BOLD("MGID\tMLID\tPARTITION\tMTU\tGB/S\tSL\tQ_KEY\tMADE BY\tMEMBERS")
 		    "|There is no multicast group.}\n"
 		    "{groups:{mgid}\t{mlid}\t{partition}\t{mtu}\t{rate}\t{sl}\t{qkey}\t{configured?policy|a host}\t"
-		    "{members:" MEMBERS_IN_SHORT "\n{ports?\n" BOLD("MEMBER\tGUID\tLID") "\n}{ports:" MEMBER "\n}}}");
+		    "{members:" MEMBERS_IN_SHORT "}\n}"
+		    "{groups:{members.ports?\n" BOLD("MEMBER\tGUID\tLID") "\n}{members.ports:" MEMBER "\n}}");
 }
 
 static void print_managers(const json_t *result)

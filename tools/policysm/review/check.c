@@ -1,4 +1,5 @@
 /* `policysm check`: is this policy valid, and does it fit this fabric? */
+#include "plan/links.h"
 #include "policysm/command.h"
 #include "policysm/review/lint.h"
 #include "topology/file.h"
@@ -27,9 +28,17 @@ static json_t *partitions_json(const struct policy *policy, const struct members
 static json_t *unknowns_json(const struct site *site)
 {
 	json_t *unknowns = json_array();
-	size_t most_keys = 0;
-	each_node (node, site->fabric)
+	size_t most_keys = 0, retrained = 0;
+	each_node (node, site->fabric) {
 		most_keys = MAX(most_keys, node->assigned.keys.count);
+		each_port (port, node)
+			retrained += port_names_cable(port) && !link_is_allowed(site->policy, port);
+	}
+	if (retrained)
+		array_add(
+			unknowns,
+			label_format("what %zu link%s will train to: links.speeds or links.widths rules out how %s now",
+				     retrained, plural(retrained), retrained == 1 ? "it runs" : "they run"));
 	if (site->fabric->limits_assumed) {
 		array_add(
 			unknowns,
