@@ -62,7 +62,7 @@ struct progress {
 	bool surveyed; /* all its ports have been read once */
 	bool doubted; /* a switch whose GUID another has too: only its own probes say what it is cabled to */
 	bool silent, refusing; /* published to the node before routes are planned */
-	struct backoff backoff;
+	struct backoff backoff, description_backoff;
 	struct hint ports_hint, self_hint;
 	usec sm_heard; /* if it runs an SM: when that last answered, and the key that it showed */
 	uint64_t sm_key;

@@ -110,7 +110,9 @@ static void description_read(struct sm *sm, struct smp *smp, enum smp_result res
 		read_failed(sm, smp, result);
 	} else if (result != SMP_ANSWERED) { /* it can do without: no text is a placeholder */
 		log_event(sm->log, "%s does not give its description", node_label(node).text);
-	} else if (memcmp(node->raw_description, answer, DESCRIPTION_SIZE) != 0) {
+		watch_back_off(sm, node, &node->progress->description_backoff);
+	} else {
+		node->progress->description_backoff = (struct backoff){};
 		struct label before = label_format("%s", node->description);
 		node_set_description(node, answer, DESCRIPTION_SIZE);
 		sm->round.plan_due |= strcmp(before.text, node->description) != 0;

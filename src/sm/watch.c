@@ -77,6 +77,16 @@ static bool shows_news(const struct sm *sm, const struct node *node, const uint8
 	       switch_top(answer) != switch_top(node->switch_info);
 }
 
+/* Whether the way to another SM leads through this switch. That SM may have taken its part for a whole subnet. */
+static bool hides_an_sm(const struct sm *sm, const struct node *node)
+{
+	each (manager, sm->election.managers)
+		for (const struct port *via = (*manager)->progress->via; via; via = via->node->progress->via)
+			if (via->node == node)
+				return true;
+	return false;
+}
+
 static void checked(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
 {
 	struct node *node = smp->node;
@@ -92,6 +102,8 @@ static void checked(struct sm *sm, struct smp *smp, enum smp_result result, cons
 			survey_node(sm, node, NEED_SM_INFO); /* it may have become a master meanwhile */
 		if (node_is_switch(node)) /* another SM may have reached it meanwhile */
 			survey_all_of(sm, node);
+		if (hides_an_sm(sm, node))
+			audit_soon(sm);
 		try_again(sm, node);
 	}
 	if (!shows_news(sm, node, answer))
@@ -193,6 +205,8 @@ static void run_timers(struct sm *sm, struct node *node)
 		survey_port(sm, node->ports);
 		survey_node(sm, node, NEED_DESCRIPTION);
 	}
+	if (has_run_out(sm, node, &progress->description_backoff.due))
+		survey_node(sm, node, NEED_DESCRIPTION);
 	each_port (port, node) {
 		struct port_progress *notes = progress_of(port);
 		if (has_run_out(sm, node, &notes->backoff.due) && port->left_out) {

@@ -306,7 +306,11 @@ bool agent_serve(struct flight *flight)
 
 	const struct attribute *attribute =
 		id < countof(attributes) && attributes[id].serve ? attributes + id : nullptr;
-	if (attribute && ((attribute->read_only && method == SET) || (attribute->switches_only && end->number)))
+	auto failing = end->device->failing;
+	bool fails = id == failing.attribute && method & failing.methods;
+	if (fails && failing.way != UNANSWERED)
+		status = failing.way == BUSY ? IS_BUSY : BAD_FIELD;
+	else if (attribute && ((attribute->read_only && method == SET) || (attribute->switches_only && end->number)))
 		agent_refuse(flight, "the device has no such attribute or method");
 	else if (attribute)
 		status = attribute->serve(flight, mad + AT_DATA, modifier, method == SET);
@@ -315,5 +319,5 @@ bool agent_serve(struct flight *flight)
 	poke(mad, MAD_METHOD, GET | RESPONSE);
 	poke(mad, MAD_STATUS, status);
 	poke(mad, MAD_RETURNING, peek(mad, MAD_CLASS) == CLASS_DIRECTED);
-	return true;
+	return !fails || failing.way > UNANSWERED;
 }

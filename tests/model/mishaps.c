@@ -191,6 +191,17 @@ static void refuse_tables(struct history *history)
 	named(any_switch(history)->jacks)->device->refusal = ONE_OF(history->world, REFUSES_TABLES, IGNORES_TABLES);
 }
 
+static void fail_attribute(struct history *history)
+{
+	struct world *world = history->world;
+	auto failing = &any_device(history)->failing;
+	failing->attribute = ONE_OF(world, NODE_DESCRIPTION, NODE_INFO, SWITCH_INFO, PORT_INFO, PORT_INFO, PKEY_TABLE,
+				    PKEY_TABLE, SL_TO_VL, LINEAR_TABLE, MULTICAST_TABLE);
+	failing->methods = ONE_OF(world, GET, SET, GET | SET);
+	failing->way = ONE_OF(world, UNHEARD, UNANSWERED, REFUSED, BUSY);
+	world_say(world, "  attribute 0x%x, methods %u, way %u", failing->attribute, failing->methods, failing->way);
+}
+
 static void tamper_with_tables(struct history *history)
 {
 	struct world *world = history->world;
@@ -438,6 +449,7 @@ static const struct mishap {
 	MISHAP(1, answer_late),
 	MISHAP(3, lose_smps),
 	MISHAP(2, refuse_tables),
+	MISHAP(5, fail_attribute),
 	MISHAP(2, tamper_with_tables),
 	MISHAP(2, tamper_with_host),
 	MISHAP(2, cut_off_sm),
@@ -480,10 +492,10 @@ void mishaps_calm(struct history *history)
 	}
 	world_run(world, MAX(history->noise_ends - world->now, 0));
 	each (device, world->devices) {
-		history->has_detours |=
-			(*device)->is_switch && ((*device)->silent || (*device)->hung || (*device)->refusal);
+		history->has_detours |= (*device)->is_switch && ((*device)->silent || (*device)->hung ||
+								 (*device)->refusal || (*device)->failing.attribute);
 		(*device)->silent = (*device)->hung = false;
-		(*device)->loss = (*device)->lag = 0;
+		(*device)->loss = (*device)->lag = (*device)->failing.attribute = 0;
 		(*device)->refusal = TAKES_TABLES;
 		if ((*device)->is_clone)
 			cable_pull((*device)->jacks + 1);

@@ -97,6 +97,10 @@ struct device {
 	unsigned loss; /* percent of the exchanges with it or through it */
 	bool silent, hung; /* it answers no SMP; it also passes on no directed one */
 	enum refusal refusal;
+	struct {
+		uint8_t attribute, methods; /* none if 0; GET, SET or both */
+		enum : uint8_t { UNHEARD, UNANSWERED, REFUSED, BUSY } way; /* an unanswered Set still takes effect */
+	} failing;
 	usec lag; /* added to each answer */
 
 	struct station *master; /* of a switch, as the latest check found */
