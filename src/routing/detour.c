@@ -11,6 +11,7 @@
 #include <math.h>
 
 constexpr unsigned DEEPEST_PUSH = 32;
+constexpr uint64_t PUSH_WORK = 200'000;
 constexpr unsigned WHOLLY = UINT_MAX; /* a depth */
 
 struct tariff {
@@ -340,10 +341,11 @@ static bool push(struct detour *detour, unsigned at, uint32_t rank, unsigned dep
 
 static bool make_way(struct detour *detour)
 {
+	uint64_t limit = detour->graph->work + PUSH_WORK;
 	for (unsigned depth = 2; depth <= DEEPEST_PUSH; depth *= 2) {
 		detour->round++;
 		each (at, detour->cut)
-			if (push(detour, *at, 0, depth))
+			if (detour->graph->work < limit && push(detour, *at, 0, depth))
 				return true;
 	}
 	return false;

@@ -26,17 +26,12 @@ static struct convoy advance(const struct flood *flood, struct convoy convoy, un
 	return (struct convoy){ hop->to, convoy.senders };
 }
 
-static void deliver(const struct flood *flood, struct convoy *convoy, unsigned lid)
-{
-	while (convoy->senders)
-		*convoy = advance(flood, *convoy, lid);
-}
-
 static void pass_on(const struct flood *flood, size_t i)
 {
 	struct convoy moved = advance(flood, flood->first[i], flood->lids.at[i]), *second = &flood->second[i];
 	if (moved.senders && moved.at != second->at) {
-		deliver(flood, second, flood->lids.at[i]);
+		while (second->senders)
+			*second = advance(flood, *second, flood->lids.at[i]);
 		second->at = moved.at;
 	}
 	second->senders += moved.senders;
@@ -83,9 +78,14 @@ static void pour(struct graph *graph, const struct lids *lids, int per_host, int
 			if (senders)
 				send_from(&flood, graph->order[position], senders);
 		}
-		for (size_t i = 0; i < flood.lids.count; i++) {
+		for (size_t i = 0; i < flood.lids.count; i++)
 			pass_on(&flood, i);
-			deliver(&flood, &flood.second[i], flood.lids.at[i]);
+		/* A hop at a time for all the LIDs, so that their cache misses overlap. */
+		for (uint32_t moving = true; moving;) {
+			moving = false;
+			for (size_t i = 0; i < flood.lids.count; i++)
+				moving |=
+					(flood.second[i] = advance(&flood, flood.second[i], flood.lids.at[i])).senders;
 		}
 		free(flood.first);
 		vec_free(&flood.lids);

@@ -107,35 +107,9 @@ bool mend_adopt(struct graph *graph)
 /* What a newer survey has that the graph has not. */
 struct news {
 	uint16_t *places; /* of the survey's switches in the graph */
-	struct lids arrived;
 	vec(struct channel *) lost;
 	bool first_hosts; /* a switch that had none has some */
 };
-
-static void follow_targets(struct graph *graph, const struct graph *now, struct news *news)
-{
-	struct lids departed = {};
-	for (unsigned lid = 1; lid < LID_COUNT; lid++) {
-		struct target was = graph->targets[lid], is = now->targets[lid];
-		bool same = is.kind && was.kind == is.kind && was.layer == is.layer && was.port == is.port &&
-			    was.home == news->places[is.home];
-		if (was.kind && !same)
-			bit_set(departed.bits, lid);
-		if (is.kind && !same)
-			bit_set(news->arrived.bits, lid);
-	}
-	loads_add(graph, &departed, -1);
-	each_bit (lid, departed.bits, LID_COUNT)
-		graph->targets[lid] = (struct target){};
-	tables_erase(graph, &departed);
-	graph->top = now->top;
-	tables_widen(graph);
-	each_bit (lid, news->arrived.bits, LID_COUNT) {
-		graph->targets[lid] = now->targets[lid];
-		graph->targets[lid].home = news->places[now->targets[lid].home];
-		bit_set(graph->unproved.bits, lid);
-	}
-}
 
 /* False if a switch or a channel has come, or come back, or leads elsewhere. */
 static bool follow_switch(struct vertex *vertex, const struct vertex *fresh, struct news *news)
@@ -176,14 +150,54 @@ static bool follow_switches(struct graph *graph, const struct graph *now, struct
 	return true;
 }
 
+/* Where the survey has a LID delivered, in the graph's terms. */
+static struct target target_now(const struct graph *now, const struct news *news, unsigned lid)
+{
+	struct target target = now->targets[lid];
+	target.home = news->places[target.home];
+	return target;
+}
+
+static bool is_same_port(struct target a, struct target b)
+{
+	return a.home == b.home && a.port == b.port;
+}
+
+/*
+ * A host that leaves is usually back soon, so only its own switch forgets it. The turns of its routes stay on record,
+ * which keeps stray packets to it out of credit loops.
+ */
+static void note_departures(struct graph *graph, const struct graph *now, const struct news *news)
+{
+	struct lids departed = {}, off_record = {};
+	for (unsigned lid = 1; lid <= graph->top; lid++) {
+		struct target was = graph->targets[lid], is = target_now(now, news, lid);
+		if (was.kind && (was.kind != is.kind || was.layer != is.layer || !is_same_port(was, is)))
+			bit_set(departed.bits, lid);
+	}
+	loads_add(graph, &departed, -1);
+	each_bit (lid, departed.bits, LID_COUNT) {
+		graph->targets[lid].kind = TARGET_NONE;
+		table_set(graph, graph->targets[lid].home, lid, NO_ROUTE);
+		if (bit_test(graph->loose.bits, lid))
+			bit_set(off_record.bits, lid);
+	}
+	tables_erase(graph, &off_record);
+}
+
 static bool route_around_losses(struct graph *graph, const struct news *news)
 {
 	struct lids broken = {};
 	each (channel, news->lost) {
 		const uint8_t *table = graph->switches.at[(*channel)->from].table;
-		for (unsigned lid = 1; lid <= graph->top; lid++)
-			if (table[lid] == (*channel)->port && !channel_serves(*channel, graph->targets[lid].home))
+		for (unsigned lid = 1; lid <= graph->top; lid++) {
+			if (table[lid] != (*channel)->port || channel_serves(*channel, graph->targets[lid].home))
+				continue;
+			if (graph->targets[lid].kind)
 				bit_set(broken.bits, lid);
+			else
+				table_set(graph, (*channel)->from, lid, NO_ROUTE);
+		}
 	}
 	uint32_t tolerated[LAYERS];
 	find_tolerated(graph, 1, tolerated);
@@ -202,33 +216,63 @@ static bool route_around_losses(struct graph *graph, const struct news *news)
 	return mended;
 }
 
-/* New LIDs go where a fresh plan would put them if the ranks allow, since that also suits the hosts yet to boot. */
-static bool route_arrivals(struct graph *graph, struct news *news)
+/* Takes up the LIDs that have come, and returns those among them that do not find sound routes waiting. */
+static struct lids note_arrivals(struct graph *graph, const struct graph *now, const struct news *news,
+				 struct lids *arrived)
 {
+	struct lids strangers = {};
+	for (unsigned lid = 1; lid <= now->top; lid++) {
+		struct target was = graph->targets[lid], is = target_now(now, news, lid);
+		if (was.kind || !is.kind)
+			continue;
+		graph->arrivals = true;
+		graph->targets[lid] = is;
+		bit_set(arrived->bits, lid);
+		bit_set(is_same_port(was, is) ? graph->unproved.bits : strangers.bits, lid);
+		if (is_same_port(was, is))
+			table_set(graph, is.home, lid, is.port);
+	}
+	if (news->first_hosts)
+		proof_doubt_loose(graph);
+	proof_holds(graph);
+	each_bit (lid, graph->unproved.bits, LID_COUNT)
+		if (bit_test(arrived->bits, lid))
+			bit_set(strangers.bits, lid);
+	return strangers;
+}
+
+/* Strangers go where a fresh plan would put them if the ranks allow, since that also suits the hosts yet to boot. */
+static bool route_arrivals(struct graph *graph, const struct graph *now, const struct news *news)
+{
+	struct lids arrived = {}, strangers = note_arrivals(graph, now, news, &arrived);
+	if (lids_are_empty(&strangers)) {
+		loads_add(graph, &arrived, +1);
+		return lids_are_empty(&graph->unproved) || complete_unproved(graph);
+	}
 	uint32_t tolerated[LAYERS], booting = graph_boot_load(graph);
 	find_tolerated(graph, 0, tolerated);
 	tolerated[LAYER_BASE] = MAX(tolerated[LAYER_BASE], booting + booting / 8);
-	spread_routes(graph, &news->arrived);
-	loads_add(graph, &news->arrived, +1);
-	if (news->first_hosts)
-		proof_doubt_loose(graph);
-	bool routed = proof_holds(graph) || complete_unproved(graph);
-	if (routed)
-		balance_loads(graph, &news->arrived, tolerated);
-	return routed;
+	each_bit (lid, strangers.bits, LID_COUNT)
+		bit_set(graph->unproved.bits, lid);
+	spread_routes(graph, &strangers);
+	loads_add(graph, &arrived, +1);
+	if (!proof_holds(graph) && !complete_unproved(graph))
+		return false;
+	balance_loads(graph, &strangers, tolerated);
+	return true;
 }
 
 bool mend_follow(struct graph *graph, const struct graph *now)
 {
 	struct news news = { .places = xcalloc(now->switches.count, sizeof *news.places) };
-	graph->moved = graph->reranked = 0;
+	graph->moved = graph->reranked = graph->arrivals = 0;
 	bool sound = follow_switches(graph, now, &news);
 	if (sound) {
-		follow_targets(graph, now, &news);
-		graph->arrivals = !lids_are_empty(&news.arrived);
+		graph->top = MAX(graph->top, now->top);
+		tables_widen(graph);
+		note_departures(graph, now, &news);
 		loads_count_senders(graph);
-		sound = (!news.lost.count || route_around_losses(graph, &news)) &&
-			((!graph->arrivals && !news.first_hosts) || route_arrivals(graph, &news));
+		sound = (!news.lost.count || route_around_losses(graph, &news)) && route_arrivals(graph, now, &news);
 	}
 	vec_free(&news.lost);
 	free(news.places);

@@ -4,20 +4,25 @@
 constexpr size_t MANY_HOSTS = 8;
 constexpr size_t LARGEST_TRIAL = 64 << 20; /* bytes of tables that may be held twice */
 
-static size_t host_lids_by(const struct graph *graph, const struct channel *channel)
+enum lid_class { ANY_LID, HOST_LID, PASSING_LID /* which the next switch must pass on */ };
+
+/* Whether a switch sends at least so many LIDs of a class by this channel. */
+static bool sends(const struct graph *graph, const struct channel *channel, size_t least, enum lid_class class)
 {
-	size_t count = 0;
-	for (unsigned lid = 1; lid <= graph->top; lid++)
-		count += graph->targets[lid].kind == TARGET_HOST &&
-			 graph->switches.at[channel->from].table[lid] == channel->port;
-	return count;
+	const uint8_t *table = graph->switches.at[channel->from].table, *end = table + graph->top + 1;
+	for (const uint8_t *at = table; least && (at = memchr(at, channel->port, end - at)); at++) {
+		const struct target *target = &graph->targets[at - table];
+		least -= class == HOST_LID ? target->kind == TARGET_HOST
+					   : target->kind && (class == ANY_LID || target->home != channel->to);
+	}
+	return !least;
 }
 
 static bool has_crowded_parallel(const struct graph *graph, const struct channel *channel, uint32_t busiest)
 {
 	each_channel (other, &graph->switches.at[channel->from])
 		if (other->to == channel->to && other->load[LAYER_BASE] > busiest - busiest / 4 &&
-		    host_lids_by(graph, other) >= MANY_HOSTS)
+		    sends(graph, other, MANY_HOSTS, HOST_LID))
 			return true;
 	return false;
 }
@@ -39,20 +44,10 @@ static bool leaves_cable_idle(const struct graph *graph)
 			continue;
 		const struct channel *taken = graph_hop(graph, channel->from, lids[channel->to]);
 		if (taken != channel && (taken->to != channel->to || has_crowded_parallel(graph, channel, busiest)))
-			idle |= !memchr(graph->switches.at[channel->from].table, channel->port, graph->width);
+			idle |= !sends(graph, channel, 1, ANY_LID);
 	}
 	free(lids);
 	return idle;
-}
-
-/* Whether the switch that a channel leaves sends anything by it that the next one must pass on. */
-static bool has_transit(const struct graph *graph, const struct channel *channel)
-{
-	const uint8_t *table = graph->switches.at[channel->from].table;
-	for (unsigned lid = 1; lid <= graph->top; lid++)
-		if (table[lid] == channel->port && graph->targets[lid].home != channel->to)
-			return true;
-	return false;
 }
 
 /* Whether hosts' packets go between two of a switch's neighbours by another that has `few` hosts, or fewer. */
@@ -70,7 +65,7 @@ static bool has_busy_twin(const struct graph *graph, const struct vertex *vertex
 	if (!first)
 		return false;
 	each_channel (in, &graph->switches.at[first->to])
-		if (in->load[LAYER_BASE] && graph->switches.at[in->to].hosts <= few && has_transit(graph, in))
+		if (in->load[LAYER_BASE] && graph->switches.at[in->to].hosts <= few && sends(graph, in, 1, PASSING_LID))
 			each_channel (out, &graph->switches.at[in->to])
 				if (out->load[LAYER_BASE] && bit_test(others, out->to))
 					return true;
@@ -89,7 +84,7 @@ static bool leaves_switch_idle(const struct graph *graph)
 			idle = idle && (vertex->hosts || !channel->load[LAYER_BASE]);
 		idle = idle && has_busy_twin(graph, vertex, few);
 		each_channel (channel, vertex)
-			idle = idle && !(channel->use && has_transit(graph, channel_reverse(graph, channel)));
+			idle = idle && !(channel->use && sends(graph, channel_reverse(graph, channel), 1, PASSING_LID));
 		if (idle)
 			return true;
 	}

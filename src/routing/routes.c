@@ -31,7 +31,10 @@ bool routes_plan(struct graph *graph)
 
 static void replace_graph(struct routes *routes, struct graph *graph)
 {
-	graph->most_hosts = routes->graph ? routes->graph->most_hosts : 0;
+	if (routes->graph) {
+		graph->most_hosts = routes->graph->most_hosts;
+		graph->top = MAX(graph->top, routes->graph->top);
+	}
 	graph_free(routes->graph);
 	routes->graph = graph;
 }

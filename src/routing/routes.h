@@ -13,7 +13,7 @@ struct routes_summary {
 	bool proved; /* if false, the tables must not be sent */
 	bool rebalanced; /* planned afresh, rather than mended */
 	bool reranked; /* otherwise the routes that departed LIDs had would still close no credit loop */
-	size_t moved; /* entries that had a route, and have another now */
+	size_t moved; /* entries for which a switch holds another route */
 };
 
 [[nodiscard]] struct routes *routes_new();
@@ -22,7 +22,8 @@ void routes_free(struct routes *routes);
 /*
  * Brings the tables in line with the fabric. The first update adopts the sound routes that the switches hold. Later
  * ones move only what a loss has broken. They rebalance when a cable or switch has come, or come back, and when
- * hosts that came have left a link clearly busier than it need be.
+ * hosts that came have left a link clearly busier than it need be. A LID that leaves is erased only at its own
+ * switch, and finds its routes waiting if it returns to the same port before the next rebalancing.
  */
 struct routes_summary routes_update(struct routes *routes, const struct fabric *fabric);
 
@@ -31,9 +32,9 @@ uint64_t routes_order(const struct routes *routes, size_t place);
 /* Whether all routes keep to that order. Mended and adopted ones may not. */
 bool routes_keep_order(const struct routes *routes);
 
-/* The highest LID that the tables route. */
+/* The highest LID that the tables have routed. It never falls. */
 uint16_t routes_top(const struct routes *routes);
 /* Output ports by LID, padded with NO_ROUTE to whole blocks. Null for a switch that the last update did not see. */
 const uint8_t *routes_table(const struct routes *routes, const struct node *node);
-/* Whether the last update changed that table. */
+/* Whether the last update wrote into that table something that the switch does not hold. */
 bool routes_changed(const struct routes *routes, const struct node *node);

@@ -296,21 +296,41 @@ static void a_leaf_that_reboots_is_back_at_the_bound(void **)
 	}
 }
 
-static void a_host_that_reboots_gets_its_place_back(void **)
+static void hosts_that_reboot_in_any_order_change_only_their_own_switch(void **)
 {
-	struct site site = bring_up(shape_build("fattree3 8"), 0);
-	for (unsigned number = 0; number < 128; number += 25) {
-		struct node *leaf = shape_host(site.fabric, number)->ports->peer->node;
-		fabric_remove(site.fabric, shape_host(site.fabric, number));
-		update(&site);
-		assert_int_equal(site.summary.moved, 0);
-		shape_add_host(site.fabric, leaf);
-		shape_assign_lids(site.fabric, 0);
-		update(&site);
-		assert_int_equal(site.summary.moved, 0);
-		assert_int_equal(site.audit.busiest, 124);
+	static const char *const shapes[] = { "fattree3 6", "fattree2 8 5 +2", "fattree3 8 5 +1" };
+	for (uint64_t i = 0, seed = 1; i < countof(shapes); i++) {
+		struct site site = bring_up(shape_build("%s", shapes[i]), i % 2);
+		uint64_t busiest = site.audit.busiest;
+		struct seat {
+			struct node *host;
+			struct port *port;
+			struct assignment assigned;
+		};
+		vec(struct seat) seats = {};
+		for (struct node *host; (host = shape_host(site.fabric, seats.count));)
+			vec_push(&seats, (struct seat){ host, host->ports->peer, host->assigned });
+		for (int returning = false; returning <= true; returning++) {
+			for (size_t left = seats.count; left; left--) {
+				struct seat *drawn = &seats.at[shape_random(&seed, left)], seat = *drawn;
+				*drawn = seats.at[left - 1];
+				seats.at[left - 1] = seat;
+				if (returning)
+					shape_plug(seat.port, seat.host->ports);
+				else
+					shape_pull(seat.port);
+				fabric_assign(site.fabric, seat.host,
+					      returning ? &seat.assigned : &(struct assignment){});
+				update(&site);
+				assert_int_equal(site.blocks, 1);
+				assert_int_equal(node_route(seat.port->node, seat.assigned.lid),
+						 returning ? seat.port->number : NO_ROUTE);
+			}
+		}
+		assert_int_equal(site.audit.busiest, busiest);
+		vec_free(&seats);
+		tear_down(&site);
 	}
-	tear_down(&site);
 }
 
 static void marked_cables_carry_only_what_has_no_other_way(void **)
@@ -565,6 +585,19 @@ static void scribble(struct fabric *fabric, uint64_t *seed)
 	}
 }
 
+/* It only erases the routes that were kept for LIDs which have left. */
+static void assert_successor_changes_nothing(const struct fabric *fabric)
+{
+	struct routes *routes = routes_new();
+	struct routes_summary summary = routes_update(routes, fabric);
+	assert_true(summary.proved && !summary.rebalanced);
+	each (node, fabric->switches)
+		for (unsigned lid = 0; lid <= routes_top(routes); lid++)
+			assert_int_equal(routes_table(routes, *node)[lid],
+					 fabric_by_lid(fabric, lid) ? node_route(*node, lid) : NO_ROUTE);
+	routes_free(routes);
+}
+
 static void run_history(uint64_t seed)
 {
 	static const char *const shapes[] = {
@@ -585,10 +618,7 @@ static void run_history(uint64_t seed)
 			scribble(site.fabric, &seed);
 		(choice < 2 ? restart : update)(&site);
 
-		struct site successor = { .fabric = site.fabric };
-		restart(&successor);
-		assert_untouched(&successor);
-		routes_free(successor.routes);
+		assert_successor_changes_nothing(site.fabric);
 		update(&site);
 		assert_untouched(&site);
 	}
@@ -615,7 +645,7 @@ int main()
 		cmocka_unit_test(a_lost_switch_is_mended_in_place),
 		cmocka_unit_test(hosts_that_boot_end_balanced_and_on_a_fat_tree_move_nothing),
 		cmocka_unit_test(a_leaf_that_reboots_is_back_at_the_bound),
-		cmocka_unit_test(a_host_that_reboots_gets_its_place_back),
+		cmocka_unit_test(hosts_that_reboot_in_any_order_change_only_their_own_switch),
 		cmocka_unit_test(marked_cables_carry_only_what_has_no_other_way),
 		cmocka_unit_test(marked_switches_carry_only_their_own),
 		cmocka_unit_test(sound_tables_of_others_are_adopted_and_credit_loops_are_not),
