@@ -1,62 +1,6 @@
 /* Groups and their members. Each membership is listed by its group and by its port, so either finds it quickly. */
 #include "mcast/state.h"
 
-struct mcast *mcast_new(struct fabric *fabric, struct ledger *ledger, struct log *log)
-{
-	struct mcast *mcast = xcalloc(1, sizeof *mcast);
-	mcast->fabric = fabric;
-	mcast->ledger = ledger;
-	mcast->log = log;
-	mcast->survey_due = true;
-	mcast->grace_ends = NEVER;
-	mcast->trees = xcalloc(MLID_COUNT, sizeof *mcast->trees);
-	for (unsigned index = 0; index < MLID_COUNT; index++)
-		mcast->trees[index].index = index;
-	if (ledger)
-		each (saved, ledger->groups)
-			if (saved->mlid >= MLID_FIRST && saved->mlid <= MLID_MAX)
-				mlid_memorize(mcast, saved->mgid, &mcast->trees[saved->mlid - MLID_FIRST]);
-	return mcast;
-}
-
-static void host_free(struct host *host)
-{
-	vec_free(&host->memberships);
-	free(host->inherited);
-	free(host->hub);
-	*host = (struct host){};
-}
-
-void mcast_free(struct mcast *mcast)
-{
-	if (!mcast)
-		return;
-	HASH_CLEAR(hh, mcast->by_mgid);
-	HASH_CLEAR(hh, mcast->shared_trees);
-	each (group, mcast->slots) {
-		if (*group)
-			vec_free(&(*group)->public.members);
-		free(*group);
-	}
-	for (struct tree *tree = mcast->trees; tree < mcast->trees + MLID_COUNT; tree++) {
-		mlid_forget(mcast, tree);
-		vec_free(&tree->groups);
-		vec_free(&tree->heirs);
-		vec_free(&tree->hubs);
-	}
-	for (size_t id = 0; id < mcast->fabric->nodes.count; id++)
-		host_free(&mcast->hosts[id]);
-	for (enum edge_cost cost = 0; cost < EDGE_COSTS; cost++)
-		vec_free(&mcast->steps[cost]);
-	vec_free(&mcast->slots);
-	vec_free(&mcast->free_slots);
-	vec_free(&mcast->frozen);
-	vec_free(&mcast->mending);
-	free(mcast->trees);
-	free(mcast->configured.at);
-	free(mcast);
-}
-
 struct live_group *group_find(const struct mcast *mcast, struct gid mgid)
 {
 	struct live_group *group;
@@ -238,8 +182,7 @@ void member_check_keys(struct mcast *mcast, const struct node *node)
 	expel(mcast, node, 0, true);
 }
 
-/* What a proxy joined outlives it. */
-static void retire_proxy(struct mcast *mcast, uint32_t id)
+void member_retire_proxy(struct mcast *mcast, uint32_t id)
 {
 	for (size_t slot = 0; slot < mcast->slots.count && mcast->hosts[id].proxying; slot++) {
 		if (!mcast->slots.at[slot])
@@ -251,18 +194,6 @@ static void retire_proxy(struct mcast *mcast, uint32_t id)
 			}
 		}
 	}
-}
-
-void mcast_node_gone(struct mcast *mcast, struct node *node)
-{
-	struct host *host = &mcast->hosts[node->id];
-	survey_forget(mcast, host);
-	mcast_expel(mcast, node, 0);
-	retire_proxy(mcast, node->id);
-	each_bit (index, mcast->used, host->mlids_paid ? MLID_COUNT : 0)
-		if (mcast->trees[index].payer == node)
-			mcast->trees[index].payer = nullptr;
-	host_free(host);
 }
 
 const struct group *mcast_find(const struct mcast *mcast, struct gid mgid)
@@ -287,11 +218,4 @@ bool mcast_has_member(const struct mcast *mcast, const struct node *node, uint64
 		if (membership->guid == guid)
 			return true;
 	return false;
-}
-
-void mcast_watch(struct mcast *mcast, void (*changed)(void *watcher, const struct group *group, bool created),
-		 void *watcher)
-{
-	mcast->changed = changed;
-	mcast->watcher = watcher;
 }

@@ -218,9 +218,20 @@ void mcast_follow_plan(struct mcast *mcast, const struct policy *policy)
 	mcast->configured = groups_configured(policy);
 	bind_entries(mcast, true);
 	if (is_first && !mcast->memories)
-		mcast->identifiable = backlog->trees = MIN(mcast->configured.count, mcast->adopted);
+		backlog->identifiable = MIN(mcast->configured.count, mcast->adopted);
 	backlog->slots = mcast->slots.count;
 	mcast->provided_for = 0;
+}
+
+static void check_keys(struct mcast *mcast, size_t id)
+{
+	const struct node *node = mcast->fabric->nodes.at[id];
+	bit_clear(mcast->unchecked, id);
+	mcast->effort += MEMBER_EFFORT;
+	if (node) {
+		member_check_keys(mcast, node);
+		heir_check_keys(mcast, node);
+	}
 }
 
 static void log_backlog(struct mcast *mcast)
@@ -237,8 +248,8 @@ static void log_backlog(struct mcast *mcast)
 			  backlog->waiting, mcast->configured.count, mcast->capacity);
 }
 
-/* Works off the backlog while there is time. Closed groups go first, to leave their MLIDs to new ones. */
-static void install_some(struct mcast *mcast)
+/* Closed groups go first, to leave their MLIDs to new ones. */
+void install_some(struct mcast *mcast)
 {
 	struct backlog *backlog = &mcast->backlog;
 	if (mcast->provided_for != mcast->capacity) {
@@ -246,53 +257,20 @@ static void install_some(struct mcast *mcast)
 		backlog->entries = mcast->configured.count;
 		backlog->waiting = 0;
 	}
-	while (backlog->trees && has_time(mcast))
-		heirs_identify(mcast, &mcast->trees[mcast->identifiable - backlog->trees--]);
+	while (backlog->identified < backlog->identifiable && has_time(mcast))
+		heirs_identify(mcast, &mcast->trees[backlog->identified++]);
 	while (backlog->slots && has_time(mcast))
 		backlog->slots -= apply(mcast, mcast->slots.at[backlog->slots - 1], false);
 	while (backlog->entries && has_time(mcast))
 		backlog->waiting +=
 			!provide(mcast, &mcast->configured.at[mcast->configured.count - backlog->entries--]);
+	each_bit (id, mcast->unchecked, mcast->fabric->nodes.count) {
+		if (!has_time(mcast))
+			break;
+		check_keys(mcast, id);
+	}
 	if (has_time(mcast)) {
 		log_backlog(mcast);
 		*backlog = (struct backlog){};
 	}
-}
-
-static void check_keys(struct mcast *mcast, size_t id)
-{
-	const struct node *node = mcast->fabric->nodes.at[id];
-	bit_clear(mcast->unchecked, id);
-	mcast->effort += MEMBER_EFFORT;
-	if (node) {
-		member_check_keys(mcast, node);
-		heir_check_keys(mcast, node);
-	}
-}
-
-bool mcast_mend(struct mcast *mcast)
-{
-	mcast->effort = 0;
-	if (survey_some(mcast))
-		return true;
-	install_some(mcast);
-	each_bit (id, mcast->unchecked, mcast->fabric->nodes.count) {
-		if (!has_time(mcast))
-			return true;
-		check_keys(mcast, id);
-	}
-	each_bit (index, mcast->unsound, MLID_COUNT) {
-		if (!has_time(mcast))
-			return true;
-		tree_mend(mcast, &mcast->trees[index]);
-	}
-	return !has_time(mcast);
-}
-
-void mcast_install(struct mcast *mcast, const struct policy *policy)
-{
-	mcast_follow_plan(mcast, policy);
-	mcast_topology_changed(mcast);
-	while (mcast_mend(mcast))
-		continue;
 }

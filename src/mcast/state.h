@@ -5,6 +5,7 @@
  *   groups.c   keeps groups and their members      adopt.c    keeps another SM's trees delivering
  *   mlids.c    gives each group a tree             trees.c    lays the cables of each tree
  *   survey.c   keeps a copy of the cabling, and from its changes knows which trees to mend
+ *   mcast.c    has those that take long do their work in slices
  */
 #pragma once
 #include "base/bits.h"
@@ -128,49 +129,61 @@ struct step {
 	uint8_t way_back;
 };
 
+/* What a new plan has left to do. */
+struct backlog {
+	size_t identified, identifiable; /* trees, for heirs_identify */
+	size_t slots, entries; /* how many groups are left to revise, and to provide */
+	size_t recalled, waiting; /* groups, for the log */
+	struct gid last_recalled;
+};
+
 struct mcast {
 	struct fabric *fabric;
 	struct ledger *ledger;
 	struct log *log;
 	const struct policy *policy;
-	struct configured_groups configured;
-	unsigned provided_for; /* the capacity when those were last given MLIDs */
-	struct backlog {
-		size_t trees, slots, entries; /* how many are left to identify, to revise and to provide */
-		size_t recalled, waiting; /* groups, for the log */
-		struct gid last_recalled;
-	} backlog;
-	uint64_t unchecked[BIT_WORDS(MAX_NODES)]; /* ports that may have lost a key */
-	void (*changed)(void *watcher, const struct group *group, bool created);
-	void *watcher;
+	size_t effort; /* of this slice */
 
+	/* groups.c */
 	struct live_group *by_mgid;
 	vec(struct live_group *) slots;
 	vec(uint32_t) free_slots;
 	uint32_t next_invented; /* numbers the MGIDs that the SA makes up */
+	void (*changed)(void *watcher, const struct group *group, bool created);
+	void *watcher;
 
+	/* install.c */
+	struct configured_groups configured;
+	unsigned provided_for; /* the capacity when those were last given MLIDs */
+	struct backlog backlog;
+	uint64_t unchecked[BIT_WORDS(MAX_NODES)]; /* ports that may have lost a key */
+
+	/* survey.c */
 	hub_list frozen;
 	bool survey_due, rewired; /* the second: a trunk has changed */
 	size_t unsurveyed; /* switches */
 	bool ordered; /* the unicast routes keep to the hubs' depths */
 	unsigned capacity; /* the smallest MulticastFDBCap */
 
-	struct memory *memories;
-	size_t identifiable; /* how many trees may be broadcast groups', going by their MLIDs alone */
+	/* adopt.c */
 	unsigned adopted; /* no tree from this one on has an heir */
 	size_t expired; /* how many nodes, by id, have been seen to since the grace ended */
 	usec grace_ends; /* NEVER before adopting, and 0 afterwards */
 
+	/* trees.c */
+	uint64_t unsound[BIT_WORDS(MLID_COUNT)];
 	vec(struct step) steps[EDGE_COSTS];
 	hub_list mending;
 	uint64_t searches, mendings;
 	bool shuns_adrift, went_down; /* of the mending under way */
-	size_t effort; /* of this slice */
 
+	/* mlids.c */
+	struct memory *memories;
 	struct tree *shared_trees;
 	unsigned asked_for; /* how many trees are */
 	uint16_t asked_by_tenant[PKEY_BASE + 1];
-	uint64_t used[BIT_WORDS(MLID_COUNT)], remembered[BIT_WORDS(MLID_COUNT)], unsound[BIT_WORDS(MLID_COUNT)];
+	uint64_t used[BIT_WORDS(MLID_COUNT)], remembered[BIT_WORDS(MLID_COUNT)];
+
 	struct tree *trees; /* MLID_COUNT of them */
 	struct host hosts[MAX_NODES]; /* by node id */
 };
@@ -216,6 +229,8 @@ void survey_forget(struct mcast *mcast, struct host *host);
 
 /* install.c */
 
+/* Works off the backlog while there is time. */
+void install_some(struct mcast *mcast);
 /* Brings the group with this MGID in line with the policy now, if that is still to do. */
 void install_hurry(struct mcast *mcast, struct gid mgid);
 
@@ -292,5 +307,7 @@ struct group_member *member_find(const struct mcast *mcast, const struct live_gr
 /* Adds or changes a member, or with JoinState 0 removes it. */
 void member_set(struct mcast *mcast, struct live_group *group, struct group_member member);
 void member_remove(struct mcast *mcast, struct live_group *group, size_t place);
+/* What a proxy joined outlives it. */
+void member_retire_proxy(struct mcast *mcast, uint32_t id);
 /* Takes a port out of the groups whose key it lacks. */
 void member_check_keys(struct mcast *mcast, const struct node *node);

@@ -311,7 +311,8 @@ static void mend(struct mcast *mcast, struct tree *tree, bool shuns_adrift)
 
 	struct hub *root = nullptr;
 	each (hub, mcast->mending)
-		root = root && root->depth <= (*hub)->depth ? root : *hub;
+		if (!root || ((*hub)->adrift == root->adrift ? (*hub)->depth < root->depth : root->adrift))
+			root = *hub;
 	/* The list grows as cables are laid. */
 	for (size_t i = 0; i < mcast->mending.count; i++) {
 		struct hub *hub = mcast->mending.at[i];

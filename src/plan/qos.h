@@ -3,6 +3,8 @@
 #include "policy/policy.h"
 #include "topology/fabric.h"
 
+constexpr uint8_t VL_DISCARD = 15;
+
 /* One output port's tables, as they go on the wire. Equal tables compare equal with memcmp. */
 struct port_qos {
 	uint8_t sl2vl[8];
