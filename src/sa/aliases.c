@@ -112,6 +112,7 @@ void aliases_admit(struct sa *sa, struct node *node)
 /* It follows from the port and the slot, so another master picks the same. */
 static uint64_t pick(const struct sa *sa, const struct node *node, size_t slot)
 {
+	constexpr uint64_t GOLDEN_RATIO = 0x9E37'79B9'7F4A'7C15; /* a multiplier that spreads GUIDs out */
 	constexpr uint64_t OPENIB = (uint64_t)UMAD_OPENIB_OUI << 40;
 	for (uint64_t mixed = node->guid * GOLDEN_RATIO + slot;; mixed++) {
 		mixed = (mixed ^ mixed >> 32) * GOLDEN_RATIO;

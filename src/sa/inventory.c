@@ -194,8 +194,6 @@ struct switch_record {
 
 static void offer_switch(struct query *query, const struct node *node)
 {
-	if (!node_is_switch(node))
-		return;
 	struct switch_record record = { .lid = lid_of(node) };
 	memcpy(record.info, node->switch_info, sizeof record.info);
 	query_offer(query, &record);
@@ -208,6 +206,7 @@ const struct record_kind switch_records = {
 	RECORD("SwitchInfoRecord", UMAD_SA_ATTR_SWITCH_INFO_REC, struct switch_record),
 	.fields = lid_field,
 	.of_node = offer_switch,
+	.only_where = node_is_switch,
 };
 
 struct manager_record {
@@ -215,11 +214,14 @@ struct manager_record {
 	uint8_t info[28];
 };
 
+static bool is_manager(const struct node *node)
+{
+	return node->manager.answered;
+}
+
 /* The SM_Key is never filled in. */
 static void offer_manager(struct query *query, const struct node *node)
 {
-	if (!node->manager.answered)
-		return;
 	struct manager_record record = { .lid = lid_of(node) };
 	field_set64(record.info, IB_SMINFO_GUID_F, node->guid);
 	field_set(record.info, IB_SMINFO_ACT_F, node->manager.activity);
@@ -239,6 +241,7 @@ const struct record_kind manager_records = {
 	RECORD("SMInfoRecord", UMAD_SA_ATTR_SM_INFO_REC, struct manager_record),
 	.fields = manager_fields,
 	.of_node = offer_manager,
+	.only_where = is_manager,
 };
 
 static void offer_lft(struct query *query, const struct node *node)
@@ -259,13 +262,14 @@ const struct record_kind lft_records = {
 	RECORD("LinearForwardingTableRecord", UMAD_SA_ATTR_LINEAR_FT_REC, struct block_record),
 	.fields = lid_field,
 	.of_node = offer_lft,
+	.only_where = node_is_switch,
 };
 
 /* The blocks up to the highest MLID in use. */
 static void offer_mft(struct query *query, const struct node *node)
 {
-	unsigned room = node_is_switch(node) ? field_get(node->switch_info, IB_SW_MCAST_FDB_CAP_F) : 0;
-	unsigned mlids = room ? MIN(room, mcast_top(query->sa->mcast) + 1U - MLID_FIRST) : 0;
+	unsigned room = field_get(node->switch_info, IB_SW_MCAST_FDB_CAP_F);
+	unsigned mlids = MIN(room, mcast_top(query->sa->mcast) + 1U - MLID_FIRST);
 	unsigned positions = node_mft_positions(node);
 	for (unsigned index = 0; index < howmany(mlids, MFT_BLOCK) * positions; index++) {
 		unsigned block = index / positions, position = index % positions;
@@ -285,6 +289,7 @@ const struct record_kind mft_records = {
 	RECORD("MulticastForwardingTableRecord", UMAD_SA_ATTR_MCAST_FT_REC, struct block_record),
 	.fields = mft_fields,
 	.of_node = offer_mft,
+	.only_where = node_is_switch,
 };
 
 static void offer_pkeys(struct query *query, const struct port *port)

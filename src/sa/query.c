@@ -130,19 +130,13 @@ bool query_sees_port(const struct query *query, const struct port *port)
 	return query_sees(query, host && host->serving ? host : port->node);
 }
 
-static void search_node(struct query *query, size_t id)
+static void search_node(struct query *query, const struct node *node)
 {
 	const struct record_kind *kind = query->kind;
-	const struct node *node = query->sa->fabric->nodes.at[id];
-	if (kind->of_client) {
-		if (query->sa->clients[id])
-			kind->of_client(query, query->sa->clients[id]);
-		return;
-	}
 	query->work++;
 	if (kind->of_node && query_sees(query, node))
 		kind->of_node(query, node);
-	if (!kind->of_port || !node || (!node->serving && node != query->requester))
+	if (!kind->of_port || (!node->serving && node != query->requester))
 		return;
 	struct span ports = node_is_switch(node) ? query->ports : (struct span){ 0, 1 };
 	for (unsigned i = ports.first; i < MIN(ports.end, node_port_slots(node)); i++, query->work++)
@@ -152,10 +146,17 @@ static void search_node(struct query *query, size_t id)
 
 static bool search_nodes(struct query *query)
 {
-	size_t end = MIN(query->nodes.end, query->sa->fabric->nodes.count);
+	const struct record_kind *kind = query->kind;
+	const struct sa *sa = query->sa;
+	size_t end = MIN(query->nodes.end, sa->fabric->nodes.count);
 	uint64_t *id = query->cursor;
-	for (*id = MAX(*id, query->nodes.first); *id < end && query_continues(query); ++*id)
-		search_node(query, *id);
+	for (*id = MAX(*id, query->nodes.first); *id < end && query_continues(query); ++*id) {
+		const struct node *node = sa->fabric->nodes.at[*id];
+		if (kind->of_client && sa->clients[*id])
+			kind->of_client(query, sa->clients[*id]);
+		else if (!kind->of_client && node && (!kind->only_where || kind->only_where(node)))
+			search_node(query, node);
+	}
 	return *id >= end;
 }
 

@@ -12,8 +12,6 @@
 
 constexpr size_t SA_HEADER = offsetof(struct umad_sa_packet, data);
 constexpr size_t RECORD_MAX = 176;
-constexpr unsigned HINT_BITS = 17;
-constexpr uint64_t GOLDEN_RATIO = 0x9E37'79B9'7F4A'7C15; /* a multiplier that spreads GUIDs out */
 
 /* The SA's own statuses, as a MAD header has them. */
 enum : uint16_t {
@@ -62,8 +60,6 @@ struct sa {
 	buffer scratch; /* for the answers that are given at once */
 
 	struct client *clients[MAX_NODES]; /* by node id */
-	/* Where a GUID was last found. On a large fabric this saves several cache misses, a good part of a path. */
-	uint16_t lid_hints[1 << HINT_BITS];
 };
 
 enum match : uint8_t {
@@ -128,6 +124,7 @@ struct record_kind {
 	void (*of_node)(struct query *query, const struct node *node);
 	void (*of_port)(struct query *query, const struct port *port);
 	void (*of_client)(struct query *query, const struct client *client);
+	bool (*only_where)(const struct node *node); /* passes quickly over the nodes that have none; may be null */
 	void (*set)(struct query *query), (*delete)(struct query *query);
 };
 

@@ -192,15 +192,7 @@ struct node *sa_port(struct sa *sa, struct gid gid)
 {
 	if (!sa_is_local_gid(sa, gid))
 		return nullptr;
-	uint64_t guid = gid_guid(gid);
-	uint16_t *hint = &sa->lid_hints[guid * GOLDEN_RATIO >> (64 - HINT_BITS)];
-	struct node *node = fabric_by_lid(sa->fabric, *hint);
-	if (!node || node->guid != guid)
-		node = fabric_by_guid(sa->fabric, guid);
-	if (!node)
-		return aliases_owner(sa, guid);
-	*hint = node->assigned.lid;
-	return node;
+	return fabric_by_guid(sa->fabric, gid_guid(gid)) ?: aliases_owner(sa, gid_guid(gid));
 }
 
 void sa_node_ready(struct sa *sa, struct node *node)

@@ -1,8 +1,8 @@
 /* ServiceRecord: what hosts advertise, for as long as the lease and the port that registered it last. */
 #include "sa/query.h"
 
-#include <utlist.h>
 #include <uthash.h>
+#include <utlist.h>
 
 enum { SERVICE_ID, SERVICE_GID, SERVICE_PKEY, SERVICE_LEASE = 4 };
 constexpr uint32_t FOREVER = UINT32_MAX;
