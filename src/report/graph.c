@@ -13,7 +13,7 @@ constexpr size_t MOST_LEAVES_DRAWN = 64;
 constexpr size_t NAMES_WIDTH = 28;
 
 enum detail { BY_HOST, BY_SWITCH, BY_LEAF, BY_POD, DETAILS };
-static const char *const detail_names[DETAILS] = { "hosts", "switches", "leaves", "pods" };
+const char *const graph_details[DETAILS] = { "hosts", "switches", "leaves", "pods" };
 
 struct box {
 	struct node_list nodes, hosts; /* what it stands for, and the hosts that are listed inside it */
@@ -243,7 +243,7 @@ static void mark_faults(struct picture *picture)
 static enum detail choose_detail(const struct picture *picture, const char *wanted)
 {
 	for (enum detail detail = 0; detail < DETAILS; detail++)
-		if (strcmp(wanted, detail_names[detail]) == 0)
+		if (strcasecmp(wanted, graph_details[detail]) == 0)
 			return detail;
 	if (picture->trunks > MOST_TRUNKS_DRAWN)
 		return !is_tree(picture) ? BY_SWITCH : picture->leaves > MOST_LEAVES_DRAWN ? BY_POD : BY_LEAF;
@@ -296,7 +296,7 @@ enum exit_status report_graph(struct site *site, const json_t *request, json_t *
 	const char *key;
 	json_object_foreach (picture.lines, key, line)
 		json_array_append(lines, line);
-	object_put(result, "detail", detail_names[picture.detail], "tree", is_tree(&picture), "boxes", boxes, "lines",
+	object_put(result, "detail", graph_details[picture.detail], "tree", is_tree(&picture), "boxes", boxes, "lines",
 		   lines);
 	json_decref(picture.lines);
 	free(picture.switches.at);

@@ -23,6 +23,9 @@ typedef enum exit_status report_builder(struct site *site, const json_t *request
 report_builder report_status, report_graph, report_held, report_preview, report_path, report_join, report_port;
 report_builder report_ports, report_partitions, report_groups, report_managers, report_names, report_topology;
 
+/* What a graph's "detail" may be, the finest first. */
+extern const char *const graph_details[4];
+
 struct report {
 	const char *name;
 	report_builder *build;

@@ -93,6 +93,9 @@ def test_check_lists_members_and_what_it_cannot_know(offline):
     assert (run.returncode, run.stderr) == (0, "")
     assert re.search(r"default +0x7fff +0 +15: node\[00000-00007\],slow, and 6 in switches", run.stdout)
     assert "cannot tell:\n  - P_Key table sizes" in run.stdout
+    unnamed = shapes.fattree2(4)
+    unnamed.hosts[5].desc = "MT4129 ConnectX7   Mellanox Technologies"
+    assert "1 host port with a placeholder" in offline("check", "policy", fabric=unnamed).stdout
     assert offline("check", "absent").returncode == 2
 
 

@@ -230,14 +230,15 @@ static void patterns_are_filled_and_aligned(void **)
 		{ "{n} {rate} {on} {none} {absent} {port.name}\n", "2 2.5 yes - - a\n" },
 		{ "{n switch}, {port.lid link}, {list port}\n", "2 switches, 1 link, 2 ports\n" },
 		{ "{on?{none?a|b}|c}{none?d}{port.name=a?e|f}{port.name=ab?g|h}\n", "beh\n" },
+		{ "{n=2?a}{n=1?b} {markup&}\n", "a &#60;b&#62;\\\\N?\n" },
 		{ "{list:{,}{#}={}}{port: LID {lid}}{none:never}\n", "1=x, 2=long LID 1\n" },
 		{ "{list:{}\t{#}\t\n}\tlast cell\nrule\na\tb\n", "x     1\nlong  2\n      last cell\nrule\na  b\n" },
 		{ BOLD("{n}") "\tb\nab\t{hostile}\n", "2   b\nab  {n}??[2J?x\n" },
 	};
-	json_auto_t *about =
-		json_loads("{\"n\": 2, \"rate\": 2.5, \"on\": true, \"none\": null, \"list\": [\"x\", \"long\"],"
-			   "\"port\": {\"name\": \"a\", \"lid\": 1}, \"hostile\": \"{n}\\t\\u001b[2J\\nx\"}",
-			   0, nullptr);
+	json_auto_t *about = json_loads(
+		"{\"markup\": \"<b>\\\\N\\n\", \"n\": 2, \"rate\": 2.5, \"on\": true, \"none\": null, \"list\": [\"x\", \"long\"],"
+		"\"port\": {\"name\": \"a\", \"lid\": 1}, \"hostile\": \"{n}\\t\\u001b[2J\\nx\"}",
+		0, nullptr);
 	for (size_t i = 0; i < countof(cases); i++) {
 		scoped char *text = nullptr;
 		size_t length;

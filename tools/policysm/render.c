@@ -58,10 +58,30 @@ static void put_value(const json_t *value)
 		say_format("%s", !json_is_boolean(value) ? "-" : json_is_true(value) ? "yes" : "no");
 }
 
+/* Graphviz reads entities, and then escapes such as \N. */
+static void put_escaped(const char *text)
+{
+	for (; *text; text++) {
+		if (strchr("&<>\"[]", *text))
+			say_format("&#%d;", *text);
+		else if (*text == '\\')
+			put("\\\\", 2);
+		else
+			put(*text >= ' ' ? text : "?", 1);
+	}
+}
+
 /* Zero for what is false or empty. */
 static long long amount_of(const json_t *value)
 {
 	return json_integer_value(value) + json_array_size(value) + json_string_length(value) + json_is_true(value);
+}
+
+static bool is_word(const json_t *value, const char *word, size_t length)
+{
+	if (json_is_integer(value))
+		return json_integer_value(value) == strtoll(word, nullptr, 10);
+	return json_string_length(value) == length && memcmp(json_string_value(value), word, length) == 0;
 }
 
 /* The `|` or `}` that ends a pattern within a field. */
@@ -85,7 +105,7 @@ static void fill_either(bool holds, const char *choices, const json_t *about, si
 static void fill_field(const char *field, const json_t *about, size_t number)
 {
 	const json_t *value = about;
-	for (size_t length; (length = strcspn(field, ".}#, ?=:")); field += length + (field[length] == '.'))
+	for (size_t length; (length = strcspn(field, ".}#,& ?=:")); field += length + (field[length] == '.'))
 		value = json_object_getn(value, field, length);
 	const char *rest = field + 1;
 	size_t word = strcspn(rest, "?}");
@@ -96,13 +116,15 @@ static void fill_field(const char *field, const json_t *about, size_t number)
 	case ',':
 		put(", ", number > 1 ? 2 : 0);
 		break;
+	case '&':
+		put_escaped(json_string_value(value) ?: "");
+		break;
 	case ' ':
 		say_format("%lld %.*s%s", amount_of(value), (int)word, rest,
 			   amount_of(value) != 1 && rest[word - 1] == 'h' ? "es" : plural(amount_of(value)));
 		break;
 	case '=':
-		fill_either(json_string_length(value) == word && memcmp(json_string_value(value), rest, word) == 0,
-			    rest + word + 1, about, number);
+		fill_either(is_word(value, rest, word), rest + word + 1, about, number);
 		break;
 	case '?':
 		fill_either(amount_of(value), rest, about, number);

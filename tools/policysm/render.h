@@ -5,9 +5,10 @@
  * braces name a member of the JSON object, as in {port.name}; {} is the value itself.
  *
  *   {key}             its text, its number, "yes" or "no"; "-" if it is missing or null
+ *   {key&}            its text, escaped for one of Graphviz's HTML labels
  *   {key link}        "1 link" or "2 links", for a number or an array
  *   {key?this|that}   one pattern if it is true, or neither zero nor empty; and else the other, if there is one
- *   {key=word?...}    the same, if its text is this word
+ *   {key=word?...}    the same, if its text or its number is this word
  *   {key:pattern}     the pattern, about that object or about each item of that array
  *   {#} {,}           within that, the item's number; and ", " unless it is the first
  */

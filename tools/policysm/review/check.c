@@ -28,12 +28,17 @@ static json_t *partitions_json(const struct policy *policy, const struct members
 static json_t *unknowns_json(const struct site *site)
 {
 	json_t *unknowns = json_array();
-	size_t most_keys = 0, retrained = 0;
+	size_t most_keys = 0, retrained = 0, unnamed = 0;
 	each_node (node, site->fabric) {
 		most_keys = MAX(most_keys, node->assigned.keys.count);
+		unnamed += node_role(node) == ROLE_HOST && node->assigned.name_is_placeholder;
 		each_port (port, node)
 			retrained += port_names_cable(port) && !link_is_allowed(site->policy, port);
 	}
+	if (unnamed)
+		array_add(unknowns, label_format("the name%s of %zu host port%s with a placeholder for a description; "
+						 "such a port is not found by its host's name",
+						 plural(unnamed), unnamed, plural(unnamed)));
 	if (retrained)
 		array_add(
 			unknowns,
