@@ -10,11 +10,11 @@ from collections import defaultdict
 
 from lab import Manager, OpenSM, PolicySM, Sim, TunedOpenSM, shapes
 
-from . import commands, events, width
+from . import commands, events, waits, width
 from .trial import Trial
 
 MANAGERS: dict[str, type[Manager]] = {"opensm": OpenSM, "opensm-tuned": TunedOpenSM, "policysm": PolicySM}
-PARTS = {"events": events.run, "width": width.run, "commands": commands.run}
+PARTS = {"events": events.run, "width": width.run, "commands": commands.run, "waits": waits.run}
 Samples = dict[str, list[float]]  # by manager
 Table = dict[str, dict[str, Samples]]  # by work, then unit
 
@@ -64,7 +64,7 @@ def main() -> int:
     parser.add_argument("fabric", help='a shape, such as "fattree3 24", or a file of ibnetdiscover output')
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--managers", nargs="+", choices=MANAGERS, default=list(MANAGERS))
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=["events", "width", "commands"])
     options = parser.parse_args()
     try:
         topology = shapes.load(options.fabric)
@@ -75,7 +75,7 @@ def main() -> int:
     finished = True
     for part in options.parts:
         table: Table = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-        managers = ["policysm"] if part == "commands" else options.managers
+        managers = ["policysm"] if part in ("commands", "waits") else options.managers
         for manager in managers * options.runs:  # in turn, so that a noisy minute hits all alike
             finished &= measure(part, topology, manager, table)
         show(table, managers)

@@ -30,12 +30,13 @@ class Trial:
         guids = set(self.tenants[pkey])
         return [host for host in self.hosts if host.guid in guids]
 
-    def start(self, *options: str) -> Figures:
+    def start(self, *options: str, quiet: float = 0) -> Figures:
+        """From now on an event is over after `quiet` seconds with no Set, or by default a third of this start."""
         start = time.monotonic()
         self.sm.start(*options, seconds=LONGEST)
         took = time.monotonic() - start
         figures = {"s": took, "CPU s": self.sm.program.cpu_seconds(), "SMPs": self.sm.sent()}
-        self._quiet = max(self._quiet, 0.5, took / 3)
+        self._quiet = max(self._quiet, 0.5, quiet or took / 3)
         self.sm.settle(self._quiet)
         return figures
 
