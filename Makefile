@@ -20,8 +20,8 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 LIBS := -Wl,--as-needed -libumad -libmad -lyaml -lpcre2-8 -ljansson -lnettle -lm -pthread
 # A header of each library, and the Debian package that has it.
-LIBRARIES := infiniband/umad.h:libibumad-dev infiniband/mad.h:libibmad-dev yaml.h:libyaml-dev pcre2.h:libpcre2-dev \
-	jansson.h:libjansson-dev uthash.h:uthash-dev nettle/sha2.h:nettle-dev
+LIBRARIES := infiniband/umad.h:libibumad-dev infiniband/mad.h:libibmad-dev infiniband/sa.h:libibverbs-dev \
+	yaml.h:libyaml-dev pcre2.h:libpcre2-dev jansson.h:libjansson-dev uthash.h:uthash-dev nettle/sha2.h:nettle-dev
 LIBRARY_PACKAGES := $(foreach library,$(LIBRARIES),$(lastword $(subst :, ,$(library))))
 LINK = mkdir -p $(@D) && $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -o $@ $^
 
