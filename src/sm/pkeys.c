@@ -54,14 +54,13 @@ static void keys_read(struct sm *sm, struct smp *smp, enum smp_result result, co
 }
 
 /*
- * A table is read so that keys keep the indexes that QPs hold. At a cold start, no QP can hold one at a switch port,
- * or at a host that has never had a LID. Writing such a table whole takes fewer SMPs than reading and mending it.
+ * A table is read so that keys keep the indexes that QPs hold, and no QP holds one at a switch's outer port. At a cold
+ * start, writing such a table whole takes fewer SMPs than reading and mending it.
  */
 static bool is_unused(const struct sm *sm, const struct port *port)
 {
-	unsigned lid = port_is_end(port) ? field_get(port->info, IB_PORT_LID_F) : 0;
-	return sm->round.is_cold && !sm->ledger->keeps_found_keys && !port->pkeys && port->number &&
-	       port->state == LINK_INIT && (!lid || lid > LID_MAX);
+	return sm->round.is_cold && !sm->ledger->keeps_found_keys && !port->pkeys && !port_is_end(port) &&
+	       port->state == LINK_INIT;
 }
 
 static bool is_overwritten(const struct sm *sm, const struct port *port)
@@ -336,8 +335,7 @@ static bool next_end_grant(struct sm *sm, struct port *port, struct smp *smp)
 static void finish_granting(struct sm *sm, struct node *node)
 {
 	each_port (port, node) {
-		if (is_overwritten(sm, port) && owner_of(port) && owner_of(port)->assigned.keys.count &&
-		    node_is_switch(node) == sm->round.step->switches_only) {
+		if (is_overwritten(sm, port) && owner_of(port) && owner_of(port)->assigned.keys.count) {
 			progress_of(port)->keys_known = true;
 			progress_of(port)->keys_stale = false;
 		}
@@ -350,4 +348,4 @@ const struct step grant_switches_step = { "give P_Keys to",
 					  .enter = find_unrevoked,
 					  .next_for_port = next_switch_grant,
 					  .finish = finish_granting };
-const struct step grant_ends_step = { "give P_Keys to", .next_for_port = next_end_grant, .finish = finish_granting };
+const struct step grant_ends_step = { "give P_Keys to", .next_for_port = next_end_grant };

@@ -167,14 +167,13 @@ static void moving_one_host_costs_few_smps(void **)
 	scene_end(scene);
 }
 
-static void cold_start_clears_stray_keys_and_keeps_the_indexes_of_hosts_with_a_lid(void **)
+static void cold_start_clears_stray_keys_and_keeps_the_indexes_of_hosts(void **)
 {
 	struct scene *scene = scene_new(SHAPE, 1);
 	struct jack *fresh = scene_host(scene, 4), *used = scene_host(scene, 5);
 	uint16_t *strays[] = { &fresh->pkeys.at[fresh->pkeys.count - 1],
 			       &fresh->cable->pkeys.at[fresh->cable->pkeys.count - 1] };
 	*strays[0] = *strays[1] = FULL_MEMBER | 2;
-	poke(used->info, PI_LID, 77);
 	used->pkeys.at[9] = FULL_MEMBER | 1;
 	assert_true(scene_start(scene));
 	assert_int_equal(*strays[0] | *strays[1], 0);
@@ -365,7 +364,7 @@ int main()
 		cmocka_unit_test(drain_that_cuts_a_host_off_is_refused),
 		cmocka_unit_test(broken_policy_causes_no_set),
 		cmocka_unit_test(moving_one_host_costs_few_smps),
-		cmocka_unit_test(cold_start_clears_stray_keys_and_keeps_the_indexes_of_hosts_with_a_lid),
+		cmocka_unit_test(cold_start_clears_stray_keys_and_keeps_the_indexes_of_hosts),
 		cmocka_unit_test(hosts_whose_keys_cannot_be_read_meet_no_new_member),
 		cmocka_unit_test(host_that_restarts_costs_no_other_switch_a_set),
 		cmocka_unit_test(own_port_returns_with_the_same_lids),
