@@ -56,7 +56,7 @@ void log_free(struct log *log)
 static void forget(struct log *log, struct recent *recent)
 {
 	if (recent->repeats)
-		log_notice(log, "repeated %u more time%s: %.80s%s", recent->repeats, recent->repeats == 1 ? "" : "s",
+		log_notice(log, "repeated %u more time%s: %.80s%s", recent->repeats, plural(recent->repeats),
 			   recent->line, strlen(recent->line) > 80 ? "..." : "");
 	free(recent->line);
 	*recent = (struct recent){};

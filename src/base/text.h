@@ -21,6 +21,11 @@ struct label {
  */
 void text_clean(char *clean, const void *raw, size_t length);
 
+static inline const char *plural(size_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
 constexpr char BOM[] = "\xEF\xBB\xBF";
 
 /* Cuts white space off both ends, in place. */

@@ -76,7 +76,7 @@ static void unplug(struct mcast *mcast, struct hub *hub, unsigned port)
 static void survey_end(struct mcast *mcast, struct hub *hub, unsigned port, const struct node *node)
 {
 	struct host *host = &mcast->hosts[node->id];
-	if (host->seat == hub && host->seat_port == port)
+	if (host->seat && host->seat == hub && host->seat_port == port)
 		return;
 	if (host->seat)
 		unplug(mcast, host->seat, host->seat_port);

@@ -125,7 +125,8 @@ static bool follow_switch(struct vertex *vertex, const struct vertex *fresh, str
 		channel->far_end = is.far_end;
 		channel->strand = is.strand;
 	}
-	fresh = fresh ?: &(static const struct vertex){};
+	static const struct vertex gone;
+	fresh = fresh ?: &gone;
 	news->first_hosts |= fresh->hosts && !vertex->hosts;
 	vertex->node = fresh->node;
 	vertex->hosts = fresh->hosts;

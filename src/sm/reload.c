@@ -181,13 +181,13 @@ static void conclude(struct sm *sm)
 			vec_push(&failed, node);
 	}
 	const char *what = sm->reload.current.reload ? "reload" : "names";
+	size_t sets = sm->counters.sets - sm->reload.sets_before;
 	struct label summary =
 		!writing       ? label_format("%s accepted, but not on the fabric: this SM is not running it now", what)
 		: failed.count ? label_format("%s applied in part: %zu changed, %zu not as the policy asks", what,
 					      changed.count, failed.count)
-			       : label_format("%s applied: %zu port%s changed keys; %zu Sets in all", what,
-					      changed.count, changed.count == 1 ? "" : "s",
-					      (size_t)(sm->counters.sets - sm->reload.sets_before));
+			       : label_format("%s applied: %zu port%s changed keys; %zu Set%s in all", what,
+					      changed.count, plural(changed.count), sets, plural(sets));
 	if (sm->persistence.error)
 		diag_warning(&sm->reload.diags, (struct place){}, "state-not-saved", "%s", sm->persistence.error);
 	answer(sm, &(struct outcome){

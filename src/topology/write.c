@@ -73,7 +73,8 @@ static void write_cable(const struct port *port, struct link_words *link, FILE *
 	const struct node *far = port->peer->node;
 	if (!*link->label.text || link->width != port->width || link->speed != port->speed) {
 		*link = (struct link_words){ port->width, port->speed, link_label(port->width, port->speed) };
-		if (!link_parse(link->label.text, &(enum link_width){}, &(enum link_speed){}))
+		struct link_words parsed;
+		if (!link_parse(link->label.text, &parsed.width, &parsed.speed))
 			link->label = label_format("4x???");
 	}
 	write_end(port, out);
@@ -104,7 +105,7 @@ void topology_write(const struct fabric *fabric, FILE *out)
 		fprintf(out, "# Initiated from node %016" PRIx64 " port %016" PRIx64 "\n", fabric->local->node_guid,
 			fabric->local->guid);
 	const struct node *previous = nullptr;
-	struct link_words link = {};
+	struct link_words link = { WIDTH_1X, SPEED_SDR, {} };
 	each (entry, nodes) {
 		const struct node *node = *entry;
 		if (!previous || node_is_switch(node) || previous->node_guid != node->node_guid ||

@@ -13,11 +13,6 @@ bool wants_colour(FILE *stream)
 	return isatty(fileno(stream)) && !(refusal && *refusal) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
-const char *plural(long long count)
-{
-	return count == 1 ? "" : "s";
-}
-
 static char *make_room(size_t length)
 {
 	page.at = xreserve(page.at, &page.room, page.count + length + 1, 1);

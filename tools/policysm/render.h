@@ -30,5 +30,3 @@ void page_print(FILE *out);
 
 /* Whether to colour this stream: it is a terminal that can, and NO_COLOR is not set. */
 bool wants_colour(FILE *stream);
-/* "" for one, and "s" for any other number. */
-const char *plural(long long count);
