@@ -7,7 +7,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-constexpr int BATCH = 64; /* MADs taken in one turn */
+constexpr int BATCH = 128; /* MADs taken in one turn */
 constexpr int RECEIVE_WAIT_MS = 100; /* nothing can interrupt the wait, so this is how long an exit may take */
 constexpr int FAILURES_BORNE = 100; /* in a row, 10 ms apart */
 constexpr usec READY_AT_LATEST = 30 * SECOND; /* or systemd would kill an SM that is busy with a bad fabric */
@@ -83,13 +83,26 @@ void runner_tick(struct runner *runner)
 	runner_leave(runner);
 }
 
+/* Waking for each of a stream of answers costs more than handling it, so they are left to gather. */
+static int await_packet(struct runner *runner, struct packet *packet, usec gathering)
+{
+	if (gathering) {
+		int error = port_receive(&runner->port, packet, 0);
+		if (error != EAGAIN)
+			return error;
+		usleep(gathering);
+	}
+	return port_receive(&runner->port, packet, RECEIVE_WAIT_MS);
+}
+
 static void *receive(void *argument)
 {
 	struct runner *runner = argument;
 	bool busy = false;
+	usec gathering = 0;
 	for (int failures = 0; !runner->over;) {
 		struct packet packet;
-		int error = port_receive(&runner->port, &packet, busy ? 0 : RECEIVE_WAIT_MS);
+		int error = busy ? port_receive(&runner->port, &packet, 0) : await_packet(runner, &packet, gathering);
 		failures = error && error != EAGAIN ? failures + 1 : 0;
 		if (failures > 1)
 			usleep(10 * MILLISECOND);
@@ -110,6 +123,7 @@ static void *receive(void *argument)
 		busy = due <= now && runner->timer_due > now;
 		if (!busy)
 			wake_by(runner, due);
+		gathering = sm_gathering_time(runner->sm);
 		end_turn(runner);
 	}
 	return nullptr;

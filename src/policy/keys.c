@@ -127,7 +127,7 @@ static const struct key sm_keys[] = {
 	  .min = 100 * MILLISECOND, .max = 3600 * SECOND, .unit = 1 },
 	{ "smp_timeout", KEY_DURATION, AT(sm.smp_timeout), "The longest wait for the answer to one SMP.", "200ms",
 	  .min = MILLISECOND, .max = 60 * SECOND, .unit = 1 },
-	{ "max_smps", KEY_NUMBER, AT(sm.max_smps), "Most SMPs in flight in the whole fabric, overdue ones aside.", "64",
+	{ "max_smps", KEY_NUMBER, AT(sm.max_smps), "Most SMPs in flight in the whole fabric, overdue ones aside.", "128",
 	  .min = 1, .max = 128 },
 	{}
 };

@@ -102,3 +102,11 @@ bool pace_has_room(const struct sm *sm)
 	return window->recent_count < MIN(window->size, max_window(sm)) &&
 	       window->on_wire + SMPS_PER_NODE <= MAX_ON_WIRE;
 }
+
+/* Most of the window is still in flight afterwards, so the fabric has work meanwhile. */
+usec sm_gathering_time(const struct sm *sm)
+{
+	constexpr unsigned MANY = 32;
+	constexpr usec LONGEST = MILLISECOND / 5;
+	return sm->window.recent_count >= MANY ? MIN(sm->window.round_trip / 4, LONGEST) : 0;
+}

@@ -63,6 +63,8 @@ void sm_free(struct sm *sm);
 void sm_receive(struct sm *sm, const struct packet *packet);
 /* Does a few milliseconds' work at most, and returns when to call again, which may be now. */
 usec sm_run(struct sm *sm);
+/* How long the caller may leave packets unread, to take them in a batch. Not 0 only while many SMPs are in flight. */
+usec sm_gathering_time(const struct sm *sm);
 struct sm_status sm_status(const struct sm *sm);
 
 /* Both end in a call of `concluded`, from a later sm_run. Callers that wait together share one load and outcome. */

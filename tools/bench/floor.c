@@ -12,8 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
-enum { WINDOW = 64, MAX_ROUTES = 0xc000, TIMEOUT_MS = 10000, PERMISSIVE_LID = 0xffff };
+enum { WINDOW = 128, GATHERING_US = 200, MAX_ROUTES = 0xc000, TIMEOUT_MS = 10000, PERMISSIVE_LID = 0xffff };
 
 static uint8_t routes[MAX_ROUTES][UMAD_SMP_MAX_HOPS];
 static uint64_t buffer[(sizeof(ib_user_mad_t) + sizeof(struct umad_smp)) / sizeof(uint64_t)];
@@ -36,6 +37,15 @@ static void send_get(int port, int agent, const uint8_t *route, uint64_t tid)
 	umad_set_addr(buffer, PERMISSIVE_LID, 0, 0, 0);
 	if (umad_send(port, agent, buffer, sizeof *smp, TIMEOUT_MS, 0) < 0)
 		errx(1, "cannot send");
+}
+
+/* It waits as policysmd does, which costs the simulator less than being woken for each answer. */
+static bool take_answer(int port)
+{
+	int length = sizeof(struct umad_smp);
+	if (umad_poll(port, 0) < 0)
+		usleep(GATHERING_US);
+	return umad_recv(port, buffer, &length, TIMEOUT_MS) >= 0 && !umad_status(buffer);
 }
 
 static double seconds(void)
@@ -63,8 +73,7 @@ int main(int argc, char **argv)
 	for (size_t sent = 0, answered = 0; answered < count; answered++) {
 		for (; sent < count && sent - answered < WINDOW; sent++)
 			send_get(port, agent, routes[sent % route_count], sent + 1);
-		int length = sizeof(struct umad_smp);
-		if (umad_recv(port, buffer, &length, TIMEOUT_MS) < 0 || umad_status(buffer))
+		if (!take_answer(port))
 			errx(1, "an SMP was lost");
 	}
 	printf("%f\n", seconds() - start);
