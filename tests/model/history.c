@@ -45,14 +45,19 @@ static bool falls_quiet(struct world *world)
 	return world_complain(world, "Sets never cease");
 }
 
+/* Five minutes after a takeover, hosts that have not rejoined leave the trees. That is not the audit's doing. */
+static bool is_near_a_graces_end(const struct world *world)
+{
+	for (size_t i = 0; i < world->station_count; i++)
+		if (llabs(world->now - world->stations[i].up_at - 300 * SECOND) < 15 * SECOND)
+			return true;
+	return false;
+}
+
 static bool audit_finds_nothing(struct world *world)
 {
-	/* Five minutes after a takeover, hosts that have not rejoined leave the trees. That is not the audit's doing.
-	 */
-	for (const struct station *station = world->stations; station < world->stations + world->station_count;
-	     station++)
-		if (llabs(world->now - station->up_at - 300 * SECOND) < 15 * SECOND)
-			world_run(world, 30 * SECOND);
+	while (is_near_a_graces_end(world))
+		world_run(world, 30 * SECOND);
 	uint64_t sets = world->tally.sets;
 	return audit_all(world) && (world->tally.sets == sets || world_complain(world, "an audit sends Sets"));
 }
