@@ -21,8 +21,8 @@ static const struct line_index *index_of(struct diags *diags, const struct sourc
 			return index;
 
 	const char *text = source->text;
-	vec(size_t) starts = {};
-	vec_push(&starts, source->length >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
+	scoped vec(size_t) starts = {};
+	vec_push(&starts, source->length >= strlen(BOM) && starts_with(text, BOM) ? strlen(BOM) : 0);
 	for (size_t next = 1; next <= source->length; next++)
 		if (text[next - 1] == '\n' || (text[next - 1] == '\r' && next < source->length && text[next] != '\n'))
 			vec_push(&starts, next);
@@ -30,7 +30,6 @@ static const struct line_index *index_of(struct diags *diags, const struct sourc
 	*index = (struct line_index){ .next = diags->indexes, .of = *source };
 	index->starts.at = arena_copy(&diags->arena, starts.at, starts.count, sizeof *starts.at);
 	index->starts.count = starts.count;
-	vec_free(&starts);
 	return diags->indexes = index;
 }
 

@@ -48,7 +48,7 @@ static int write_and_sync(const char *path, int flags, const char *bytes, size_t
 
 int file_replace(const char *path, const void *bytes, size_t length)
 {
-	char *draft = text_format("%s.new", path);
+	scoped char *draft = text_format("%s.new", path);
 	int error = write_and_sync(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, bytes, length);
 	if (!error && rename(draft, path))
 		error = errno;
@@ -56,6 +56,5 @@ int file_replace(const char *path, const void *bytes, size_t length)
 		unlink(draft);
 	else
 		error = write_and_sync(dirname(draft), O_RDONLY | O_DIRECTORY, "", 0);
-	free(draft);
 	return error;
 }

@@ -1,5 +1,6 @@
 #include "base/lookup.h"
 
+#include "base/digest.h"
 #include "base/mem.h"
 
 struct lookup_entry {
@@ -10,7 +11,6 @@ struct lookup_entry {
 /* Keys mostly come in runs, whose buckets stay together in the cache. */
 static uint32_t *bucket_of(const struct lookup *lookup, uint64_t key)
 {
-	constexpr uint64_t GOLDEN_RATIO = 0x9E37'79B9'7F4A'7C15;
 	uint64_t run = (key >> 8 ^ lookup->salt) * GOLDEN_RATIO;
 	run = (run ^ run >> 32) * GOLDEN_RATIO >> 32;
 	return &lookup->buckets[(run + key) & (lookup->room - 1)];

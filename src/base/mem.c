@@ -22,7 +22,7 @@ static size_t bytes_for(size_t count, size_t size)
 	ptrdiff_t bytes;
 	if (ckd_mul(&bytes, count, size))
 		out_of_memory();
-	return bytes ? bytes : 1;
+	return bytes ?: 1;
 }
 
 static void *checked(void *memory)

@@ -35,6 +35,16 @@
 /* Visits a list or vec by pointer. The array must not grow meanwhile. */
 #define each(item, v) for (auto item = (v).at; item && item < (v).at + (v).count; item++)
 
+/* Frees a variable as it goes out of scope: a pointer, or a vec. */
+#define scoped [[gnu::cleanup(scoped_free)]]
+
+static inline void scoped_free(void *variable)
+{
+	void *memory;
+	memcpy(&memory, variable, sizeof memory);
+	free(memory);
+}
+
 /* For qsort and bsearch. The second takes GUIDs, or structures that start with one. */
 static inline int compare_numbers(uint64_t a, uint64_t b)
 {

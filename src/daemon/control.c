@@ -26,7 +26,7 @@ static enum exit_status build_outcome(const void *outcome, json_t *result, struc
 
 void control_concluded(const struct outcome *outcome)
 {
-	vec(int) clients = {};
+	scoped vec(int) clients = {};
 	each (caller, outcome->callers) {
 		if (*caller == BY_SIGNAL)
 			notify(label_format("READY=1\nSTATUS=%s", outcome->summary).text);
@@ -43,13 +43,12 @@ void control_concluded(const struct outcome *outcome)
 		close(*fd);
 	}
 	orders -= clients.count;
-	vec_free(&clients);
 }
 
 /* The engine keeps the client's descriptor, and gives it back with the outcome. */
 static void take_order(struct runner *runner, struct client *client, bool is_reload, const json_t *request)
 {
-	vec(uint64_t) guids = {};
+	scoped vec(uint64_t) guids = {};
 	each_json (text, request, "guids") {
 		uint64_t guid;
 		if (guid_parse(json_string_value(text) ?: "", &guid))
@@ -63,7 +62,6 @@ static void take_order(struct runner *runner, struct client *client, bool is_rel
 		sm_accept_names(runner->sm, guids.at, guids.count, client->fd);
 	runner_leave(runner);
 	client->fd = -1;
-	vec_free(&guids);
 }
 
 static enum exit_status build_report(const void *subject, json_t *result, struct diags *diags)

@@ -9,7 +9,7 @@ constexpr usec GRACE = 5 * 60 * SECOND;
 /* A port that is not up, or has no LID, cannot have joined anything: its bit is a leftover. */
 static bool may_be_member(const struct node *node)
 {
-	return node && node->ports->state == LINK_ACTIVE && field_get(node->ports->info, IB_PORT_LID_F);
+	return node && node->ports->state == LINK_ACTIVE && node_held_lid(node);
 }
 
 static void heir_add(struct mcast *mcast, struct tree *tree, const struct node *node)
@@ -127,14 +127,6 @@ void heir_check_keys(struct mcast *mcast, const struct node *node)
 	}
 }
 
-static bool table_holds(const struct node *node, uint16_t pkey)
-{
-	each_pkey (key, node->ports)
-		if ((*key & PKEY_BASE) == pkey)
-			return true;
-	return false;
-}
-
 /* What a tree's heirs show of whether it belongs to a partition. */
 struct evidence {
 	bool some_hold_key, all_held_key;
@@ -151,7 +143,7 @@ static struct evidence weigh(const struct mcast *mcast, const struct tree *tree,
 			continue;
 		tenant = tenant || !evidence.is_another_tenants ? tenant : tenant_of(mcast, node);
 		evidence.some_hold_key = evidence.some_hold_key || node_key(node, pkey);
-		evidence.all_held_key = evidence.all_held_key && table_holds(node, pkey);
+		evidence.all_held_key = evidence.all_held_key && port_key(node->ports, pkey);
 		evidence.is_another_tenants = evidence.is_another_tenants && tenant != pkey && node_key(node, tenant);
 	}
 	return evidence;
@@ -199,7 +191,7 @@ void heirs_identify(struct mcast *mcast, struct tree *tree)
 usec mcast_run(struct mcast *mcast, usec now)
 {
 	if (!mcast->grace_ends || now < mcast->grace_ends)
-		return mcast->grace_ends ? mcast->grace_ends : NEVER;
+		return mcast->grace_ends ?: NEVER;
 	for (mcast->effort = 0; mcast->expired < mcast->fabric->nodes.count; mcast->expired++, mcast->effort++) {
 		if (!has_time(mcast))
 			return now;

@@ -85,7 +85,7 @@ void mcast_check_reload(const struct mcast *mcast, const struct plan *next, stru
 	/* A partition's IPoIB groups all have the same values: if one does not rise, none does. One error is enough. */
 	uint64_t settled[BIT_WORDS(PKEY_BASE + 1)] = {};
 	struct configured_groups configured = groups_configured(next->policy);
-	const struct multicast_group **entries = xcalloc(mcast->slots.count, sizeof *entries);
+	scoped const struct multicast_group **entries = xcalloc(mcast->slots.count, sizeof *entries);
 	each (entry, configured) {
 		const struct live_group *group = group_find(mcast, entry->mgid);
 		if (group)
@@ -105,7 +105,6 @@ void mcast_check_reload(const struct mcast *mcast, const struct plan *next, stru
 		    mgid_is_ipoib(group->mgid))
 			bit_set(settled, group->pkey);
 	}
-	free(entries);
 	free(configured.at);
 }
 

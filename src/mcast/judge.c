@@ -113,7 +113,7 @@ static bool names_a_group(struct hearing *hearing)
 	hearing->verdict.creates = !hearing->existing;
 	if (!hearing->existing) {
 		uint16_t pkey = request->mask & MASK(PKEY) ? be16toh(request->record.pkey) : mgid_pkey(hearing->mgid);
-		hearing->draft.pkey = (pkey ? pkey : request->requester->assigned.first_key) & PKEY_BASE;
+		hearing->draft.pkey = (pkey ?: request->requester->assigned.first_key) & PKEY_BASE;
 		hearing->draft.mgid = is_invented(hearing) ? invent_mgid(hearing) : hearing->mgid;
 	}
 	const struct live_group *group = hearing->group;
@@ -143,8 +143,7 @@ static bool is_not_denied(struct hearing *hearing)
 
 static bool has_required_components(struct hearing *hearing)
 {
-	/* A peer's newer policy had this partition. Its ports keep their keys, so they must get their group back too.
-	 */
+	/* A peer's newer policy had this partition. Its ports keep their keys, so they get their group back too. */
 	uint16_t pkey = hearing->draft.pkey;
 	if (!hearing->existing && !policy_partition(hearing->mcast->policy, pkey) &&
 	    gids_equal(hearing->mgid, mgid_broadcast(pkey, mgid_scope(hearing->mgid))) &&
@@ -376,7 +375,7 @@ static void open_hearing(struct hearing *hearing, const struct mcast *mcast, con
 						.proxy = request->requester != request->port,
 						.asker = request->requester->id };
 	hearing->existing = group_find(mcast, hearing->mgid);
-	hearing->group = hearing->existing ? hearing->existing : &hearing->draft;
+	hearing->group = hearing->existing ?: &hearing->draft;
 	const struct group_member *held = member_find(mcast, hearing->group, request->port, hearing->asked.guid);
 	if (held)
 		hearing->held = *held;

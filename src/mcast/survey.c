@@ -227,7 +227,7 @@ void mcast_follow_routes(struct mcast *mcast, const struct routes *routes)
 {
 	bool changed = mcast->ordered != routes_keep_order(routes), has_top = false;
 	mcast->ordered = routes_keep_order(routes);
-	hub_list order = {};
+	scoped hub_list order = {};
 	uint64_t guid;
 	for (size_t depth = 0; (guid = routes_order(routes, depth)); depth++) {
 		struct node *node = fabric_by_guid(mcast->fabric, guid);
@@ -244,7 +244,6 @@ void mcast_follow_routes(struct mcast *mcast, const struct routes *routes)
 		(*hub)->adrift = adrift;
 		has_top |= !adrift;
 	}
-	vec_free(&order);
 	for (size_t word = 0; changed && word < countof(mcast->used); word++)
 		mcast->unsound[word] |= mcast->used[word];
 }

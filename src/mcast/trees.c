@@ -5,6 +5,7 @@
  * Unicast routes go up an order of the switches and then down, which keeps them free of credit loops. A tree in which
  * no switch has two cables that lead up takes only such turns too. So pieces are joined by climbing from their tops.
  */
+#include "base/digest.h"
 #include "mcast/state.h"
 
 enum side { PLANNED, HELD };
@@ -256,7 +257,7 @@ static bool arrive(struct mcast *mcast, struct tree *tree, struct step step, str
 static bool look_around(struct mcast *mcast, struct tree *tree, const struct hub *hub)
 {
 	static const unsigned primes[] = { 257, 263, 269, 271, 277, 281, 283, 293 };
-	uint64_t hash = (hub->node->guid * 0x9E37'79B9'7F4A'7C15 + tree->index) * 0xD6E8'FEB8'6659'FD93 >> 32;
+	uint64_t hash = (hub->node->guid * GOLDEN_RATIO + tree->index) * 0xD6E8'FEB8'6659'FD93 >> 32;
 	unsigned count = hub->ports, stride = primes[hash >> 29] % count, port = hash % count;
 	mcast->effort += count / 4 + 1;
 	for (unsigned i = 0; i < count; i++, port += port + stride < count ? stride : stride - count) {

@@ -52,32 +52,6 @@ bool group_is_within(const struct umad_sa_mcmember_record *record, struct bound 
 	return group_field_nearest(bound, field, value) == value;
 }
 
-static uint16_t signature(struct gid mgid)
-{
-	return mgid.bytes[0] == 0xFF ? gid_prefix(mgid) >> 32 : 0;
-}
-
-bool mgid_is_solicited(struct gid mgid)
-{
-	return signature(mgid) == 0x601B && !(uint16_t)gid_prefix(mgid) && gid_guid(mgid) >> 24 == 0x1FF;
-}
-
-uint16_t mgid_pkey(struct gid mgid)
-{
-	bool carries = mgid_is_ipoib(mgid) || signature(mgid) == 0x4001 || signature(mgid) == 0x6001;
-	return carries ? gid_prefix(mgid) >> 16 & PKEY_BASE : 0;
-}
-
-struct gid mgid_broadcast(uint16_t pkey, uint8_t scope)
-{
-	return gid_make(0xFF10'401B'0000'0000 | (uint64_t)scope << 48 | (uint64_t)(pkey | PKEY_FULL) << 16, UINT32_MAX);
-}
-
-bool mgid_is_broadcast(struct gid mgid)
-{
-	return gids_equal(mgid, mgid_broadcast(mgid_pkey(mgid), mgid_scope(mgid)));
-}
-
 static bool prefix_matches(const struct multicast_rule *rule, struct gid mgid)
 {
 	/* As in a group's entry, an IPoIB prefix may leave the P_Key out. */

@@ -7,6 +7,7 @@
 #include "policy/policy.h"
 #include "policy/syntax.h"
 #include "topology/fabric.h"
+#include "wire/mgid.h"
 
 #include <infiniband/umad_sa_mcm.h>
 
@@ -59,21 +60,3 @@ struct label group_value_key(const struct group_terms *terms, enum group_field f
 
 /* GROUP_MTU or GROUP_RATE if the port's link falls short of these codes, and else GROUP_FIELDS. */
 enum group_field group_beyond_link(const struct port *port, uint8_t mtu, uint8_t rate);
-
-/* IPv4's broadcast group, ff1S:401b:PKEY::ffff:ffff, with the membership bit. */
-bool mgid_is_broadcast(struct gid mgid);
-/* IPv6's solicited-node groups, ff1S:601b:PKEY::1:ffxx:xxxx. */
-bool mgid_is_solicited(struct gid mgid);
-/* The P_Key base that an MGID of IPoIB, rdma_cm or ibacm carries, or 0. */
-uint16_t mgid_pkey(struct gid mgid);
-struct gid mgid_broadcast(uint16_t pkey, uint8_t scope);
-
-static inline uint8_t mgid_scope(struct gid mgid)
-{
-	return mgid.bytes[1] & 0xF;
-}
-
-static inline bool gids_equal(struct gid a, struct gid b)
-{
-	return memcmp(&a, &b, sizeof a) == 0;
-}

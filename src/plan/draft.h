@@ -4,13 +4,12 @@
 #include "plan/plan.h"
 #include "plan/select.h"
 
-enum membership : uint8_t { MEMBER_NOT, MEMBER_LIMITED, MEMBER_FULL, MEMBER_BOTH };
 /* The highest claim takes index 0. */
 enum claim : uint8_t { CLAIM_NONE, CLAIM_INDEX0, CLAIM_TENANT };
 
 struct grant {
 	uint16_t pkey; /* the base */
-	enum membership membership;
+	enum member_kind membership;
 	enum claim claim;
 };
 
@@ -95,9 +94,9 @@ void findings_report(struct draft *draft);
 /* The first LID that some switch cannot route. */
 unsigned lids_limit(const struct fabric *fabric, const struct ledger *ledger);
 /* What a subject is asked to have in a partition, less the keys of tenants that overlap. */
-enum membership grants_find(struct grants grants, uint16_t pkey);
+enum member_kind grants_find(struct grants grants, uint16_t pkey);
 /* What a port's table holds in a partition. */
-enum membership table_find(const struct port *port, uint16_t pkey);
+enum member_kind table_find(const struct port *port, uint16_t pkey);
 /* The switch port that enforces the node's keys, or null if there is none with a table. */
 const struct port *enforcing_port(const struct node *node);
 void found_survey(struct draft *draft);

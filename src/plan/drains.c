@@ -151,7 +151,7 @@ static bool *main_part(const struct survey *survey, const uint64_t *without, con
 {
 	const struct fabric *fabric = survey->draft->fabric;
 	bool *seen = xcalloc(fabric->nodes.count, sizeof *seen);
-	vec(const struct node *) queue = {};
+	scoped vec(const struct node *) queue = {};
 	size_t best = 0, best_size = 0;
 	uint64_t best_guid = 0;
 	each_node (start, fabric) {
@@ -167,11 +167,10 @@ static bool *main_part(const struct survey *survey, const uint64_t *without, con
 			lowest_guid = MIN(lowest_guid, node->guid);
 			has_root |= node == root;
 			each_port (port, node) {
-				if (!port->peer || seen[port->peer->node->id] ||
-				    bit_test(without, end_of(survey, port)))
+				if (!port->peer || seen[port->neighbour->id] || bit_test(without, end_of(survey, port)))
 					continue;
-				seen[port->peer->node->id] = true;
-				vec_push(&queue, port->peer->node);
+				seen[port->neighbour->id] = true;
+				vec_push(&queue, port->neighbour);
 			}
 		}
 		size_t size = queue.count - first;
@@ -184,7 +183,6 @@ static bool *main_part(const struct survey *survey, const uint64_t *without, con
 	memset(seen, 0, fabric->nodes.count * sizeof *seen);
 	for (size_t i = best; i < best + best_size; i++)
 		seen[queue.at[i]->id] = true;
-	vec_free(&queue);
 	return seen;
 }
 
@@ -205,12 +203,11 @@ static char *cut_off(const struct survey *survey, const uint64_t *before, const 
 	if (root && !node_is_switch(root) && has_whole(survey, after, root))
 		return text_format("this SM, from the whole fabric");
 	bool *had = main_part(survey, before, root), *has = main_part(survey, after, root);
-	vec(const struct node *) lost = {};
+	scoped vec(const struct node *) lost = {};
 	each_node (node, fabric)
 		if (had[node->id] && !has[node->id] && !is_meant(survey, after, node, disabling))
 			vec_push(&lost, node);
 	char *names = lost.count ? draft_fold(survey->draft, lost.at, lost.count) : nullptr;
-	vec_free(&lost);
 	free(had);
 	free(has);
 	return names;
@@ -283,7 +280,7 @@ static void remember(struct survey *survey, const struct end *end)
 	if (!port) {
 		vec_push(&plan->cut, *end->cable);
 	} else if (port->peer && node_is_switch(port->node)) {
-		const struct node *far = port->peer->node;
+		const struct node *far = port->neighbour;
 		struct ledger_cable cable = {
 			port->node->guid,	  far->guid, port->number, port->peer->number, far->type,
 			node_is_aggregation(far), ""

@@ -8,15 +8,15 @@ const struct port *enforcing_port(const struct node *node)
 	return peer && node_is_switch(peer->node) && port_pkey_room(peer) ? peer : nullptr;
 }
 
-static enum membership joined(enum membership held, uint16_t key)
+static enum member_kind joined(enum member_kind held, uint16_t key)
 {
-	enum membership added = key & PKEY_FULL ? MEMBER_FULL : MEMBER_LIMITED;
+	enum member_kind added = key & PKEY_FULL ? MEMBER_FULL : MEMBER_LIMITED;
 	return held && held != added ? MEMBER_BOTH : added;
 }
 
-enum membership table_find(const struct port *port, uint16_t pkey)
+enum member_kind table_find(const struct port *port, uint16_t pkey)
 {
-	enum membership held = MEMBER_NOT;
+	enum member_kind held = MEMBER_NONE;
 	each_pkey (key, port)
 		if ((*key & PKEY_BASE) == pkey)
 			held = joined(held, *key);
@@ -47,7 +47,7 @@ static struct grants read_table(struct draft *draft, const struct port *port)
 		count++;
 	struct grant *all = arena_alloc(&draft->arena, count, sizeof *all), *next = all;
 	each_pkey (key, port)
-		*next++ = (struct grant){ *key & PKEY_BASE, joined(MEMBER_NOT, *key),
+		*next++ = (struct grant){ *key & PKEY_BASE, joined(MEMBER_NONE, *key),
 					  key == port->pkeys ? CLAIM_INDEX0 : CLAIM_NONE };
 	*next = (struct grant){ .pkey = PKEY_DEFAULT };
 	qsort(all, count, sizeof *all, compare_grants);
@@ -99,7 +99,7 @@ static void follow_policy(struct draft *draft, const struct node *node)
 		if (grant->pkey != PKEY_DEFAULT && bit_test(draft->disputed, grant->pkey) &&
 		    !node_key(node, grant->pkey) &&
 		    (node->assigned.keys.count || !gate || !table_find(gate, grant->pkey)))
-			grant->membership = MEMBER_NOT;
+			grant->membership = MEMBER_NONE;
 	note_excess(draft, NOTE_FOUND_LESS, node, asked, kept);
 	draft->ports[node->id].grants = kept;
 }
@@ -107,7 +107,7 @@ static void follow_policy(struct draft *draft, const struct node *node)
 /* The keys of a port that was out of reach at the takeover may come from any policy at all. */
 static bool is_running(const struct port *own)
 {
-	return own->state == LINK_ACTIVE && !own->node->latecomer && field_get(own->info, IB_PORT_LID_F) && own->pkeys;
+	return own->state == LINK_ACTIVE && !own->node->latecomer && node_held_lid(own->node) && own->pkeys;
 }
 
 void found_survey(struct draft *draft)
@@ -117,7 +117,7 @@ void found_survey(struct draft *draft)
 		if (!is_running(node->ports) || verdict_on(draft, node) == FOUND_AGREEING)
 			continue;
 		each_pkey (key, node->ports)
-			if (joined(MEMBER_NOT, *key) > grants_find(draft->ports[node->id].grants, *key & PKEY_BASE))
+			if (joined(MEMBER_NONE, *key) > grants_find(draft->ports[node->id].grants, *key & PKEY_BASE))
 				bit_set(draft->disputed, *key & PKEY_BASE);
 	}
 }
@@ -147,9 +147,9 @@ uint16_t found_adopt(struct draft *draft, const struct node *node, uint16_t aske
 		kept.at = arena_copy(&draft->arena, asked.at, asked.count, sizeof *asked.at);
 	each (grant, kept) {
 		bool withheld = is_unproved && grant->pkey != PKEY_DEFAULT && bit_test(draft->disputed, grant->pkey);
-		enum membership allowed = moved || withheld ? MEMBER_NOT
-					  : bound	    ? table_find(bound, grant->pkey)
-							    : MEMBER_FULL;
+		enum member_kind allowed = moved || withheld ? MEMBER_NONE
+					   : bound	     ? table_find(bound, grant->pkey)
+							     : MEMBER_FULL;
 		if (allowed < MEMBER_FULL)
 			grant->membership = MIN(grant->membership, allowed);
 	}

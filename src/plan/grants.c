@@ -2,15 +2,15 @@
 #include "plan/draft.h"
 #include "plan/pkeys.h"
 
-enum membership grants_find(struct grants grants, uint16_t pkey)
+enum member_kind grants_find(struct grants grants, uint16_t pkey)
 {
 	size_t index = first_where(grant, grants, grant->pkey >= pkey);
-	return index < grants.count && grants.at[index].pkey == pkey ? grants.at[index].membership : MEMBER_NOT;
+	return index < grants.count && grants.at[index].pkey == pkey ? grants.at[index].membership : MEMBER_NONE;
 }
 
 /* Partitions come in ascending order, so a subject's grant in the current one, if any, is its last. */
 static void raise_to(struct draft *draft, uint32_t subject, const struct partition *partition,
-		     enum membership membership)
+		     enum member_kind membership)
 {
 	constexpr size_t FIRST_ROOM = 4;
 	struct grants *grants = &draft->asked[subject];
@@ -47,7 +47,7 @@ static void leave_tenants(struct grants grants)
 {
 	each (grant, grants)
 		if (grant->claim == CLAIM_TENANT && grant->pkey != PKEY_DEFAULT)
-			grant->membership = MEMBER_NOT;
+			grant->membership = MEMBER_NONE;
 }
 
 void grants_select(struct draft *draft)
@@ -59,7 +59,7 @@ void grants_select(struct draft *draft)
 			[MEMBER_FULL] = partition->full,
 			[MEMBER_BOTH] = partition->both,
 		};
-		for (enum membership membership = MEMBER_LIMITED; membership <= MEMBER_BOTH; membership++) {
+		for (enum member_kind membership = MEMBER_LIMITED; membership <= MEMBER_BOTH; membership++) {
 			struct picks picks = selection_pick(draft->selection, lists[membership]);
 			each (subject, picks)
 				raise_to(draft, *subject, partition, membership);
@@ -91,7 +91,7 @@ static void keep_company(struct company *company, uint32_t tenant)
  */
 void grants_part_tenants(struct draft *draft)
 {
-	struct company *companies = xcalloc(PKEY_BASE + 1, sizeof *companies);
+	scoped struct company *companies = xcalloc(PKEY_BASE + 1, sizeof *companies);
 	each_node (node, draft->fabric) {
 		struct grants grants = draft->ports[node->id].grants;
 		struct tenancy tenancy = tenancy_of(grants);
@@ -118,7 +118,6 @@ void grants_part_tenants(struct draft *draft)
 			}
 		}
 	}
-	free(companies);
 }
 
 /* The grant for index 0: the highest claim, and of equal ones the lowest key. */
@@ -147,7 +146,7 @@ static enum urgency urgency_of(const struct node *node, const struct grant *gran
 
 static size_t slots_for(const struct grant *grant)
 {
-	return (grant->membership != MEMBER_NOT) + (grant->membership == MEMBER_BOTH);
+	return (grant->membership != MEMBER_NONE) + (grant->membership == MEMBER_BOTH);
 }
 
 static void fit_tables(struct draft *draft, const struct node *node, struct grants grants)
@@ -158,7 +157,7 @@ static void fit_tables(struct draft *draft, const struct node *node, struct gran
 	size_t slots = 0, partitions = 0;
 	each (grant, grants) {
 		slots += slots_for(grant);
-		partitions += grant->membership != MEMBER_NOT;
+		partitions += grant->membership != MEMBER_NONE;
 	}
 	if (slots <= own_room && partitions <= switch_room)
 		return;
@@ -173,11 +172,11 @@ static void fit_tables(struct draft *draft, const struct node *node, struct gran
 			if (urgencies[grant - grants.at] != urgency || !grant->membership)
 				continue;
 			if (slots_for(grant) > own_room || !switch_room) {
-				grant->membership = own_room && switch_room ? MEMBER_FULL : MEMBER_NOT;
+				grant->membership = own_room && switch_room ? MEMBER_FULL : MEMBER_NONE;
 				dropped = dropped ?: grant->pkey;
 			}
 			own_room -= slots_for(grant);
-			switch_room -= grant->membership != MEMBER_NOT;
+			switch_room -= grant->membership != MEMBER_NONE;
 		}
 	}
 	draft_note(draft, NOTE_TABLE_FULL, node, dropped, room);

@@ -14,17 +14,12 @@ struct applicant {
 	uint16_t claims[CLAIMS]; /* 0 is no claim */
 };
 
-static uint16_t held_lid(const struct node *node)
-{
-	return field_get(node->ports->info, IB_PORT_LID_F);
-}
-
 static uint16_t lid_in_service(const struct node *node, const struct ledger *ledger)
 {
 	if (node->serving)
 		return node->assigned.lid;
 	const struct ledger_port *known = ledger_find(ledger, node->guid);
-	return known && node->ports->state == LINK_ACTIVE && held_lid(node) == known->lid ? known->lid : 0;
+	return known && node->ports->state == LINK_ACTIVE && node_held_lid(node) == known->lid ? known->lid : 0;
 }
 
 /* The smallest forwarding table above `lid`. */
@@ -76,7 +71,7 @@ static struct applicant apply(const struct draft *draft, const struct node *node
 	const struct fixed_lid *fixed = bsearch(&node->guid, lids.at, lids.count, sizeof *fixed, compare_guids);
 	const struct ledger_port *known = draft->ports[node->id].known;
 	const struct port *seat = node->ports->peer ?: node->ports;
-	uint16_t held = held_lid(node), remembered = known ? known->lid : 0;
+	uint16_t held = node_held_lid(node), remembered = known ? known->lid : 0;
 	uint16_t active = node->ports->state == LINK_ACTIVE ? held : 0;
 	return (struct applicant){
 		.guid = node->guid,
@@ -97,7 +92,7 @@ static struct applicant apply(const struct draft *draft, const struct node *node
 /* An assignment that never reached its port, such as a standby's, yields to the LID that the port runs with. */
 void lids_keep(struct draft *draft, const struct node *node)
 {
-	bool in_force = node->serving || node->assigned.lid == held_lid(node);
+	bool in_force = node->serving || node->assigned.lid == node_held_lid(node);
 	if (!in_force || !take(draft, node->id, lmc_of(draft, node_is_switch(node)), node->assigned.lid, nullptr))
 		vec_push(&draft->applicants, apply(draft, node));
 }

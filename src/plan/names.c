@@ -82,7 +82,7 @@ void names_offer(struct draft *draft, const struct node *node)
 static bool is_vouched_for(const struct node *node, const struct grant *grant)
 {
 	const struct port *enforcer = enforcing_port(node);
-	enum membership needed = MIN(grant->membership, MEMBER_FULL);
+	enum member_kind needed = MIN(grant->membership, MEMBER_FULL);
 	return node->ports->state == LINK_ACTIVE && table_find(node->ports, grant->pkey) >= needed &&
 	       (!enforcer || table_find(enforcer, grant->pkey) >= needed);
 }

@@ -10,6 +10,8 @@
 #include "state/ledger.h"
 #include "topology/fabric.h"
 
+enum member_kind : uint8_t { MEMBER_NONE, MEMBER_LIMITED, MEMBER_FULL, MEMBER_BOTH };
+
 struct plan_inputs {
 	const struct fabric *fabric;
 	const struct policy *policy;

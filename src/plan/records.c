@@ -69,7 +69,7 @@ static int by_seat(const void *left, const void *right)
  */
 static void forget_absent(struct draft *draft, struct roster *roster)
 {
-	vec(struct absentee) absent = {};
+	scoped vec(struct absentee) absent = {};
 	for (size_t place = 0; place < draft->ledger->ports.count; place++) {
 		struct ledger_port *port = &roster->at[place];
 		if (bit_test(draft->present, place))
@@ -88,7 +88,6 @@ static void forget_absent(struct draft *draft, struct roster *roster)
 			any = true;
 		}
 	}
-	vec_free(&absent);
 	if (!any)
 		return;
 	struct roster kept = {};

@@ -1,5 +1,6 @@
 /* Rules that span keys, and need no fabric. */
 #include "policy/loader.h"
+#include "wire/mgid.h"
 #include "wire/units.h"
 
 #include <inttypes.h>
@@ -107,16 +108,11 @@ static void check_partition_groups(struct loader *loader, const struct partition
 		check_group_mtu(loader, own->mtu.given ? &own->mtu : &loader->policy->multicast.defaults.mtu);
 }
 
-static uint16_t pkey_in(struct gid mgid)
-{
-	return (mgid.bytes[4] << 8 | mgid.bytes[5]) & PKEY_BASE;
-}
-
 /* Holds the P_Key in an IPoIB MGID against the partition that is named, or finds the partition by it. */
 static bool settle_ipoib_pkey(struct loader *loader, struct place at, struct gid *mgid,
 			      const struct partition **partition)
 {
-	uint16_t held = pkey_in(*mgid);
+	uint16_t held = mgid_pkey(*mgid);
 	*partition = *partition ?: policy_partition(loader->policy, held ?: PKEY_DEFAULT);
 	if (!*partition || (held && held != (*partition)->pkey.value)) {
 		diag_error(loader->diags, at, "mgid-pkey", "%s holds P_Key 0x%04x, which %s", gid_label(*mgid).text,
@@ -126,8 +122,7 @@ static bool settle_ipoib_pkey(struct loader *loader, struct place at, struct gid
 		diag_fix(loader->diags, "write 0 in the MGID's third field, and name the partition");
 		return false;
 	}
-	uint16_t pkey = htobe16((*partition)->pkey.value | PKEY_FULL); /* as Linux writes it */
-	memcpy(&mgid->bytes[4], &pkey, sizeof pkey);
+	*mgid = mgid_with_pkey(*mgid, (*partition)->pkey.value);
 	return true;
 }
 
@@ -189,7 +184,7 @@ static void check_multicast_rule(struct loader *loader, struct multicast_rule *r
 	if (rule->mgid_bits < 32 || !mgid_is_ipoib(rule->mgid))
 		return;
 	check_ipoib_values(loader, &rule->values, rule->partition, diag_warning);
-	if (rule->mgid_bits < 48 || !pkey_in(rule->mgid))
+	if (rule->mgid_bits < 48 || !mgid_pkey(rule->mgid))
 		return; /* a P_Key of 0 stands for any */
 	settle_ipoib_pkey(loader, rule->at, &rule->mgid, &rule->partition);
 }

@@ -260,7 +260,7 @@ static void decode_key(struct loader *loader, const struct key *key, items value
 void decode_section(struct loader *loader, const struct key *section, const struct item *const *maps, size_t count,
 		    void *base)
 {
-	uses found = {};
+	scoped uses found = {};
 	bool unreadable = section == &policy_root && loader->incomplete;
 	for (size_t i = 0; i < count; i++) {
 		unreadable |= !has_kind(loader, section, maps[i], ITEM_MAP);
@@ -268,7 +268,7 @@ void decode_section(struct loader *loader, const struct key *section, const stru
 	}
 	loader->incomplete |= section == &policy_root && unreadable;
 
-	items values = {};
+	scoped items values = {};
 	for (const struct key *key = section->keys; key->name; key++) {
 		bool missing = key->required && count && !unreadable;
 		values.count = 0;
@@ -290,6 +290,4 @@ void decode_section(struct loader *loader, const struct key *section, const stru
 		}
 		decode_key(loader, key, values, base);
 	}
-	vec_free(&values);
-	vec_free(&found);
 }

@@ -174,7 +174,7 @@ static void add_merged(struct reader *reader, const struct item *key, const stru
 
 static void make_map(struct reader *reader, struct item *map, const struct item **children, size_t count)
 {
-	candidates all = {};
+	scoped candidates all = {};
 	for (size_t i = 0; i + 1 < count; i += 2) {
 		if (children[i]->kind != ITEM_TEXT) {
 			diag_error(reader->diags, children[i]->at, "bad-key", "a key must be plain text");
@@ -203,7 +203,6 @@ static void make_map(struct reader *reader, struct item *map, const struct item 
 	for (size_t i = 0; i < all.count; i++)
 		if (pairs[i].key)
 			pairs[map->pairs.count++] = pairs[i];
-	vec_free(&all);
 }
 
 /* A GUID with fewer digits than the full one before it, and not even a line's end after it. */

@@ -37,7 +37,7 @@ static void refuse(struct files *files, const char *path, const char *code, cons
 static void read_file(struct files *files, const char *path)
 {
 	size_t length;
-	char *text = file_read(path, POLICY_MAX_BYTES - files->bytes, &length);
+	scoped char *text = file_read(path, POLICY_MAX_BYTES - files->bytes, &length);
 	if (!text && errno != EFBIG) {
 		refuse(files, path, "unreadable", strerror(errno), "check the path, and that this user may read it");
 	} else if (!text || files->all.count == POLICY_MAX_FILES) {
@@ -50,7 +50,6 @@ static void read_file(struct files *files, const char *path)
 						       arena_copy(&files->arena, text, length, 1), length, "" });
 		files->bytes += length;
 	}
-	free(text);
 }
 
 /* Backups have other endings. */
@@ -59,13 +58,12 @@ static void read_entry(struct files *files, const char *directory, const char *n
 	const char *ending = strrchr(name, '.') ?: "";
 	if (strcasecmp(ending, ".yaml") != 0 && strcasecmp(ending, ".yml") != 0)
 		return;
-	char *path = text_format("%s%s%s", directory, directory[strlen(directory) - 1] == '/' ? "" : "/", name);
+	scoped char *path = text_format("%s%s%s", directory, directory[strlen(directory) - 1] == '/' ? "" : "/", name);
 	struct stat status;
 	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
 		refuse(files, path, "unreadable", "this is not a plain file", "rename it, or move it away");
 	else
 		read_file(files, path);
-	free(path);
 }
 
 static void read_files(struct files *files, const char *path)
@@ -87,10 +85,9 @@ static void read_files(struct files *files, const char *path)
 /* Kubernetes updates a ConfigMap by pointing ..data at a new directory. */
 static ino_t generation_of(const char *path)
 {
-	char *link = text_format("%s/..data", path);
+	scoped char *link = text_format("%s/..data", path);
 	struct stat status;
 	ino_t inode = stat(link, &status) == 0 ? status.st_ino : 0;
-	free(link);
 	return inode;
 }
 

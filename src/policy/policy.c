@@ -34,7 +34,7 @@ struct policy *policy_parse(const struct source *sources, size_t count, struct d
 	struct diags found = {};
 	struct loader loader = { .policy = policy, .diags = &found };
 	struct documents documents = { .tree = &loader.scratch, .texts = &policy->arena, .diags = &found };
-	items roots = {};
+	scoped items roots = {};
 	each (source, policy->sources) {
 		const struct item *root =
 			documents.weight <= POLICY_MAX_VALUES ? document_read(&documents, source) : nullptr;
@@ -46,7 +46,6 @@ struct policy *policy_parse(const struct source *sources, size_t count, struct d
 	resolve_names(&loader);
 	check_policy(&loader);
 
-	vec_free(&roots);
 	vec_free(&loader.references);
 	arena_free(&loader.scratch);
 	if (found.errors) {
@@ -121,9 +120,4 @@ uint8_t policy_priority(const struct policy *policy, uint64_t port_guid)
 {
 	const struct peer *peer = policy_peer(policy, port_guid);
 	return peer && peer->priority.given ? peer->priority.value : policy->sm.priority.value;
-}
-
-bool policy_isolates(const struct policy *policy)
-{
-	return policy->isolates;
 }

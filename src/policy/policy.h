@@ -173,22 +173,20 @@ struct fixed_name {
 
 struct policy {
 	list(struct source) sources;
-	bool built_in, isolates, has_tenants;
+	bool built_in, has_tenants;
+	bool isolates; /* false only if it plainly lets every port, present or future, reach every other */
 	struct setting version;
 
 	list(struct port_group) port_groups;
-	list(struct partition)
-		partitions; /* in ascending order of P_Key, so the default one, given or implied, is last */
+	list(struct partition) partitions; /* by ascending P_Key, so the default one, given or implied, is last */
 
 	struct {
 		struct setting priority, sl;
 		list(struct peer) peers;
-		struct string secret_file, m_key_file, sm_key_file,
-			sa_key_file; /* a single key overrides the secret's */
-		struct setting m_key_protection,
-			m_key_lease; /* for m_key_file: 0 to 3, default 1; seconds, default 0 */
-		struct setting poll_interval, audit_interval, takeover_after, smp_timeout; /* 5 s, 60 s, 10 s, 200 ms */
-		struct setting max_smps; /* 64, at most 128 */
+		struct string secret_file;
+		struct string m_key_file, sm_key_file, sa_key_file; /* each overrides the secret's */
+		struct setting m_key_protection, m_key_lease; /* for m_key_file; the lease is in seconds */
+		struct setting poll_interval, audit_interval, takeover_after, smp_timeout, max_smps;
 	} sm;
 
 	struct {
@@ -203,12 +201,10 @@ struct policy {
 	} names;
 
 	struct {
-		/* An end port means its cable, a switch all of it, and {switch, ports} those cables, wherever they
-		 * lead. */
 		struct selectors drain, disable;
-		struct setting max_mtu, max_vls; /* codes; both default to 5 */
+		struct setting max_mtu, max_vls;
 		struct setting speeds, widths; /* masks of link_speed and link_width; not given leaves ports alone */
-		struct setting switch_life, hoq_life, host_hoq_life, vl_stall_count, error_threshold; /* 18 18 16 7 8 */
+		struct setting switch_life, hoq_life, host_hoq_life, vl_stall_count, error_threshold;
 	} links;
 
 	struct {
@@ -216,7 +212,7 @@ struct policy {
 		struct required_components required_components;
 		list(struct multicast_rule) rules;
 		list(struct multicast_group) groups;
-		struct setting share_solicited_node; /* true */
+		struct setting share_solicited_node;
 	} multicast;
 
 	struct {
@@ -256,8 +252,6 @@ const struct partition *policy_partition(const struct policy *policy, uint16_t p
 const struct peer *policy_peer(const struct policy *policy, uint64_t port_guid);
 /* The priority of the SM on this port: its entry under `sm.peers`, or else `sm.priority`. */
 uint8_t policy_priority(const struct policy *policy, uint64_t port_guid);
-/* False only if the policy plainly lets every port, present or future, reach every other. */
-bool policy_isolates(const struct policy *policy);
 /* Adds an error for each setting that differs and cannot change while the SM runs. */
 void policy_check_reload(const struct policy *running, const struct policy *next, struct diags *diags);
 /* Whether a setting differs that is written to every port, or every switch. */

@@ -6,7 +6,7 @@ typedef vec(struct selector) selector_vec;
 bool read_hosts(struct loader *loader, const struct key *, const struct item *item, void *target)
 {
 	host_names names = {};
-	items lists = split_list(loader, item, false);
+	scoped items lists = split_list(loader, item, false);
 	size_t room = POLICY_MAX_HOSTS - loader->hosts;
 	bool is_text = lists.count;
 	each (list, lists) {
@@ -26,7 +26,6 @@ bool read_hosts(struct loader *loader, const struct key *, const struct item *it
 	}
 	loader->hosts += names.count;
 	keep(loader, &((struct selector *)target)->hosts, &names);
-	vec_free(&lists);
 	return is_text;
 }
 

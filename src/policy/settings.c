@@ -126,13 +126,12 @@ static void add_word(struct loader *loader, const struct key *key, const struct 
 bool read_setting(struct loader *loader, const struct key *key, const struct item *item, void *target)
 {
 	struct setting setting = { .at = item->at, .given = true };
-	items words = key->type == KEY_MASK ? split_list(loader, item, true) : (items){};
+	scoped items words = key->type == KEY_MASK ? split_list(loader, item, true) : (items){};
 	each (word, words)
 		add_word(loader, key, *word, &setting);
 	if (!words.count)
 		add_word(loader, key, item, &setting);
 	if (setting.given)
 		*(struct setting *)target = setting;
-	vec_free(&words);
 	return true;
 }

@@ -50,9 +50,8 @@ static void put_selectors(FILE *out, struct selectors selectors)
 			put_selectors(out, selector->except);
 			fputc('}', out);
 		} else if (selector->kind == SELECT_HOST_LIST) {
-			char *hosts = fold_names(selector->hosts.at, selector->hosts.count, POLICY_MAX_BYTES);
+			scoped char *hosts = fold_names(selector->hosts.at, selector->hosts.count, POLICY_MAX_BYTES);
 			fprintf(out, "{hosts: \"%s\"}", hosts);
-			free(hosts);
 		} else if (selector->kind == SELECT_NAME) {
 			fprintf(out, "{name: '%s'}", pattern_text(selector->name));
 		} else {

@@ -123,16 +123,10 @@ bool components_parse(const char *text, uint64_t *mask)
 {
 	if (number_parse(text, mask))
 		return *mask <= COMPONENTS_ALL;
-	char *copy = text_format("%s", text);
+	scoped char *copy = text_format("%s", text);
 	const struct choice *component = components;
 	*mask = 0;
 	for (char *rest = copy; rest && (component = choice_named(components, trim(strsep(&rest, ","))));)
 		*mask |= component->value;
-	free(copy);
 	return component;
-}
-
-bool mgid_is_ipoib(struct gid mgid)
-{
-	return (mgid.bytes[2] == 0x40 || mgid.bytes[2] == 0x60) && mgid.bytes[3] == 0x1B;
 }

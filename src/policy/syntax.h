@@ -32,9 +32,6 @@ extern const struct choice components[];
 constexpr uint64_t COMPONENTS_ALL = 0x3FFFF;
 [[nodiscard]] bool components_parse(const char *text, uint64_t *mask);
 
-/* Whether it has the signature of IPoIB, for IPv4 or IPv6; the P_Key then follows. */
-bool mgid_is_ipoib(struct gid mgid);
-
 /*
  * Expands a Slurm host list, such as "gpu[01-04,07],rack[1-2]n[1-8]", adding names in lower case until `names` has
  * `limit`. Returns null, or what is wrong.

@@ -2,6 +2,7 @@
  * The rules of tenants, as far as the policy alone can break them. Only what is certain is reported: whether a GUID
  * and a host name are one port shows on a fabric, where the plan applies the same rules.
  */
+#include "base/digest.h"
 #include "policy/loader.h"
 
 #include <inttypes.h>
@@ -37,10 +38,7 @@ struct analysis {
 
 static uint64_t hash(const char *text)
 {
-	uint64_t value = 0xCBF29CE484222325;
-	while (*text)
-		value = (value ^ (unsigned char)*text++) * 0x100000001B3;
-	return value;
+	return digest_bytes(0, text, strlen(text));
 }
 
 static int by_start(const void *left, const void *right)
@@ -241,7 +239,7 @@ static void gather_claims(struct analysis *analysis)
 static struct contact contact_of(struct analysis *analysis, struct selectors list)
 {
 	struct contact contact = { .known = true };
-	spans members = {};
+	scoped spans members = {};
 	bool has_exceptions = false;
 	each (selector, list)
 		has_exceptions |= selector->kind == SELECT_EXCEPT;
@@ -268,7 +266,6 @@ static struct contact contact_of(struct analysis *analysis, struct selectors lis
 		     i < claims->count && overlap(span, &claims->at[i]) && !contact.tenants[1]; i++)
 			add_contact(&contact, claims->at[i].tenant, span->selector);
 	}
-	vec_free(&members);
 	return contact;
 }
 

@@ -44,9 +44,9 @@ static bool read_path(struct loader *loader, const struct key *key, const struct
 		diag_fix(loader->diags, "put the value in a file that only root can read, and give its path here");
 	}
 	const char *file = item->at.source->name;
-	char *path = text_format("%.*s%s", item->text[0] == '/' ? 0 : (int)(basename(file) - file), file, item->text);
+	scoped char *path =
+		text_format("%.*s%s", item->text[0] == '/' ? 0 : (int)(basename(file) - file), file, item->text);
 	*(struct string *)target = (struct string){ arena_text(&loader->policy->arena, path), item->at };
-	free(path);
 	return true;
 }
 
@@ -242,7 +242,7 @@ void read_value(struct loader *loader, const struct key *key, const struct item 
 		return;
 	}
 	struct collection *list = target;
-	items words = split_list(loader, item, key->type != KEY_PATTERNS);
+	scoped items words = split_list(loader, item, key->type != KEY_PATTERNS);
 	if (words.count < type->least || words.count > type->most) {
 		report_value(loader, key, item, key_expected(key).text);
 	} else {
@@ -252,5 +252,4 @@ void read_value(struct loader *loader, const struct key *key, const struct item 
 		each (word, words)
 			read_one(loader, key, *word, list->at + (word - words.at) * type->size);
 	}
-	vec_free(&words);
 }

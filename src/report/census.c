@@ -52,7 +52,7 @@ struct label port_brief(const struct port *port)
 	return label_format("%s port %u", node_brief(port->node, &port->node->assigned).text, port->number);
 }
 
-enum membership membership_in(const struct assignment *assignment, uint16_t pkey)
+enum member_kind membership_in(const struct assignment *assignment, uint16_t pkey)
 {
 	const uint16_t *key = assignment_key(assignment, pkey);
 	if (!key || !(*key & PKEY_FULL))

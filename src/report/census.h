@@ -35,9 +35,8 @@ bool cable_is_disabled(const struct port *port);
 /* "leaf1 port 7" */
 struct label port_brief(const struct port *port);
 
-enum membership { MEMBER_NONE, MEMBER_LIMITED, MEMBER_FULL, MEMBER_BOTH };
 extern const char *const membership_names[MEMBER_BOTH + 1];
-enum membership membership_in(const struct assignment *assignment, uint16_t pkey);
+enum member_kind membership_in(const struct assignment *assignment, uint16_t pkey);
 
 /* The ports that hold a partition's key. One that holds both keys is a full member. */
 struct members {

@@ -48,9 +48,9 @@ static bool cite_selectors(json_t *object, const struct site *site, const struct
 {
 	const struct selectors lists[] = { {}, partition->limited, partition->full, partition->both };
 	struct subject subject = subject_of(site->policy, site->fabric, node);
-	enum membership asked = MEMBER_NONE;
+	enum member_kind asked = MEMBER_NONE;
 	bool is_named = false;
-	for (enum membership kind = MEMBER_LIMITED; kind <= MEMBER_BOTH; kind++) {
+	for (enum member_kind kind = MEMBER_LIMITED; kind <= MEMBER_BOTH; kind++) {
 		struct reason reason = selectors_explain(site->policy, lists[kind], &subject);
 		if (!reason.listed)
 			continue;
@@ -174,7 +174,7 @@ static struct join_request draft_join(const struct site *site, const json_t *req
 	const struct group *group = mcast_find(site->mcast, *mgid);
 	pkey = pkey ?: (group ? be16toh(group->record.pkey) : mgid_pkey(*mgid)) ?: port->assigned.first_key;
 	if (!group && mgid_is_ipoib(*mgid) && !mgid_pkey(*mgid))
-		memcpy(&mgid->bytes[4], &(uint16_t){ htobe16(pkey | PKEY_FULL) }, sizeof pkey);
+		*mgid = mgid_with_pkey(*mgid, pkey);
 
 	struct join_request join = { port, port, number_at(request, "mask"),
 				     mcast_record_for(site->mcast, *mgid, pkey) };
@@ -223,11 +223,8 @@ enum exit_status report_join(struct site *site, const json_t *request, json_t *r
 
 static json_t *key_index_json(const struct node *node, uint16_t pkey)
 {
-	const uint16_t *table = node->ports->pkeys;
-	for (size_t slot = 0, room = table && pkey ? port_pkey_room(node->ports) : 0; slot < room; slot++)
-		if (table[slot] == pkey)
-			return json_integer(slot);
-	return json_null();
+	int index = port_key_index(node->ports, pkey);
+	return index < 0 ? json_null() : json_integer(index);
 }
 
 /* Those that it is in, and those that name it and yet do not have it. */

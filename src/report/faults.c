@@ -108,8 +108,7 @@ static void note(struct faults *faults, bool found, enum fault_kind kind, const 
 bool node_runs_foreign_sm(const struct site *site, const struct node *node)
 {
 	return site->live && node != site->fabric->local && node_runs_sm(site, node) &&
-	       !policy_peer(site->policy, node->guid) &&
-	       (policy_isolates(site->policy) || site->policy->sm.peers.count);
+	       !policy_peer(site->policy, node->guid) && (site->policy->isolates || site->policy->sm.peers.count);
 }
 
 static int by_kind_and_place(const void *left, const void *right)
@@ -167,6 +166,6 @@ char *fault_message(const struct fault *fault)
 	else if (port && port->left_out && fault->kind == kinds_left_out[port->left_out])
 		detail = label_format(" %s", far_fault_text(port->left_out));
 	return text_format("%s%s %s%s", port ? port_label(port).text : node_label(fault->node).text,
-			   port && port->peer ? label_format(" to \"%s\"", node_name(port->peer->node)).text : "",
+			   port && port->peer ? label_format(" to \"%s\"", node_name(port->neighbour)).text : "",
 			   fault_descriptions[fault->kind].what, detail.text);
 }

@@ -65,13 +65,12 @@ json_t *node_json(const struct node *node)
 
 json_t *group_json(const struct policy *policy, const struct umad_sa_mcmember_record *record)
 {
-	struct gid mgid;
-	memcpy(&mgid, record->mgid, sizeof mgid);
 	json_t *group = object_of(
-		"mgid", gid_label(mgid), "mlid", label_format("0x%04x", be16toh(record->mlid)), "partition",
-		partition_json(policy, be16toh(record->pkey)), "pkey", pkey_json(be16toh(record->pkey)), "mtu",
-		mtu_bytes(group_field_get(record, GROUP_MTU)), "rate", rate_gbps(group_field_get(record, GROUP_RATE)),
-		"qkey", group_value_label(GROUP_QKEY, group_field_get(record, GROUP_QKEY)), "packet_life_us",
+		"mgid", gid_label(gid_at(record->mgid)), "mlid", label_format("0x%04x", be16toh(record->mlid)),
+		"partition", partition_json(policy, be16toh(record->pkey)), "pkey", pkey_json(be16toh(record->pkey)),
+		"mtu", mtu_bytes(group_field_get(record, GROUP_MTU)), "rate",
+		rate_gbps(group_field_get(record, GROUP_RATE)), "qkey",
+		group_value_label(GROUP_QKEY, group_field_get(record, GROUP_QKEY)), "packet_life_us",
 		time_of_code(group_field_get(record, GROUP_PACKET_LIFE)));
 	for (enum group_field field = GROUP_SL; field < GROUP_FIELDS; field++)
 		object_put(group, group_field_name(field), group_field_get(record, field));

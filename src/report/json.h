@@ -5,16 +5,6 @@
 
 #include <infiniband/umad_sa_mcm.h>
 
-/* Frees a variable as it goes out of scope: a pointer, or a vec. */
-#define scoped [[gnu::cleanup(scoped_free)]]
-
-static inline void scoped_free(void *variable)
-{
-	void *memory;
-	memcpy(&memory, variable, sizeof memory);
-	free(memory);
-}
-
 /* For a process that ends after one report, whose time would otherwise go to malloc and free. */
 void json_never_free();
 

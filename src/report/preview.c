@@ -237,10 +237,8 @@ static void add_group(const struct preview *preview, const struct group_copy *be
 	}
 	const struct group_copy *group = before ?: after;
 	if (!before || !after || json_array_size(values) || before->record.pkey != after->record.pkey) {
-		struct gid mgid;
-		memcpy(&mgid, group->record.mgid, sizeof mgid);
 		json_t *entry =
-			object_of("mgid", gid_label(mgid), "change",
+			object_of("mgid", gid_label(gid_at(group->record.mgid)), "change",
 				  !before ? "created"
 				  : after ? "rebuilt"
 					  : "removed",

@@ -5,6 +5,7 @@
  * the answer has about as many lines as the edit.
  */
 #include "base/bits.h"
+#include "base/digest.h"
 #include "report/preview.h"
 
 constexpr size_t SETS_SHOWN = 8;
@@ -112,8 +113,7 @@ static uint64_t measure(struct reach *reach, struct class *class)
 	class->first = bit_next(reach->changed, 0, reach->classes.count);
 	class->reached = class->fingerprint = 0;
 	each_bit (other, reach->changed, reach->classes.count) {
-		class->fingerprint =
-			(class->fingerprint ^ class->fingerprint >> 29 ^ (other + 1)) * 0x9E37'79B9'7F4A'7C15;
+		class->fingerprint = digest_add(class->fingerprint, other);
 		class->reached += reach->classes.at[other].hosts.count;
 	}
 	return class->hosts.count * (class->reached - bit_test(reach->changed, class - reach->classes.at));

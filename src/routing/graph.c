@@ -153,7 +153,7 @@ static int by_reluctance(const void *a, const void *b)
 static void admit_shunned(struct survey *survey)
 {
 	struct graph *graph = survey->graph;
-	unsigned *links = xcalloc(graph->switches.count, sizeof *links);
+	scoped unsigned *links = xcalloc(graph->switches.count, sizeof *links);
 	if (survey->shunned.count)
 		qsort(survey->shunned.at, survey->shunned.count, sizeof *survey->shunned.at, by_reluctance);
 	each (cable, survey->shunned) {
@@ -177,19 +177,17 @@ static void admit_shunned(struct survey *survey)
 		for (size_t i = 0; !cable->needed && !spare && i < countof(both); i++)
 			channel_close(both[i]);
 	}
-	free(links);
 }
 
 static void count_strands(struct graph *graph)
 {
-	uint8_t *cables = xcalloc(graph->switches.count, sizeof *cables);
+	scoped uint8_t *cables = xcalloc(graph->switches.count, sizeof *cables);
 	each (vertex, graph->switches) {
 		each_channel (channel, vertex)
 			channel->strand = cables[channel->to]++;
 		each_channel (channel, vertex)
 			cables[channel->to] = 0;
 	}
-	free(cables);
 }
 
 static void lay_out(struct survey *survey, const struct fabric *fabric)

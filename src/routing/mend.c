@@ -16,14 +16,13 @@ static void find_tolerated(const struct graph *graph, unsigned eighths, uint32_t
 /* Mends the LIDs that the proof has refused, one by one. */
 static bool complete_unproved(struct graph *graph)
 {
-	struct lid_list listed = lids_list(&graph->unproved, LID_COUNT);
+	scoped struct lid_list listed = lids_list(&graph->unproved, LID_COUNT);
 	struct detour *detour = detour_new(graph);
 	bool complete = 2 * listed.count <= graph->hosts || listed.count * graph->channels.count <= PIECEMEAL_WORK ||
 			!graph->arrivals;
 	each (lid, listed)
 		complete = complete && detour_complete(detour, *lid);
 	detour_free(detour);
-	vec_free(&listed);
 	return complete;
 }
 

@@ -122,7 +122,7 @@ static void grow(struct search *search, unsigned root, bool dense, uint16_t *ord
 	const struct graph *graph = search->graph;
 	size_t count = graph->switches.count;
 	unsigned deputies = dense ? 0 : count_deputies(search, root);
-	double *priorities = xcalloc(count, sizeof *priorities);
+	scoped double *priorities = xcalloc(count, sizeof *priorities);
 	for (size_t at = 0; at < count; at++) {
 		/* Dead ends go last, and so carry no one else's packets. */
 		priorities[at] = -1;
@@ -147,7 +147,6 @@ static void grow(struct search *search, unsigned root, bool dense, uint16_t *ord
 				*priority = done == 1 && deputies ? 2 * count + deputies-- : count - done;
 		}
 	}
-	free(priorities);
 	search->work += count * count / 8;
 }
 
@@ -213,13 +212,12 @@ static void rank_channels(struct graph *graph, const uint16_t *order)
 {
 	size_t count = graph->switches.count;
 	uint32_t low = 0, high = graph->channels.count;
-	bool *below = xcalloc(count, sizeof *below);
+	scoped bool *below = xcalloc(count, sizeof *below);
 	for (size_t position = count; position--;) {
 		below[order[position]] = true;
 		each_channel (channel, &graph->switches.at[order[position]])
 			channel->rank = below[channel->to] ? high-- : ++low;
 	}
-	free(below);
 }
 
 void order_choose(struct graph *graph)

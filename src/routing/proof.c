@@ -124,7 +124,7 @@ static void check_around(struct graph *graph, struct entry entry)
 bool proof_holds_strictly(struct graph *graph)
 {
 	struct lids whole = graph->unproved;
-	struct lid_list listed = {};
+	scoped struct lid_list listed = {};
 	graph->unproved = (struct lids){};
 	each_bit (lid, whole.bits, LID_COUNT) {
 		bit_clear(graph->loose.bits, lid);
@@ -141,7 +141,6 @@ bool proof_holds_strictly(struct graph *graph)
 		if (!bit_test(whole.bits, entry->lid))
 			check_around(graph, *entry);
 	vec_free(&graph->written);
-	vec_free(&listed);
 	return lids_are_empty(&graph->unproved);
 }
 

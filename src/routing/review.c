@@ -34,7 +34,7 @@ static bool has_crowded_parallel(const struct graph *graph, const struct channel
 static bool leaves_cable_idle(const struct graph *graph)
 {
 	uint32_t busiest = loads_busiest(graph, LAYER_BASE);
-	uint16_t *lids = xcalloc(graph->switches.count, sizeof *lids);
+	scoped uint16_t *lids = xcalloc(graph->switches.count, sizeof *lids);
 	for (unsigned lid = graph->top; lid; lid--)
 		if (graph->targets[lid].kind == TARGET_SWITCH)
 			lids[graph->targets[lid].home] = lid;
@@ -46,7 +46,6 @@ static bool leaves_cable_idle(const struct graph *graph)
 		if (taken != channel && (taken->to != channel->to || has_crowded_parallel(graph, channel, busiest)))
 			idle |= !sends(graph, channel, 1, ANY_LID);
 	}
-	free(lids);
 	return idle;
 }
 

@@ -5,6 +5,7 @@
  * several equally short ways it takes one digit of the ticket: leaves the lowest, the level above the next, as in
  * D-mod-k. That is perfect on a regular fat tree, a fair start elsewhere, and changes little when a cable does.
  */
+#include "base/digest.h"
 #include "routing/graph.h"
 
 constexpr size_t LANES = 16; /* loops of this fixed length become vector instructions */
@@ -15,7 +16,6 @@ constexpr size_t LANES = 16; /* loops of this fixed length become vector instruc
 #endif
 constexpr int16_t UP = 0x2000; /* in a distance: the path starts upwards, which is worse than any way down */
 constexpr int16_t FAR = 0x7000;
-constexpr uint64_t GOLDEN = 0x9E37'79B9'7F4A'7C15; /* a multiplier that mixes bits well */
 constexpr unsigned UNSEEN = UINT16_MAX;
 
 struct seat {
@@ -104,7 +104,7 @@ static void find_dividers(struct spread *spread, unsigned root)
 	const struct vertex *switches = spread->graph->switches.at;
 	size_t count = spread->graph->switches.count;
 	struct seat *seats = spread->seats;
-	uint16_t *queue = xcalloc(count, sizeof *queue);
+	scoped uint16_t *queue = xcalloc(count, sizeof *queue);
 	for (size_t at = 0; at < count; at++)
 		seats[at].level = at == root ? 0 : UNSEEN;
 	find_levels(spread, queue);
@@ -125,7 +125,6 @@ static void find_dividers(struct spread *spread, unsigned root)
 				above->divider = MAX(above->divider, divider);
 		}
 	}
-	free(queue);
 }
 
 static int by_pod(const void *a, const void *b, void *context)
@@ -289,7 +288,7 @@ static void deal_ways(const struct spread *spread, unsigned at, const struct cho
 	uint64_t ways = choice->count, by_divider = reciprocal(seat->divider), by_ways = reciprocal(ways);
 	uint64_t digest = by_divider;
 	for (size_t i = 0; i < ways; i++)
-		digest = (digest * GOLDEN + choice->ports[i]) * GOLDEN;
+		digest = (digest * GOLDEN_RATIO + choice->ports[i]) * GOLDEN_RATIO;
 	uint8_t *restrict table = spread->table;
 	for (size_t column = first; column < end; column++) {
 		/* A leaf with ways to spare is reached by another set of them from each sender. */

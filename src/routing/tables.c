@@ -61,11 +61,10 @@ void table_set(struct graph *graph, unsigned at, unsigned lid, uint8_t port)
 
 void tables_erase(struct graph *graph, const struct lids *lids)
 {
-	struct lid_list listed = lids_list(lids, MIN(graph->width, LID_COUNT));
+	scoped struct lid_list listed = lids_list(lids, MIN(graph->width, LID_COUNT));
 	for (size_t at = 0; at < graph->switches.count; at++)
 		each (lid, listed)
 			table_set(graph, at, *lid, NO_ROUTE);
-	vec_free(&listed);
 }
 
 void table_replace(struct graph *graph, struct vertex *vertex, const uint8_t *table)

@@ -79,7 +79,7 @@ bool turns_sort(struct graph *graph, const struct channel *only)
 {
 	size_t count = graph->channels.count;
 	struct sorting sorting = { graph, xcalloc(count, sizeof *sorting.ranks), count, {} };
-	uint32_t *by_rank = xcalloc(count + 1, sizeof *by_rank); /* channel 0 is a port 0, which has no use */
+	scoped uint32_t *by_rank = xcalloc(count + 1, sizeof *by_rank); /* channel 0 is a port 0, which has no use */
 	each (channel, graph->channels)
 		if (channel->use)
 			by_rank[channel->rank] = channel - graph->channels.at;
@@ -100,7 +100,6 @@ bool turns_sort(struct graph *graph, const struct channel *only)
 	graph->work += count;
 	vec_free(&sorting.stack);
 	free(sorting.ranks);
-	free(by_rank);
 	return sorted;
 }
 

@@ -1,5 +1,6 @@
 /* GUIDInfoRecord: the further GUIDs that a port's virtual functions go by. The engine writes them to the port. */
 #include "base/bits.h"
+#include "base/digest.h"
 #include "sa/reports.h"
 
 #include <inttypes.h>
@@ -60,16 +61,10 @@ void aliases_forget(struct sa *sa, const struct node *node)
 		forget(sa, node, *guid);
 }
 
-/* Slot 0 is the port's own GUID. */
-static uint64_t guid_in(const struct node *node, size_t slot)
-{
-	return !slot ? node->guid : slot < node->aliases.count ? node->aliases.at[slot] : 0;
-}
-
 /* Gives a slot a GUID that is free, or 0. */
 static void assign(struct sa *sa, struct node *node, size_t slot, uint64_t guid)
 {
-	uint64_t old = guid_in(node, slot);
+	uint64_t old = node_guid_in(node, slot);
 	if (old == guid)
 		return;
 	if (old && aliases_owner(sa, old) == node) {
@@ -112,7 +107,6 @@ void aliases_admit(struct sa *sa, struct node *node)
 /* It follows from the port and the slot, so another master picks the same. */
 static uint64_t pick(const struct sa *sa, const struct node *node, size_t slot)
 {
-	constexpr uint64_t GOLDEN_RATIO = 0x9E37'79B9'7F4A'7C15; /* a multiplier that spreads GUIDs out */
 	constexpr uint64_t OPENIB = (uint64_t)UMAD_OPENIB_OUI << 40;
 	for (uint64_t mixed = node->guid * GOLDEN_RATIO + slot;; mixed++) {
 		mixed = (mixed ^ mixed >> 32) * GOLDEN_RATIO;
@@ -130,7 +124,7 @@ static struct guid_record record_of(const struct node *node, size_t block)
 {
 	struct guid_record record = { .lid = htobe16(node->assigned.lid), .block = block };
 	for (size_t i = 0; i < GUID_BLOCK; i++)
-		record.guids[i] = htobe64(guid_in(node, block * GUID_BLOCK + i));
+		record.guids[i] = htobe64(node_guid_in(node, block * GUID_BLOCK + i));
 	return record;
 }
 
@@ -163,7 +157,7 @@ static struct node *port_to_change(struct query *query, const struct guid_record
 
 static bool is_in_group(struct query *query, const struct node *node, size_t slot, uint16_t status)
 {
-	uint64_t guid = guid_in(node, slot);
+	uint64_t guid = node_guid_in(node, slot);
 	if (!guid || !mcast_has_member(query->sa->mcast, node, guid))
 		return false;
 	query_refuse(query, status, "alias 0x%016" PRIx64 " must leave its multicast groups first", guid);
@@ -179,7 +173,7 @@ static void set_guids(struct query *query)
 	if (!node)
 		return;
 	for (size_t i = 0, slot = asked->block * GUID_BLOCK; i < GUID_BLOCK && slot < slots_of(node); i++, slot++) {
-		uint64_t guid = be64toh(asked->guids[i]), held = guid_in(node, slot);
+		uint64_t guid = be64toh(asked->guids[i]), held = node_guid_in(node, slot);
 		if (!query_has(query, GUID_FIRST + i) || (held && (!guid || guid == held)))
 			continue;
 		if (guid && is_taken(sa, guid))

@@ -11,11 +11,7 @@ struct block_record {
 			uint8_t first, second;
 		};
 	};
-	uint8_t port, reserved[3];
-	union {
-		uint8_t bytes[64];
-		__be16 words[32];
-	};
+	uint8_t port, reserved[3], bytes[64];
 };
 
 /* The numbers up to `end` that can match a component, which saves offering the rest. */
@@ -275,8 +271,8 @@ static void offer_mft(struct query *query, const struct node *node)
 		unsigned block = index / positions, position = index % positions;
 		struct block_record record = { .lid = lid_of(node), .block = htobe16(position << 12 | block) };
 		const struct mft_block *masks = node_mft_find(node, block, position);
-		for (size_t i = 0; masks && i < MFT_BLOCK; i++)
-			record.words[i] = htobe16(masks->held[i]);
+		if (masks)
+			words_swap(record.bytes, masks->held, MFT_BLOCK);
 		query_offer(query, &record);
 	}
 }
@@ -299,8 +295,7 @@ static void offer_pkeys(struct query *query, const struct port *port)
 		struct block_record record = { .lid = lid_of(port->node),
 					       .block = htobe16(first / PKEY_BLOCK),
 					       .port = port->number };
-		for (size_t i = 0; i < MIN(PKEY_BLOCK, room - first); i++)
-			record.words[i] = htobe16(port->pkeys[first + i]);
+		words_swap(record.bytes, port->pkeys + first, MIN(PKEY_BLOCK, room - first));
 		query_offer(query, &record);
 	}
 }
@@ -325,8 +320,7 @@ static struct port_qos qos_of(struct query *query, const struct port *port)
 	enum { WORK = 16 };
 	const struct policy *policy = query->sa->policy;
 	struct port_qos tables = {};
-	bool runs = port->number ? port->peer != nullptr : field_get(port->node->switch_info, IB_SW_ENHANCED_PORT0_F);
-	if (policy->qos.given && runs) {
+	if (policy->qos.given && port_has_link(port)) {
 		qos_compile(policy, port, field_get(port->info, IB_PORT_OPER_VLS_F), &tables);
 		query->work += WORK;
 	}

@@ -169,11 +169,10 @@ static void answer_pair(struct search *search)
 	}
 	struct path path = add_paths(search);
 	if (path.refusal) {
-		char *reason = path_reason(query->sa->policy, &search->request, &path);
+		scoped char *reason = path_reason(query->sa->policy, &search->request, &path);
 		query_refuse(query, 0, "no path from %s to %s: %s",
 			     from == query->requester ? "it" : node_label(from).text,
 			     to == query->requester ? "it" : node_label(to).text, reason);
-		free(reason);
 	}
 }
 

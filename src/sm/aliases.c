@@ -3,9 +3,9 @@
 
 static void fill_block(const struct node *node, unsigned block, uint8_t *data)
 {
-	for (size_t i = 0, slot = block * GUID_BLOCK; i < GUID_BLOCK; i++, slot++) {
-		uint64_t guid = !slot ? node->guid : slot < node->aliases.count ? node->aliases.at[slot] : 0;
-		memcpy(data + i * sizeof guid, &(uint64_t){ htobe64(guid) }, sizeof guid);
+	for (size_t i = 0; i < GUID_BLOCK; i++) {
+		uint64_t guid = htobe64(node_guid_in(node, block * GUID_BLOCK + i));
+		memcpy(data + i * sizeof guid, &guid, sizeof guid);
 	}
 }
 

@@ -10,10 +10,9 @@ void audit_drift(struct sm *sm, struct node *node, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments);
-	char *what = text_vformat(format, arguments);
+	scoped char *what = text_vformat(format, arguments);
 	va_end(arguments);
 	log_event(sm->log, "%s %s; putting that right", node_label(node).text, what);
-	free(what);
 	sm->counters.repairs++;
 }
 
@@ -32,7 +31,7 @@ static void audit_some(struct sm *sm)
 			continue;
 		each_port (port, node)
 			progress_of(port)->verify_due =
-				port->peer && (!port_is_trunk(port) || node->id <= port->peer->node->id);
+				port->peer && (!port_is_trunk(port) || node->id <= port->neighbour->id);
 		survey_all_of(sm, node);
 		ports += node_port_slots(node);
 	}

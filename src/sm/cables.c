@@ -198,10 +198,9 @@ static void contest(struct sm *sm, struct port *port, struct node *node, struct 
 	progress_of(port)->contested = false;
 	if (node_is_switch(node) && !node->progress->doubted)
 		doubt(sm, node);
-	char *detail = text_format(", 0x%016" PRIx64 ", which is also at %s", node->guid,
-				   rival ? port_label(rival).text : "the SM's own port");
+	scoped char *detail = text_format(", 0x%016" PRIx64 ", which is also at %s", node->guid,
+					  rival ? port_label(rival).text : "the SM's own port");
 	leave_out(sm, port, FAR_DUPLICATE, detail);
-	free(detail);
 }
 
 static bool is_same_device(const struct node *node, const uint8_t *info)
@@ -256,11 +255,10 @@ static void probed(struct sm *sm, struct smp *smp, enum smp_result result, const
 	if (port->state == LINK_DOWN)
 		return;
 	if (result != SMP_ANSWERED) {
-		if (port->peer) {
-			watch_chore(sm, port->peer->node, CHORE_CHECK);
-		} else {
+		if (port->peer)
+			watch_chore(sm, port->neighbour, CHORE_CHECK);
+		else
 			cables_port_failed(sm, port, FAR_SILENT);
-		}
 		return;
 	}
 	struct node *node = fabric_by_guid(sm->fabric, field_get64(answer, IB_NODE_PORT_GUID_F));

@@ -29,9 +29,8 @@ static void log_new_findings(struct sm *sm, const struct plan *plan)
 		for (size_t i = 0; sm->plan && i < sm->plan->findings.all.count && !known; i++)
 			known = strcmp(sm->plan->findings.all.at[i].message, finding->message) == 0;
 		if (!known) {
-			char *line = diag_line(finding);
+			scoped char *line = diag_line(finding);
 			log_event(sm->log, "%s", line);
-			free(line);
 		}
 	}
 }
@@ -90,7 +89,7 @@ static enum flow update_plan(struct sm *sm)
 		return sm->may_write && !sm->election.yielding ? FLOW_NEXT : FLOW_END;
 	sm->plan_inputs = (struct plan_inputs){
 		.fabric = sm->fabric,
-		.policy = candidate ? candidate : sm->policy,
+		.policy = candidate ?: sm->policy,
 		.ledger = sm->ledger,
 		.keep_found_keys = sm->may_write && sm->ledger->keeps_found_keys && !candidate,
 	};

@@ -76,7 +76,7 @@ static bool is_peer(const struct sm *sm, const struct node *node)
 /* Whether it may be given the fabric. */
 static bool is_eligible(const struct sm *sm, const struct node *node)
 {
-	return node->manager.answered && node->manager.knows_key && (is_peer(sm, node) || !policy_isolates(sm->policy));
+	return node->manager.answered && node->manager.knows_key && (is_peer(sm, node) || !sm->policy->isolates);
 }
 
 /* The SM's own port forgets its key when the host restarts, so the switches count too. */
@@ -152,8 +152,8 @@ static bool is_starting(const struct sm *sm, const struct node *node)
 /* It does not answer, but it is marked as an SM and our port holds its LID: it may be a busy master. */
 static bool is_presumed_master(const struct sm *sm, const struct node *node)
 {
-	unsigned lid = field_get(node->ports->info, IB_PORT_LID_F);
-	return !node->manager.answered && lid && lid == field_get(sm->fabric->local->ports->info, IB_PORT_SMLID_F);
+	unsigned lid = node_held_lid(node);
+	return !node->manager.answered && lid && lid == node_master_lid(sm->fabric->local);
 }
 
 static struct label follow(struct sm *sm, const struct node *master)
@@ -162,7 +162,7 @@ static struct label follow(struct sm *sm, const struct node *master)
 	election->master_guid = master->guid;
 	election->ask_plainly = false;
 	election->heard = election->heard_master = sm->now;
-	bool stranger = policy_isolates(sm->policy) && !is_peer(sm, master);
+	bool stranger = sm->policy->isolates && !is_peer(sm, master);
 	return label_format("following %s%s", node_label(master).text, stranger ? ", which is not under sm.peers" : "");
 }
 

@@ -6,6 +6,7 @@
  * poll and retry, and change nothing that a plan reads.
  */
 #pragma once
+#include "base/digest.h"
 #include "routing/routes.h"
 #include "sm/sm.h"
 #include "sm/smp.h"
@@ -235,19 +236,6 @@ static inline bool take_flag(uint8_t *flags, uint8_t flag)
 	return was_set;
 }
 
-static inline uint64_t digest_add(uint64_t digest, uint64_t value)
-{
-	digest = (digest ^ value) * 0x9E37'79B9'7F4A'7C15 + 1;
-	return digest ^ digest >> 29;
-}
-
-static inline uint64_t digest_bytes(uint64_t digest, const void *bytes, size_t length)
-{
-	for (size_t i = 0; i < length; i++)
-		digest = digest_add(digest, ((const uint8_t *)bytes)[i]);
-	return digest;
-}
-
 /* round.c */
 bool round_run(struct sm *sm);
 bool round_next(struct sm *sm, struct node *node, struct smp *smp);
@@ -333,8 +321,6 @@ extern const struct step end_settings_step, link_settings_step, rejoin_step;
 void settings_request(const struct sm *sm, struct port *port, struct smp *smp);
 /* Stores the answer to such a Set. Returns false, and has the port surveyed, if it shows a state below `expected`. */
 bool settings_absorb(struct sm *sm, const struct smp *smp, const uint8_t *answer, enum link_state expected);
-/* Whether it is cabled, or an enhanced port 0. */
-bool port_has_link(const struct port *port);
 bool settings_can_be_written(const struct sm *sm, const struct port *port);
 bool settings_are_written(const struct sm *sm, const struct port *port);
 

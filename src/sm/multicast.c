@@ -48,12 +48,6 @@ static struct mft_block *block_of(const struct smp *smp)
 	return node_mft_make(smp->node, smp->modifier & 0x1FF, smp->modifier >> 28);
 }
 
-static void masks_from_wire(uint16_t *masks, const uint8_t *data)
-{
-	for (unsigned i = 0; i < MFT_BLOCK; i++)
-		masks[i] = data[2 * i] << 8 | data[2 * i + 1];
-}
-
 static void block_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
 {
 	static const uint16_t empty[MFT_BLOCK];
@@ -61,7 +55,7 @@ static void block_read(struct sm *sm, struct smp *smp, enum smp_result result, c
 	if (!round_succeeded(sm, smp, result))
 		return;
 	uint16_t masks[MFT_BLOCK];
-	masks_from_wire(masks, answer);
+	words_swap(masks, answer, MFT_BLOCK);
 	unsigned block = smp->modifier & 0x1FF;
 	const struct mft_block *known = node_mft_find(node, block, smp->modifier >> 28);
 	if (memcmp(masks, known ? known->held : empty, sizeof masks) == 0)
@@ -119,7 +113,7 @@ void multicast_fix_goals(struct sm *sm)
 static void block_written(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
 {
 	uint16_t sent[MFT_BLOCK];
-	masks_from_wire(sent, smp->data);
+	words_swap(sent, smp->data, MFT_BLOCK);
 	if (result == SMP_ANSWERED && memcmp(answer, smp->data, sizeof smp->data) != 0)
 		result = SMP_REFUSED;
 	if (result == SMP_REFUSED)
@@ -196,8 +190,7 @@ static bool next_write(struct sm *sm, struct node *node, struct smp *smp, bool g
 		}
 		*smp = (struct smp){ node, .attribute = UMAD_SM_ATTR_MCAST_FT, .modifier = modifier_of(node, index),
 				     .set = true, .done = block_written };
-		for (unsigned i = 0; i < MFT_BLOCK; i++)
-			memcpy(smp->data + 2 * i, &(uint16_t){ htobe16(masks[i]) }, 2);
+		words_swap(smp->data, masks, MFT_BLOCK);
 		return true;
 	}
 	return false;

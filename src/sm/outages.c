@@ -69,10 +69,10 @@ static const char *choose_switch(struct sm *sm, const struct port *port, enum MA
 
 	*field = IB_PORT_STATE_F;
 	*value = LINK_DOWN;
-	bool faces_switch = port->peer && node_is_switch(port->peer->node);
+	bool faces_switch = port->peer && node_is_switch(port->neighbour);
 	if (port->state <= LINK_INIT || !port->peer || (port_is_end(port) && (faces_switch || on_the_way)))
 		return nullptr;
-	if (faces_switch && port->node->progress->hops > port->peer->node->progress->hops)
+	if (faces_switch && port->node->progress->hops > port->neighbour->progress->hops)
 		return nullptr; /* the nearer end does it */
 	return link_terms(sm->policy, port, sm->round.improve_links).bounce
 		       ? "restarting its link, to change its MTU or VLs"
@@ -114,7 +114,7 @@ static bool faces_unknown_keys(const struct port *port)
 static bool fence(struct sm *sm, struct port *port, struct smp *smp)
 {
 	bool is_beyond_control = port->peer ? faces_unknown_keys(port) : port->left_out;
-	if (!is_beyond_control || port->state <= LINK_INIT || !policy_isolates(sm->policy))
+	if (!is_beyond_control || port->state <= LINK_INIT || !sm->policy->isolates)
 		return false;
 	if (progress_of(port)->backoff.failures > 1 || pkeys_are_coming(sm))
 		return switch_port(sm, port, smp, "taking it out of service, since its far end cannot be configured",

@@ -69,7 +69,7 @@ static void save_policy(void *engine)
 	const char *directory = sm->options.state_directory;
 	int error = sm->persistence.keys_error ? store_save_keyring(directory, &sm->ring) : 0;
 	int policy_error = store_save_policy(directory, sm->policy);
-	sm->persistence.policy_result = error ? error : policy_error;
+	sm->persistence.policy_result = error ?: policy_error;
 }
 
 static void policy_saved(void *engine)

@@ -11,7 +11,7 @@ static const struct node *owner_of(const struct port *port)
 		return nullptr;
 	if (port_is_end(port))
 		return port->node;
-	return port->peer && !node_is_switch(port->peer->node) ? port->peer->node : nullptr;
+	return port->peer && !node_is_switch(port->neighbour) ? port->neighbour : nullptr;
 }
 
 static unsigned block_count(const struct port *port)
@@ -29,11 +29,6 @@ static uint32_t modifier_of(const struct port *port, unsigned block)
 	return (node_is_switch(port->node) ? port->number << 16 : 0) | block;
 }
 
-static uint16_t key_at(const uint8_t *data, unsigned slot)
-{
-	return data[2 * slot] << 8 | data[2 * slot + 1];
-}
-
 static void keys_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
 {
 	if (!round_succeeded(sm, smp, result))
@@ -44,11 +39,11 @@ static void keys_read(struct sm *sm, struct smp *smp, enum smp_result result, co
 		port->pkeys = xcalloc(port_pkey_room(port), sizeof *port->pkeys);
 		progress_of(port)->keys_partial = true;
 	}
-	bool differs = false;
-	for (unsigned i = 0; i < keys_in_block(port, block); i++) {
-		differs |= port->pkeys[block * PKEY_BLOCK + i] != key_at(answer, i);
-		port->pkeys[block * PKEY_BLOCK + i] = key_at(answer, i);
-	}
+	uint16_t read[PKEY_BLOCK], *held = port->pkeys + block * PKEY_BLOCK;
+	size_t size = keys_in_block(port, block) * sizeof *held;
+	words_swap(read, answer, PKEY_BLOCK);
+	bool differs = memcmp(held, read, size) != 0;
+	memcpy(held, read, size);
 	if (differs && progress_of(port)->keys_known && sm->may_write)
 		audit_drift(sm, port->node, "has P_Keys on port %u that this SM did not write", port->number);
 }
@@ -153,11 +148,11 @@ static void keys_written(struct sm *sm, struct smp *smp, enum smp_result result,
 		result = SMP_REFUSED;
 	bool taken = round_succeeded(sm, smp, result);
 	/* A Set that failed may have been applied. Until it is read back, assume the wider of the two. */
-	for (unsigned i = 0; i < count; i++) {
-		uint16_t *held = &port->pkeys[block * PKEY_BLOCK + i], sent = key_at(smp->data, i);
-		if (taken || !(*held & PKEY_BASE) || sent == (*held | PKEY_FULL))
-			*held = sent;
-	}
+	uint16_t sent[PKEY_BLOCK], *held = port->pkeys + block * PKEY_BLOCK;
+	words_swap(sent, smp->data, PKEY_BLOCK);
+	for (unsigned i = 0; i < count; i++)
+		if (taken || !(held[i] & PKEY_BASE) || sent[i] == (held[i] | PKEY_FULL))
+			held[i] = sent[i];
 	if (!taken) {
 		progress_of(port)->keys_stale = true;
 		progress_of(port)->keys_known = false;
@@ -189,8 +184,7 @@ static bool next_write(struct sm *sm, struct port *port, struct smp *smp, table_
 			port->node,	     port, UMAD_SM_ATTR_PKEY_TABLE, modifier_of(port, block), .set = true,
 			.done = keys_written
 		};
-		for (unsigned i = 0; i < count; i++)
-			memcpy(smp->data + 2 * i, &(uint16_t){ htobe16(wanted[i]) }, 2);
+		words_swap(smp->data, wanted, count);
 		return true;
 	}
 	free(progress->table);
@@ -272,22 +266,13 @@ static void find_unrevoked(struct sm *sm)
 	}
 }
 
-static uint16_t strongest_held(const struct port *port, uint16_t key)
-{
-	uint16_t strongest = 0;
-	each_pkey (held, port)
-		if (!((*held ^ key) & PKEY_BASE))
-			strongest = MAX(strongest, *held);
-	return strongest;
-}
-
 bool pkeys_are_coming(const struct sm *sm)
 {
 	each (id, sm->round.work) {
 		const struct node *node = node_by_id(sm, *id);
 		each (key, node->assigned.keys)
 			if (!node_is_switch(node) && node->ports->pkeys &&
-			    (node->ports->state != LINK_ACTIVE || strongest_held(node->ports, *key) < *key))
+			    (node->ports->state != LINK_ACTIVE || port_key(node->ports, *key) < *key))
 				return true;
 	}
 	return false;
@@ -298,7 +283,7 @@ static void withhold(struct sm *sm, const struct port *port, uint16_t *table)
 	for (size_t i = 0, room = port_pkey_room(port); i < room; i++) {
 		if (!table[i] || !bit_test(sm->round.withheld_keys, table[i] & PKEY_BASE))
 			continue;
-		uint16_t allowed = carries_data(port) ? strongest_held(port, table[i]) : 0;
+		uint16_t allowed = carries_data(port) ? port_key(port, table[i]) : 0;
 		if ((table[i] & PKEY_BASE) == PKEY_DEFAULT)
 			allowed = port->node == sm->fabric->local || owner_of(port) == sm->fabric->local
 					  ? table[i]

@@ -11,9 +11,8 @@ void reload_log(struct sm *sm, const struct diags *diags)
 {
 	constexpr size_t MAX_LOGGED = 50;
 	for (size_t i = 0; i < MIN(diags->all.count, MAX_LOGGED); i++) {
-		char *line = diag_line(&diags->all.at[i]);
+		scoped char *line = diag_line(&diags->all.at[i]);
 		log_notice(sm->log, "%s", line);
-		free(line);
 	}
 	if (diags->all.count > MAX_LOGGED)
 		log_notice(sm->log, "and %zu more; `policysm check` shows them",

@@ -64,7 +64,7 @@ static void wish_speeds(const struct policy *policy, const struct port *port, st
 	     (policy->links.speeds.value & shown(port, IB_PORT_LINK_SPEED_SUPPORTED_F)) | SPEED_SDR);
 	if (node_capabilities(port->node) & CAP_EXTENDED_SPEEDS &&
 	    (extended || shown(port, IB_PORT_LINK_SPEED_EXT_ENABLED_F)))
-		wish(wishes, IB_PORT_LINK_SPEED_EXT_ENABLED_F, extended ? extended : NO_EXTENDED_SPEEDS);
+		wish(wishes, IB_PORT_LINK_SPEED_EXT_ENABLED_F, extended ?: NO_EXTENDED_SPEEDS);
 }
 
 static void wish_link(const struct sm *sm, const struct port *port, struct wishes *wishes)
@@ -102,11 +102,6 @@ static void wish_switching(const struct sm *sm, const struct port *port, struct 
 	bool outbound = field_get(port->node->switch_info, IB_SW_PARTITION_ENF_OUTB_F);
 	wish(wishes, IB_PORT_PART_EN_INB_F, is_to_enforce(port) && (inbound || !outbound));
 	wish(wishes, IB_PORT_PART_EN_OUTB_F, is_to_enforce(port) && (outbound || !inbound));
-}
-
-bool port_has_link(const struct port *port)
-{
-	return port->number ? port->peer != nullptr : field_get(port->node->switch_info, IB_SW_ENHANCED_PORT0_F);
 }
 
 static void gather(const struct sm *sm, const struct port *port, struct wishes *wishes)

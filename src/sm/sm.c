@@ -7,14 +7,10 @@ static void forget_fabric(struct sm *sm)
 {
 	if (sm->mcast)
 		mcast_remember(sm->mcast);
-	if (sm->sa)
-		sa_free(sm->sa);
-	if (sm->mcast)
-		mcast_free(sm->mcast);
-	if (sm->new_mcast)
-		mcast_free(sm->new_mcast);
-	if (sm->routes)
-		routes_free(sm->routes);
+	sa_free(sm->sa);
+	mcast_free(sm->mcast);
+	mcast_free(sm->new_mcast);
+	routes_free(sm->routes);
 	each_node (node, sm->fabric) {
 		smp_forget_node(sm, node);
 		free(node->progress->table);

@@ -9,7 +9,7 @@ constexpr usec NUDGE_INTERVAL = 6 * SECOND; /* OpenSM ignores a trap that comes 
 
 static ib_mad_addr_t address_of(const struct node *master)
 {
-	return (ib_mad_addr_t){ .lid = htobe16(field_get(master->ports->info, IB_PORT_LID_F)) };
+	return (ib_mad_addr_t){ .lid = htobe16(node_held_lid(master)) };
 }
 
 /* Trap 144 has the master look at our priority again. */
@@ -17,7 +17,7 @@ static void nudge(struct sm *sm, const struct node *master)
 {
 	enum { INFORMATIONAL = 4, OTHER_CHANGES = 15, FLAGS_LOW = 21, PRIORITY_CHANGED = 8 };
 	const struct node *local = sm->fabric->local;
-	unsigned lid = field_get(local->ports->info, IB_PORT_LID_F);
+	unsigned lid = node_held_lid(local);
 	struct umad_smp trap = {
 		UMAD_BASE_VERSION,
 		UMAD_CLASS_SUBN_LID_ROUTED,
@@ -35,14 +35,6 @@ static void nudge(struct sm *sm, const struct node *master)
 	field_set(trap.data, IB_NOTICE_DATA_144_LID_F, lid);
 	field_set(trap.data, IB_NOTICE_DATA_144_CAPMASK_F, node_capabilities(local));
 	sm->io->send(sm->io, &(struct packet){ address_of(master), &trap, .length = sizeof trap });
-}
-
-static uint16_t default_key_index(const struct port *port)
-{
-	each_pkey (key, port)
-		if ((*key & PKEY_BASE) == PKEY_DEFAULT)
-			return key - port->pkeys;
-	return 0;
 }
 
 static void ask_for_groups(struct sm *sm, const struct node *master)
@@ -65,8 +57,10 @@ static void ask_for_groups(struct sm *sm, const struct node *master)
 	struct packet packet = { address_of(master), &request, .length = sizeof request, .timeout_ms = 1000 };
 	packet.address.qpn = htobe32(1);
 	packet.address.qkey = htobe32(UMAD_QKEY);
-	packet.address.sl = field_get(sm->fabric->local->ports->info, IB_PORT_SMSL_F);
-	packet.address.pkey_index = default_key_index(sm->fabric->local->ports);
+	const struct port *own = sm->fabric->local->ports;
+	int index = port_key_index(own, port_key(own, PKEY_DEFAULT));
+	packet.address.sl = field_get(own->info, IB_PORT_SMSL_F);
+	packet.address.pkey_index = MAX(index, 0);
 	sm->io->send(sm->io, &packet);
 }
 
@@ -128,7 +122,7 @@ usec standby_run(struct sm *sm)
 	if (master->manager.state != SM_MASTER || sm->now - election->heard > 2 * POLL_INTERVAL)
 		return election->poll_due;
 	/* Its port may have been read before it gave out LIDs. */
-	unsigned lid = field_get(sm->fabric->local->ports->info, IB_PORT_SMLID_F);
+	unsigned lid = node_master_lid(sm->fabric->local);
 	if (lid != be16toh(address_of(master).lid)) {
 		survey_port(sm, master->ports);
 		survey_all_of(sm, sm->fabric->local);

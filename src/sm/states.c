@@ -136,7 +136,7 @@ static bool put_in_service(struct sm *sm, struct node *node, struct smp *)
 	bool linked = node_is_switch(node)
 			      ? node->lft.count
 			      : port->state == LINK_ACTIVE && port->peer && port->peer->state == LINK_ACTIVE;
-	bool ready = linked && node->assigned.lid && node->assigned.lid == field_get(port->info, IB_PORT_LID_F);
+	bool ready = linked && node->assigned.lid && node->assigned.lid == node_held_lid(node);
 	node->progress->behind |= !ready && node->assigned.lid && !port->disabled;
 	if (ready && !node->serving) {
 		node->serving = node->must_rejoin = true;

@@ -237,8 +237,7 @@ static void check_addresses(struct sm *sm, struct node *node, const uint8_t *inf
 		assignment.lid = 0;
 		fabric_assign(sm->fabric, node, &assignment);
 		sm->round.plan_due = true;
-	} else if (node->serving && (lid != field_get(node->ports->info, IB_PORT_LID_F) ||
-				     master != field_get(node->ports->info, IB_PORT_SMLID_F))) {
+	} else if (node->serving && (lid != node_held_lid(node) || master != node_master_lid(node))) {
 		audit_drift(sm, node, "has LID %u and SM LID %u, which this SM did not write", lid, master);
 		node->must_rejoin = true;
 		survey_all_of(sm, node); /* it has restarted, or another SM has been at it */

@@ -22,27 +22,22 @@ static bool is_wide_open(const struct fabric *fabric)
 	return true;
 }
 
-static unsigned held_lid(const struct node *node)
-{
-	return field_get(node->ports->info, IB_PORT_LID_F);
-}
-
 /* Whether the SM that last ran the fabric was, or may have been, one of `sm.peers`. Ports hold its LID. */
 static bool follows_a_peer(const struct sm *sm)
 {
 	const struct node *local = sm->fabric->local;
 	const struct ledger_port *remembered = ledger_find(sm->ledger, local->guid);
-	unsigned own = held_lid(local) ? held_lid(local) : remembered ? remembered->lid : 0, other = 0;
+	unsigned own = node_held_lid(local) ? node_held_lid(local) : remembered ? remembered->lid : 0, other = 0;
 	each_node (node, sm->fabric) {
-		unsigned lid = field_get(node->ports->info, IB_PORT_SMLID_F);
+		unsigned lid = node_master_lid(node);
 		if ((node_is_switch(node) || node == local) && lid && lid <= LID_MAX && lid != own)
 			other = lid;
 	}
 	bool is_present = false;
 	each_node (node, sm->fabric) {
-		if (other && held_lid(node) == other && policy_peer(sm->policy, node->guid))
+		if (other && node_held_lid(node) == other && policy_peer(sm->policy, node->guid))
 			return true;
-		is_present |= held_lid(node) == other;
+		is_present |= node_held_lid(node) == other;
 	}
 	if (!other || is_present || sm->election.rival_was_peer)
 		return sm->election.rival_was_peer;
@@ -109,6 +104,5 @@ bool takeover_sees_a_peers_work(const struct sm *sm, const struct node *node, co
 		       field_get(info, IB_PORT_STATE_F) == LINK_ACTIVE;
 	const struct node *writer = fabric_by_lid(sm->fabric, master);
 	return (node_is_switch(node) || node == sm->fabric->local) && node->serving && writer &&
-	       writer != sm->fabric->local && policy_peer(sm->policy, writer->guid) &&
-	       master != field_get(node->ports->info, IB_PORT_SMLID_F);
+	       writer != sm->fabric->local && policy_peer(sm->policy, writer->guid) && master != node_master_lid(node);
 }

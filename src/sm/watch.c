@@ -68,7 +68,7 @@ static bool shows_news(const struct sm *sm, const struct node *node, const uint8
 {
 	if (!node_is_switch(node))
 		return MIN(field_get(answer, IB_PORT_STATE_F), LINK_ACTIVE) != node->ports->state ||
-		       field_get(answer, IB_PORT_SMLID_F) != field_get(node->ports->info, IB_PORT_SMLID_F) ||
+		       field_get(answer, IB_PORT_SMLID_F) != node_master_lid(node) ||
 		       field_get(answer, IB_PORT_CAPMASK_F) != node_capabilities(node);
 	/* Only a master clears the mark, so to others it is news once. */
 	bool was_marked =
@@ -168,7 +168,7 @@ bool watch_next(struct sm *sm, struct node *node, struct smp *smp)
 	struct progress *progress = node->progress;
 	if (!progress->chores)
 		return false;
-	if (take_flag(&node->progress->chores, CHORE_HAND_OVER)) {
+	if (take_flag(&progress->chores, CHORE_HAND_OVER)) {
 		sminfo_command(sm, smp, SM_HANDOVER);
 		return true;
 	}

@@ -10,19 +10,19 @@ void ways_extend(struct port *from, struct node *to)
 
 void ways_link_lost(struct sm *sm, struct port *port)
 {
-	struct progress *beyond = port->peer->node->progress;
+	struct progress *beyond = port->neighbour->progress;
 	if (beyond->via != port)
 		return;
 	beyond->via = nullptr;
 	beyond->reachable = false;
-	sm->round.ways_stale |= node_is_switch(port->peer->node);
+	sm->round.ways_stale |= node_is_switch(port->neighbour);
 	sm->round.links_lost = true;
 }
 
 static bool is_trusted(const struct sm *sm, const struct port *port)
 {
 	return !port->node->progress->silent && !port->disabled && progress_of(port)->flapping_until <= sm->now &&
-	       port->peer->number != port->peer->node->progress->shunned_port;
+	       port->peer->number != port->neighbour->progress->shunned_port;
 }
 
 void ways_refresh(struct sm *sm)
@@ -33,7 +33,7 @@ void ways_refresh(struct sm *sm)
 		node->progress->reachable = node == local;
 		node->progress->via = nullptr;
 	}
-	vec(struct node *) found = {};
+	scoped vec(struct node *) found = {};
 	if (local)
 		vec_push(&found, local);
 	for (int careful = 1; careful >= 0 && found.count < sm->fabric->node_count; careful--) {
@@ -42,10 +42,10 @@ void ways_refresh(struct sm *sm)
 			if ((node != local && !node_is_switch(node)) || node->progress->hops == MAX_HOPS)
 				continue;
 			each_port (port, node) {
-				if (!port->peer || port->peer->node->progress->reachable ||
-				    (careful && node_is_switch(port->peer->node) && !is_trusted(sm, port)))
+				if (!port->peer || port->neighbour->progress->reachable ||
+				    (careful && node_is_switch(port->neighbour) && !is_trusted(sm, port)))
 					continue;
-				struct node *next = port->peer->node;
+				struct node *next = port->neighbour;
 				ways_extend(port, next);
 				vec_push(&found, next);
 				if (survey_is_running(sm) && !next->progress->unread)
@@ -53,7 +53,6 @@ void ways_refresh(struct sm *sm)
 			}
 		}
 	}
-	vec_free(&found);
 }
 
 unsigned ways_trace(const struct smp *smp, uint8_t path[UMAD_SMP_MAX_HOPS])

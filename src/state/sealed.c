@@ -53,9 +53,8 @@ static void write_twin(const char *path, const char *text, size_t length)
 static bool holds(const char *path, const char *text, size_t length)
 {
 	size_t held_length;
-	char *held = file_read(path, length, &held_length);
+	scoped char *held = file_read(path, length, &held_length);
 	bool same = held && held_length == length && memcmp(held, text, length) == 0;
-	free(held);
 	return same;
 }
 
@@ -77,10 +76,9 @@ int sealed_save(const char *directory, const char *name, const char *body, size_
 {
 	struct label seal = seal_of(name, body, length);
 	size_t total = strlen(seal.text) + length;
-	char *text = xcalloc(total + 1, 1);
+	scoped char *text = xcalloc(total + 1, 1);
 	memcpy(stpcpy(text, seal.text), body, length);
 	int error = write_both(directory, name, text, total);
-	free(text);
 	return error;
 }
 

@@ -196,7 +196,7 @@ int store_save_keyring(const char *directory, const struct keyring *ring)
 static bool read_policy(const char *body, size_t length, void *target)
 {
 	struct arena arena = {};
-	vec(struct source) sources = {};
+	scoped vec(struct source) sources = {};
 	const char *cursor = body, *end = body + length;
 	struct line line;
 	bool built_in = take_line(&cursor, "built-in", LIMITS(0), &line);
@@ -214,7 +214,6 @@ static bool read_policy(const char *body, size_t length, void *target)
 	if (policy)
 		policy->built_in = built_in;
 	diags_free(&diags);
-	vec_free(&sources);
 	arena_free(&arena);
 	*(struct policy **)target = policy;
 	return policy;
@@ -246,7 +245,7 @@ int store_save_policy(const char *directory, const struct policy *policy)
 
 int store_prepare(const char *directory)
 {
-	char *path = text_format("%s/", directory);
+	scoped char *path = text_format("%s/", directory);
 	int error = 0;
 	for (char *slash = path; !error && (slash = strchr(slash + 1, '/')); *slash = '/') {
 		*slash = '\0';
@@ -256,7 +255,6 @@ int store_prepare(const char *directory)
 	struct stat status;
 	if (!error && stat(path, &status))
 		error = errno;
-	free(path);
 	/* From now on a ledger that is missing has been lost. If this fails, so will the saves that are reported. */
 	if (!error && !sealed_existed(directory, "ledger") && !sealed_existed(directory, "policy"))
 		(void)sealed_save(directory, "ledger", "", 0);

@@ -170,6 +170,11 @@ void port_set_info(struct port *port, const uint8_t info[IB_SMP_DATA_SIZE]);
 size_t port_pkey_room(const struct port *port);
 /* Completes "... is up, but". */
 const char *far_fault_text(enum far_fault fault);
+/* The strongest key with this base that its table holds, or 0; and a key's index there, or -1. */
+uint16_t port_key(const struct port *port, uint16_t pkey);
+int port_key_index(const struct port *port, uint16_t key);
+/* Whether it is cabled, or an enhanced port 0. */
+bool port_has_link(const struct port *port);
 /* `port 7 of "leaf01" (0x...)`, or for an adapter as node_label. */
 struct label port_label(const struct port *port);
 
@@ -219,6 +224,11 @@ static inline uint8_t node_route(const struct node *node, unsigned lid)
 /* The port with this number, or null. */
 struct port *node_port(const struct node *node, unsigned number);
 void node_set_description(struct node *node, const void *raw, size_t length);
+/* The LID and the SM's LID that its end port showed last, whatever it is assigned. */
+uint16_t node_held_lid(const struct node *node);
+uint16_t node_master_lid(const struct node *node);
+/* A slot of its GUID table, or 0 if that is free. Slot 0 is the port's own GUID. */
+uint64_t node_guid_in(const struct node *node, size_t slot);
 uint32_t node_capabilities(const struct node *node);
 uint16_t node_capabilities2(const struct node *node);
 /* A SHARP aggregation node: an adapter inside a switch, with that switch's system image GUID. */

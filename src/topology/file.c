@@ -181,7 +181,7 @@ static struct node *add_node(struct reader *reader, uint64_t port_guid, unsigned
 static bool read_switch(struct reader *reader, char *text)
 {
 	struct record *record = &reader->record;
-	struct node *node = add_node(reader, record->port_guid ? record->port_guid : record->node_guid, 0);
+	struct node *node = add_node(reader, record->port_guid ?: record->node_guid, 0);
 	if (!node)
 		return false;
 	uint8_t switch_info[IB_SMP_DATA_SIZE] = {}, info[IB_SMP_DATA_SIZE] = {};
@@ -251,7 +251,7 @@ static bool read_cable(struct reader *reader, char *text)
 	else
 		return refuse(reader, "expected the link's width and speed, such as 4xEDR, at the end of the line");
 
-	struct node *node = record->node ? record->node : add_node(reader, guid, cable.near.number);
+	struct node *node = record->node ?: add_node(reader, guid, cable.near.number);
 	if (!node)
 		return false;
 	cable.port = node_port(node, cable.near.number);

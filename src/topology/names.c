@@ -29,7 +29,7 @@ struct label node_brief(const struct node *node, const struct assignment *assign
 
 char *nodes_fold_as(const struct assignment *assignments, const struct node *const *nodes, size_t count, size_t width)
 {
-	char **names = xcalloc(count, sizeof *names);
+	scoped char **names = xcalloc(count, sizeof *names);
 	for (size_t i = 0; i < count; i++)
 		names[i] = text_format(
 			"%s",
@@ -37,7 +37,6 @@ char *nodes_fold_as(const struct assignment *assignments, const struct node *con
 	char *text = fold_names((const char *const *)names, count, width);
 	for (size_t i = 0; i < count; i++)
 		free(names[i]);
-	free(names);
 	return text;
 }
 

@@ -58,6 +58,28 @@ size_t port_pkey_room(const struct port *port)
 	return bytes[0] << 8 | bytes[1];
 }
 
+uint16_t port_key(const struct port *port, uint16_t pkey)
+{
+	uint16_t strongest = 0;
+	each_pkey (held, port)
+		if (!((*held ^ pkey) & PKEY_BASE))
+			strongest = MAX(strongest, *held);
+	return strongest;
+}
+
+int port_key_index(const struct port *port, uint16_t key)
+{
+	each_pkey (held, port)
+		if (*held == key)
+			return held - port->pkeys;
+	return -1;
+}
+
+bool port_has_link(const struct port *port)
+{
+	return port->number ? port->peer != nullptr : field_get(port->node->switch_info, IB_SW_ENHANCED_PORT0_F);
+}
+
 struct label port_label(const struct port *port)
 {
 	struct label node = node_label(port->node);
@@ -77,6 +99,21 @@ void node_set_description(struct node *node, const void *raw, size_t length)
 	memset(node->raw_description, 0, DESCRIPTION_SIZE);
 	memcpy(node->raw_description, raw, MIN(length, DESCRIPTION_SIZE));
 	text_clean(node->description, node->raw_description, DESCRIPTION_SIZE);
+}
+
+uint16_t node_held_lid(const struct node *node)
+{
+	return field_get(node->ports->info, IB_PORT_LID_F);
+}
+
+uint16_t node_master_lid(const struct node *node)
+{
+	return field_get(node->ports->info, IB_PORT_SMLID_F);
+}
+
+uint64_t node_guid_in(const struct node *node, size_t slot)
+{
+	return !slot ? node->guid : slot < node->aliases.count ? node->aliases.at[slot] : 0;
 }
 
 uint32_t node_capabilities(const struct node *node)

@@ -14,7 +14,7 @@ static const struct {
 
 static unsigned lid_of(const struct node *node)
 {
-	return node->assigned.lid ? node->assigned.lid : field_get(node->ports->info, IB_PORT_LID_F);
+	return node->assigned.lid ?: node_held_lid(node);
 }
 
 static unsigned lmc_of(const struct node *node)
@@ -70,7 +70,7 @@ struct link_words {
 
 static void write_cable(const struct port *port, struct link_words *link, FILE *out)
 {
-	const struct node *far = port->peer->node;
+	const struct node *far = port->neighbour;
 	if (!*link->label.text || link->width != port->width || link->speed != port->speed) {
 		*link = (struct link_words){ port->width, port->speed, link_label(port->width, port->speed) };
 		struct link_words parsed;
@@ -95,7 +95,7 @@ static int compare_nodes(const void *left, const void *right)
 
 void topology_write(const struct fabric *fabric, FILE *out)
 {
-	vec(const struct node *) nodes = {};
+	scoped vec(const struct node *) nodes = {};
 	each_node (node, fabric)
 		vec_push(&nodes, node);
 	put_in_order(nodes, compare_nodes);
@@ -116,5 +116,4 @@ void topology_write(const struct fabric *fabric, FILE *out)
 				write_cable(port, &link, out);
 		previous = node;
 	}
-	vec_free(&nodes);
 }

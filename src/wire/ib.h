@@ -69,6 +69,16 @@ static inline void field_set64(void *attribute, enum MAD_FIELDS field, uint64_t 
 	mad_set_field64(attribute, 0, field, value);
 }
 
+/* Between host order and the wire's, for tables of 16-bit words. It is the same either way. */
+static inline void words_swap(void *to, const void *from, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint16_t word;
+		memcpy(&word, (const uint16_t *)from + i, sizeof word);
+		memcpy((uint16_t *)to + i, &(uint16_t){ htobe16(word) }, sizeof word);
+	}
+}
+
 static inline struct gid gid_make(uint64_t prefix, uint64_t guid)
 {
 	struct gid gid;

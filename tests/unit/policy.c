@@ -146,7 +146,7 @@ static void placeholders_are_factory_and_installer_names(void **)
 			matched |= pattern_match(*pattern, names[i].name) == PATTERN_YES;
 		assert_int_equal(matched, names[i].value);
 	}
-	assert_true(policy->built_in && !policy_isolates(policy) && policy->partitions.at->ipoib.value);
+	assert_true(policy->built_in && !policy->isolates && policy->partitions.at->ipoib.value);
 	policy_free(policy);
 }
 
@@ -163,7 +163,7 @@ static void only_a_plainly_open_policy_does_not_isolate(void **)
 	for (size_t i = 0; i < countof(rows); i++) {
 		struct policy *policy =
 			policy_of("version: 1\nport_groups: {g: [all]}\npartitions: {p: {pkey: 1, %s}}", rows[i].name);
-		assert_int_equal(policy_isolates(policy), rows[i].value);
+		assert_int_equal(policy->isolates, rows[i].value);
 		policy_free(policy);
 	}
 }

@@ -87,7 +87,7 @@ static void add_metrics(json_t *result, const json_t *status)
 	add_problems(add_metric(result, "problems", "Problems that `policysm status` lists."), status);
 	samples = add_metric(result, "partition_members", "Ports that are given a partition's key.");
 	each_json (members, status, "members")
-		for (enum membership kind = MEMBER_LIMITED; kind <= MEMBER_FULL; kind++)
+		for (enum member_kind kind = MEMBER_LIMITED; kind <= MEMBER_FULL; kind++)
 			add_sample(samples,
 				   object_of("partition", text_at(members, "partition"), "membership",
 					     membership_names[kind]),

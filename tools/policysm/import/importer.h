@@ -28,13 +28,13 @@ struct group_flags {
 constexpr struct group_flags USUAL_FLAGS = { .mtu = 4, .rate = 3 };
 constexpr uint32_t IPOIB_QKEY = 0x0B1B;
 
-enum membership : uint8_t { NO_MEMBER, LIMITED, FULL, BOTH };
+enum member_kind : uint8_t { NO_MEMBER, LIMITED, FULL, BOTH };
 enum { ADAPTERS, SWITCHES, ROUTERS, KINDS };
 
 /* One naming of a port, or of a kind of port. The last one wins. */
 struct mention {
 	uint64_t guid; /* 0 for the SM's own port */
-	enum membership membership;
+	enum member_kind membership;
 	bool index0;
 	size_t order;
 	const char *comment;

@@ -1,5 +1,6 @@
 /* Writes partitions: OpenSM's "the last mention wins" as lists of selectors, and their groups. */
 #include "policysm/import/importer.h"
+#include "wire/mgid.h"
 
 static const char *const lists[] = { [LIMITED] = "limited", [FULL] = "full", [BOTH] = "both" };
 
@@ -61,7 +62,7 @@ static void add_kinds(json_t *selectors, unsigned kinds)
 }
 
 /* Adds the ports whose membership is from `least` to `most`. Runs become ranges, unless a comment would be lost. */
-static void add_ports(json_t *selectors, mentions ports, enum membership least, enum membership most)
+static void add_ports(json_t *selectors, mentions ports, enum member_kind least, enum member_kind most)
 {
 	for (const struct mention *port = ports.at, *last; port && port < ports.at + ports.count; port = last + 1) {
 		last = port;
@@ -79,7 +80,7 @@ static void add_ports(json_t *selectors, mentions ports, enum membership least, 
 	}
 }
 
-static unsigned kinds_between(const struct old_partition *partition, enum membership least, enum membership most)
+static unsigned kinds_between(const struct old_partition *partition, enum member_kind least, enum member_kind most)
 {
 	unsigned kinds = 0;
 	for (size_t kind = 0; kind < KINDS; kind++)
@@ -88,7 +89,7 @@ static unsigned kinds_between(const struct old_partition *partition, enum member
 	return kinds;
 }
 
-static json_t *selectors_between(const struct old_partition *partition, enum membership least, enum membership most)
+static json_t *selectors_between(const struct old_partition *partition, enum member_kind least, enum member_kind most)
 {
 	json_t *selectors = json_array(), *exceptions = json_array();
 	mentions ports = final_mentions(partition), demoted = {};
@@ -205,7 +206,7 @@ static json_t *write_partition(struct import *import, const struct old_partition
 	if (json_object_size(values))
 		json_object_set(entry, "multicast", values);
 	json_decref(values);
-	for (enum membership membership = BOTH; membership; membership--) {
+	for (enum member_kind membership = BOTH; membership; membership--) {
 		json_t *selectors = selectors_between(partition, membership, membership);
 		if (json_array_size(selectors))
 			json_object_set(entry, lists[membership], selectors);
@@ -254,7 +255,7 @@ void write_partitions(struct import *import)
 		if (!partition)
 			continue;
 		json_t *entry = write_partition(import, partition);
-		for (enum membership membership = BOTH; membership; membership--)
+		for (enum member_kind membership = BOTH; membership; membership--)
 			share_list(import, partition->name, json_object_get(entry, lists[membership]), seen);
 		put(import->policy, label_format("partitions.%s", partition->name).text, entry);
 	}

@@ -1,5 +1,6 @@
 /* Reads partitions.conf: [name][=pkey][,flag[=value]]... : [member[=membership], ...] ; */
 #include "policysm/import/importer.h"
+#include "wire/mgid.h"
 
 #include <ctype.h>
 
@@ -7,7 +8,7 @@
 struct rule {
 	struct old_partition *partition; /* null after a bad header, whose members are then skipped */
 	struct group_flags flags;
-	enum membership membership;
+	enum member_kind membership;
 	bool open, ipoib, index0;
 };
 
@@ -44,7 +45,7 @@ static bool read_group_flag(struct import *import, struct token name, struct tok
 	return false;
 }
 
-static enum membership read_membership(struct import *import, struct token word)
+static enum member_kind read_membership(struct import *import, struct token word)
 {
 	if (!*word.text || token_is(import, word, "full", true))
 		return FULL;

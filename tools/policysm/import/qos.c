@@ -187,12 +187,12 @@ static void read_port_group(struct reader *reader, block fields)
 		for (struct token rest = field->value;
 		     rest.text && (is(field, "port-name") || is(field, "partition") || is(field, "node-type"));)
 			add_named(import, field, selectors, next_token(&rest, ","));
-		range_vec pkeys = is(field, "pkey") ? ranges_in(import, field->value, UINT16_MAX, 0) : (range_vec){};
+		scoped range_vec pkeys =
+			is(field, "pkey") ? ranges_in(import, field->value, UINT16_MAX, 0) : (range_vec){};
 		each (range, pkeys)
 			for (uint64_t pkey = range->first; pkey <= range->last; pkey++)
 				if (import->partitions[pkey & PKEY_BASE])
 					add_members(import->partitions[pkey & PKEY_BASE], selectors);
-		vec_free(&pkeys);
 	}
 	judge(import, fields.at->name.at, name, TRANSLATED, "port_groups");
 }

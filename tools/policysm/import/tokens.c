@@ -25,7 +25,7 @@ lines read_lines(struct import *import, const struct source *source)
 	char *text = memcpy(arena_alloc(&import->arena, source->length + 1, 1), source->text, source->length);
 	text += starts_with(text, BOM) ? strlen(BOM) : 0;
 	text += prompt_length(text);
-	vec(struct line) all = {};
+	scoped vec(struct line) all = {};
 	for (uint32_t number = 1; *text; number++) {
 		char *end = text + strcspn(text, "\r\n"), *next = end + (*end != '\0') + starts_with(end, "\r\n");
 		*end = '\0';
@@ -37,7 +37,6 @@ lines read_lines(struct import *import, const struct source *source)
 		text = next;
 	}
 	kept = (lines){ arena_copy(&import->arena, all.at, all.count, sizeof *all.at), all.count };
-	vec_free(&all);
 	return kept;
 }
 
@@ -103,11 +102,10 @@ void refuse(struct import *import, struct place at, const char *fix, const char 
 {
 	va_list arguments;
 	va_start(arguments);
-	char *message = text_vformat(format, arguments);
+	scoped char *message = text_vformat(format, arguments);
 	va_end(arguments);
 	diag_error(import->diags, at, "opensm-syntax", "%s", message);
 	diag_fix(import->diags, "%s", fix);
-	free(message);
 }
 
 static json_t *clean_string(const char *text)
@@ -122,7 +120,7 @@ void judge(struct import *import, struct place at, const char *key, enum verdict
 	static const char *const words[] = { "translated", "default", "not needed", "unsupported", "unsupported" };
 	va_list arguments;
 	va_start(arguments);
-	char *detail = text_vformat(format, arguments);
+	scoped char *detail = text_vformat(format, arguments);
 	va_end(arguments);
 	json_array_append_new(import->verdicts,
 			      json_pack("{so si so ss so sb}", "file", clean_string(at.source ? at.source->name : ""),
@@ -134,5 +132,4 @@ void judge(struct import *import, struct place at, const char *key, enum verdict
 	} else if (verdict >= UNSUPPORTED) {
 		diag_warning(import->diags, at, verdict == LOST ? "loss" : "unsupported", "%s: %s", key, detail);
 	}
-	free(detail);
 }
