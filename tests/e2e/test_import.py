@@ -281,6 +281,12 @@ def test_a_file_that_opensm_would_reject_gives_no_policy(run, option, text, line
     assert ("opensm-syntax", line) in result["codes"]
 
 
+def test_no_break_spaces_are_named_as_the_cause(run):
+    status, result = run(partitions="a=1 :\u00a0ALL;\n")
+    assert status == 1
+    assert "no-break spaces" in result["diagnostics"][0]["fix"]
+
+
 @pytest.mark.parametrize("config", ["lmc 1\n", "partition_config_file /nonexistent/partitions.conf\n"])
 def test_partitions_beside_the_config_are_not_missed(run, tmp_path, config):
     assert "# No partitions were found" in run(config=config)[1]["policy"]

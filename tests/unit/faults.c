@@ -44,6 +44,22 @@ static void window_adapts_to_a_fabric_that_drops_smps(void **)
 	assert_in_range(windows[1], 1, 12);
 }
 
+static void answers_are_left_to_gather_only_while_many_are_due(void **)
+{
+	struct scene *scene = scene_new("fattree3 6", 1);
+	scene->world->transit_time = 30;
+	station_start(scene->sm);
+	usec longest = 0;
+	for (usec step = 0; step < SECOND / 100 && !says_subnet_up(scene->world); step++) {
+		world_run(scene->world, 100);
+		longest = MAX(longest, sm_gathering_time(scene->sm->sm));
+	}
+	assert_in_range(longest, 1, MILLISECOND / 5);
+	assert_up_within(scene, SECOND);
+	assert_int_equal(sm_gathering_time(scene->sm->sm), 0);
+	scene_end(scene);
+}
+
 static void mute_ports_are_left_out_and_retried_with_back_off(void **)
 {
 	struct scene *scene = scene_new(SHAPE, 1);
@@ -358,6 +374,7 @@ int main()
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(comes_up_with_loss_on_three_switches),
 		cmocka_unit_test(window_adapts_to_a_fabric_that_drops_smps),
+		cmocka_unit_test(answers_are_left_to_gather_only_while_many_are_due),
 		cmocka_unit_test(mute_ports_are_left_out_and_retried_with_back_off),
 		cmocka_unit_test(routes_go_around_a_switch_that_refuses_its_tables),
 		cmocka_unit_test(port_that_someone_else_disabled_stays_disabled),

@@ -29,8 +29,8 @@ TABLES = [("Service", 0x31), ("MCMember", 0x38), ("InformInfo", 0xF3)]
 def records(trial: Trial) -> Results:
     with Host(trial.sim) as host:
 
-        def ask(attribute: int, mask: int, record: bytes, repeats: int) -> float:
-            requests = [mads.sa_mad(mads.GET_TABLE, attribute, mask, record, key=SA_KEY)] * repeats
+        def ask(attribute: int, mask: int, record: bytes, repeats: int, method: int = mads.GET_TABLE) -> float:
+            requests = [mads.sa_mad(method, attribute, mask, record, key=SA_KEY)] * repeats
             start = time.monotonic()
             host.exchange(requests, host.sm_lid, 1, window=1, seconds=LONGEST)
             return (time.monotonic() - start) / repeats * 1e3
@@ -41,6 +41,10 @@ def records(trial: Trial) -> Results:
             yield f"{name} records", figures | ({"ms for all": ask(attribute, 0, b"", 1)} if whole else {})
         for name, attribute in TABLES:
             yield f"{name} records", {"ms for all": ask(attribute, 0, b"", REPEATS)}
+        yield "ClassPortInfo", {"ms": ask(mads.CLASS_PORT_INFO, 0, b"", REPEATS, mads.GET)}
+        gids = host.gid + b"".join(mads.gid(node.guid) for node in trial.hosts[-4:])
+        one_to_four = bytes(15) + bytes((1, 4)) + bytes(7) + gids
+        yield "MultiPath records", {"ms to four ports": ask(0x3A, 3 << 19, one_to_four, REPEATS, mads.GET_MULTI)}
         yield "Path records", {"ms from one port": ask(mads.PATH_RECORD, 1 << 3, bytes(24) + host.gid, 1)}
 
 

@@ -105,7 +105,9 @@ void refuse(struct import *import, struct place at, const char *fix, const char 
 	scoped char *message = text_vformat(format, arguments);
 	va_end(arguments);
 	diag_error(import->diags, at, "opensm-syntax", "%s", message);
-	diag_fix(import->diags, "%s", fix);
+	bool has_odd_spaces = at.source && strstr(at.source->text, "\u00A0");
+	diag_fix(import->diags, "%s%s", has_odd_spaces ? "replace the file's no-break spaces with plain ones; or " : "",
+		 fix);
 }
 
 static json_t *clean_string(const char *text)
