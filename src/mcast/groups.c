@@ -8,11 +8,6 @@ struct live_group *group_find(const struct mcast *mcast, struct gid mgid)
 	return group;
 }
 
-struct live_group *group_broadcast(const struct mcast *mcast, struct gid mgid)
-{
-	return mgid_is_ipoib(mgid) ? group_find(mcast, mgid_broadcast(mgid_pkey(mgid), mgid_scope(mgid))) : nullptr;
-}
-
 struct live_group group_draft(const struct policy *policy, struct gid mgid, uint16_t pkey,
 			      const struct multicast_group *entry)
 {
@@ -68,8 +63,7 @@ struct live_group *group_create(struct mcast *mcast, const struct live_group *dr
 	group->slot = mcast->free_slots.at[--mcast->free_slots.count];
 	mcast->slots.at[group->slot] = group;
 	HASH_ADD(hh, mcast->by_mgid, mgid, sizeof group->mgid, group);
-	const struct live_group *broadcast = group_broadcast(mcast, group->mgid);
-	group->anchored = broadcast && broadcast->entry;
+	group->anchored = groups_anchor(&mcast->configured, group->mgid);
 	group_describe(group);
 	if (tree)
 		mlid_take(mcast, group, tree, payer);

@@ -84,7 +84,7 @@ void mcast_check_reload(const struct mcast *mcast, const struct plan *next, stru
 	bool links_change = link_limits_differ(mcast->policy, next->policy);
 	/* A partition's IPoIB groups all have the same values: if one does not rise, none does. One error is enough. */
 	uint64_t settled[BIT_WORDS(PKEY_BASE + 1)] = {};
-	struct configured_groups configured = groups_configured(next->policy);
+	scoped struct configured_groups configured = groups_configured(next->policy);
 	scoped const struct multicast_group **entries = xcalloc(mcast->slots.count, sizeof *entries);
 	each (entry, configured) {
 		const struct live_group *group = group_find(mcast, entry->mgid);
@@ -96,16 +96,14 @@ void mcast_check_reload(const struct mcast *mcast, const struct plan *next, stru
 		if (!group || !group->public.members.count ||
 		    (mgid_is_ipoib(group->mgid) && bit_test(settled, group->pkey)))
 			continue;
-		const struct live_group *broadcast = group_broadcast(mcast, group->mgid);
 		struct revision revision =
-			revise(group, next->policy, entries[group->slot], broadcast && entries[broadcast->slot]);
+			revise(group, next->policy, entries[group->slot], groups_anchor(&configured, group->mgid));
 		bool is_harmless = !links_change && !revision.rises;
 		if ((is_harmless ||
 		     (!revision.closes && report_shut_out(next, links_change, group, &revision, diags))) &&
 		    mgid_is_ipoib(group->mgid))
 			bit_set(settled, group->pkey);
 	}
-	free(configured.at);
 }
 
 /*
@@ -138,8 +136,8 @@ static bool apply(struct mcast *mcast, struct live_group *group, bool finish)
 	if (!group)
 		return true;
 	mcast->effort += GROUP_EFFORT;
-	const struct live_group *broadcast = group_broadcast(mcast, group->mgid);
-	struct revision next = revise(group, mcast->policy, group->entry, broadcast && broadcast->entry);
+	struct revision next =
+		revise(group, mcast->policy, group->entry, groups_anchor(&mcast->configured, group->mgid));
 	if ((next.differs || next.closes) && !recall_members(mcast, group, &next, finish))
 		return false;
 	group->entry = next.entry;
@@ -160,7 +158,8 @@ static bool apply(struct mcast *mcast, struct live_group *group, bool finish)
 void install_hurry(struct mcast *mcast, struct gid mgid)
 {
 	if (mcast->backlog.slots) {
-		apply(mcast, group_broadcast(mcast, mgid), true);
+		if (mgid_is_ipoib(mgid))
+			apply(mcast, group_find(mcast, mgid_broadcast(mgid_pkey(mgid), mgid_scope(mgid))), true);
 		apply(mcast, group_find(mcast, mgid), true);
 	}
 }

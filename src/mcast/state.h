@@ -288,8 +288,6 @@ void heirs_identify(struct mcast *mcast, struct tree *tree);
 /* groups.c */
 
 struct live_group *group_find(const struct mcast *mcast, struct gid mgid);
-/* Its IPoIB broadcast group, which may be itself, or null. */
-struct live_group *group_broadcast(const struct mcast *mcast, struct gid mgid);
 /* A group as the policy would have it. */
 struct live_group group_draft(const struct policy *policy, struct gid mgid, uint16_t pkey,
 			      const struct multicast_group *entry);

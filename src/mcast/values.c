@@ -128,7 +128,15 @@ struct configured_groups groups_configured(const struct policy *policy)
 		    !gids_equal(entry->mgid, mgid_broadcast(partition->pkey.value, UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL)))
 			groups.at[groups.count++] = *entry;
 	}
+	each (group, groups)
+		groups.broadcast_scopes[mgid_pkey(group->mgid)] |= mgid_is_broadcast(group->mgid)
+								   << mgid_scope(group->mgid);
 	return groups;
+}
+
+bool groups_anchor(const struct configured_groups *groups, struct gid mgid)
+{
+	return mgid_is_ipoib(mgid) && groups->broadcast_scopes[mgid_pkey(mgid)] >> mgid_scope(mgid) & 1;
 }
 
 const char *group_field_name(enum group_field field)

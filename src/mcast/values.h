@@ -43,8 +43,11 @@ struct group_terms group_resolve(const struct policy *policy, struct gid mgid, u
 struct configured_groups {
 	struct multicast_group *at; /* to be freed */
 	size_t count;
+	uint16_t broadcast_scopes[PKEY_BASE + 1]; /* by P_Key: a bit for the scope of each broadcast group among them */
 };
 [[nodiscard]] struct configured_groups groups_configured(const struct policy *policy);
+/* Whether it is an IPoIB group whose broadcast group is among them. */
+bool groups_anchor(const struct configured_groups *groups, struct gid mgid);
 
 /* A wire code from a record, without its selector. */
 uint32_t group_field_get(const struct umad_sa_mcmember_record *record, enum group_field field);

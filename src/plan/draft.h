@@ -45,6 +45,7 @@ enum note_kind : uint8_t {
 	NOTE_FOUND_LESS,
 	NOTE_FOUND_MORE,
 	NOTE_FOUND_INDEX0,
+	NOTE_DISPUTED,
 };
 
 struct note {

@@ -65,13 +65,22 @@ static struct grants read_table(struct draft *draft, const struct port *port)
 	return grants;
 }
 
+/* The keys of a port that was out of reach at the takeover may come from any policy at all. */
+static bool is_running(const struct port *own)
+{
+	return own->state == LINK_ACTIVE && !own->node->latecomer && node_held_lid(own->node) && own->pkeys;
+}
+
 static bool note_excess(struct draft *draft, enum note_kind kind, const struct node *node, struct grants these,
 			struct grants those)
 {
 	size_t notes = draft->notes.count;
-	each (grant, these)
+	each (grant, these) {
+		bool is_withheld = kind == NOTE_FOUND_LESS && !is_running(node->ports) && grant->pkey != PKEY_DEFAULT &&
+				   bit_test(draft->disputed, grant->pkey);
 		if (grant->membership > grants_find(those, grant->pkey))
-			draft_note(draft, kind, node, grant->pkey, 0);
+			draft_note(draft, is_withheld ? NOTE_DISPUTED : kind, node, grant->pkey, 0);
+	}
 	return draft->notes.count > notes;
 }
 
@@ -102,12 +111,6 @@ static void follow_policy(struct draft *draft, const struct node *node)
 			grant->membership = MEMBER_NONE;
 	note_excess(draft, NOTE_FOUND_LESS, node, asked, kept);
 	draft->ports[node->id].grants = kept;
-}
-
-/* The keys of a port that was out of reach at the takeover may come from any policy at all. */
-static bool is_running(const struct port *own)
-{
-	return own->state == LINK_ACTIVE && !own->node->latecomer && node_held_lid(own->node) && own->pkeys;
 }
 
 void found_survey(struct draft *draft)

@@ -208,7 +208,7 @@ enum exit_status report_join(struct site *site, const json_t *request, json_t *r
 		   label_format("0x%04x", verdict.status << 8), "port", port, "mgid", gid_label(mgid), "mask",
 		   label_format("0x%jx", (uintmax_t)join.mask), "creates", verdict.creates);
 	if (granted && is_turned_off(site, port, result)) {
-		json_object_del(result, "status"); /* it could not ask */
+		object_put(result, "status", json_null()); /* it could not ask */
 		return EXIT_NO;
 	}
 	if (granted)

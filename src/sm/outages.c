@@ -100,11 +100,11 @@ static bool switch_if_due(struct sm *sm, struct port *port, struct smp *smp)
 }
 
 /* Whether it faces a host whose keys could not be read, and has no table that is known to confine it. */
-static bool faces_unknown_keys(const struct port *port)
+static bool faces_unknown_keys(const struct sm *sm, const struct port *port)
 {
 	const struct port *host = port->peer;
 	return host && port_is_end(host) && !host->pkeys && port_pkey_room(host) && !port->pkeys &&
-	       !host->node->progress->deferred;
+	       !host->node->progress->deferred && host->node != sm->fabric->local;
 }
 
 /*
@@ -113,10 +113,11 @@ static bool faces_unknown_keys(const struct port *port)
  */
 static bool fence(struct sm *sm, struct port *port, struct smp *smp)
 {
-	bool is_beyond_control = port->peer ? faces_unknown_keys(port) : port->left_out;
+	bool is_beyond_control = port->peer ? faces_unknown_keys(sm, port) : port->left_out;
 	if (!is_beyond_control || port->state <= LINK_INIT || !sm->policy->isolates)
 		return false;
-	if (progress_of(port)->backoff.failures > 1 || pkeys_are_coming(sm))
+	const struct backoff *tries = port->peer ? &port->neighbour->progress->backoff : &progress_of(port)->backoff;
+	if (tries->failures > 1 || pkeys_are_coming(sm))
 		return switch_port(sm, port, smp, "taking it out of service, since its far end cannot be configured",
 				   IB_PORT_STATE_F, LINK_DOWN);
 	port->node->progress->behind = true;

@@ -116,8 +116,8 @@ static const uint8_t *planned_table(const struct sm *sm, const struct node *node
 }
 
 /*
- * A host that leaves is usually back soon, with the same routes. So they are erased only at its own switch, which
- * saves two Sets on every other.
+ * A block that differs only by routes to LIDs that have left, as a restart finds them, is not worth a Set on every
+ * switch. Those are erased at their own switch, and elsewhere only if they could close a credit loop.
  */
 static bool needs_writing(struct node *node, const uint8_t *wanted, const uint8_t *held)
 {

@@ -245,6 +245,7 @@ static void host_that_was_away_gets_no_disputed_key_from_its_old_tables(void **)
 	world_run(scene->world, 10 * SECOND);
 	assert_int_equal(jack_state(away), ACTIVE);
 	assert_int_equal(jack_key(away, 1), 0);
+	assert_true(station_logged(&scene->sm[1], "is withheld from node00004"));
 	scene_end(scene);
 }
 

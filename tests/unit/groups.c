@@ -456,6 +456,19 @@ static void test_reloads(void **)
 	rig_free(&rig);
 }
 
+static void test_ipoib_groups_close_with_a_broadcast_group_that_came_after_them(void **)
+{
+	struct rig rig = rig_new(shape_build("fattree2 4"), hpc_policy("0-2", "ipoib: false"));
+	rig_join(&rig, host(&rig, 1), HPC_BROADCAST, 0x10);
+	rig_join(&rig, host(&rig, 1), "ff12:401b:8010::1", 0x10);
+	rig_leave(&rig, host(&rig, 1), HPC_BROADCAST);
+	rig_install(&rig, hpc_policy("0-2", "ipoib: true"));
+	assert_non_null(rig_group(&rig, "ff12:401b:8010::1"));
+	rig_install(&rig, hpc_policy("0-2", "ipoib: false"));
+	assert_null(rig_group(&rig, "ff12:401b:8010::1"));
+	rig_free(&rig);
+}
+
 /* The engine answers requests between the slices of a reload. */
 static void test_joins_meet_the_new_policy_at_once(void **)
 {
@@ -514,6 +527,7 @@ int main()
 		cmocka_unit_test(test_an_invented_mgid_outlives_its_master),
 		cmocka_unit_test(test_no_group_has_a_discarded_sl),
 		cmocka_unit_test(test_reloads),
+		cmocka_unit_test(test_ipoib_groups_close_with_a_broadcast_group_that_came_after_them),
 		cmocka_unit_test(test_joins_meet_the_new_policy_at_once),
 		cmocka_unit_test(test_a_new_rule_reaches_live_groups),
 	};

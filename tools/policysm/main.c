@@ -39,7 +39,7 @@ static void print_commands(const char *family)
 	each_command (command)
 		if (!family || is_in_family(*command, family))
 			say_format("  %s\t%s\n", usage_of(*command).text, (*command)->summary);
-	say_format("\nA PORT is a GUID, a LID, a node description or a host name.\n"
+	say_format("\nA PORT is a GUID, a GID, a LID, a node description or a host name.\n"
 		   "Exit status: 0 fine; 1 the answer is no; 2 wrong usage, an unreadable file or no daemon;\n"
 		   "3 accepted, but not wholly on the fabric.\n"
 		   "For more, see `policysm COMMAND --help` and policysm(1).\n");
