@@ -58,7 +58,7 @@ struct draft {
 	const struct fabric *fabric;
 	const struct policy *policy;
 	const struct ledger *ledger; /* an empty one if none was given */
-	bool keep_found_keys, checking;
+	bool keep_found_keys, in_force, checking;
 	struct plan *plan;
 
 	struct port_draft *ports; /* by node id */

@@ -255,7 +255,7 @@ static uint64_t *find_drained(struct survey *survey, const uint64_t *disabled)
 	add_list(survey, selectors, nullptr, false, named);
 	each_bit (end, named, survey->ends.count) {
 		const struct port *port = survey->ends.at[end].port;
-		if (port && (port->number ? port->drained : port->node->drained)) {
+		if (port && (survey->draft->in_force || (port->number ? port->drained : port->node->drained))) {
 			bit_set(out, end);
 			bit_set(out, survey->ends.at[end].far);
 		}

@@ -70,6 +70,7 @@ struct plan *plan_build(const struct plan_inputs *inputs)
 		.policy = inputs->policy,
 		.ledger = inputs->ledger ?: &no_ledger,
 		.keep_found_keys = inputs->keep_found_keys,
+		.in_force = inputs->in_force,
 		.checking = inputs->checking,
 		.plan = plan,
 		.subjects = { xcalloc(count, sizeof(struct subject)), count, count },

@@ -18,6 +18,8 @@ struct plan_inputs {
 	const struct ledger *ledger; /* may be null */
 	/* Leave configured ports the keys that their tables hold, and report where the policy differs. */
 	bool keep_found_keys;
+	/* The SM runs this policy already, or starts with it: there is no reload to refuse. */
+	bool in_force;
 	/* For `policysm check`: list every finding, and make an error of each that no policy should go out with. */
 	bool checking;
 };

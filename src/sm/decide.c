@@ -92,6 +92,7 @@ static enum flow update_plan(struct sm *sm)
 		.policy = candidate ?: sm->policy,
 		.ledger = sm->ledger,
 		.keep_found_keys = sm->may_write && sm->ledger->keeps_found_keys && !candidate,
+		.in_force = !candidate,
 	};
 	sm->adopting_since = sm->may_write && !sm->mcast && !sm->new_mcast ? sm->now : 0;
 	compute(sm, build_plan);

@@ -48,6 +48,8 @@ void election_port_changed(struct sm *sm, struct node *node, bool is_sm)
 		if (*manager == node) {
 			*manager = election->managers.at[--election->managers.count];
 			sm->round.due = true;
+			if (election->state == SM_DISCOVERING) /* it may have written to what was read before */
+				audit_soon(sm);
 			break;
 		}
 	}

@@ -310,7 +310,7 @@ bool takeover_sees_a_peers_work(const struct sm *sm, const struct node *node, co
 extern const struct step plan_step, route_step, trees_step;
 
 /* pkeys.c */
-extern const struct step read_keys_step, revoke_step, grant_switches_step, grant_ends_step;
+extern const struct step read_keys_step, revoke_step, grant_switches_step, grant_ends_step, recheck_keys_step;
 bool pkeys_are_safe(const struct port *port);
 /* Whether this round is to give any host a key that it lacks. */
 bool pkeys_are_coming(const struct sm *sm);

@@ -334,3 +334,28 @@ const struct step grant_switches_step = { "give P_Keys to",
 					  .next_for_port = next_switch_grant,
 					  .finish = finish_granting };
 const struct step grant_ends_step = { "give P_Keys to", .next_for_port = next_end_grant };
+
+/* A host that restarted between getting its keys and being armed has the default key again, and nothing shows it. */
+static bool is_about_to_run_loose(const struct node *node)
+{
+	const struct port *port = node->ports;
+	return !node_is_switch(node) && port->peer && MIN(port->state, port->peer->state) == LINK_ARMED &&
+	       !is_fenced(port);
+}
+
+static bool next_recheck(struct sm *sm, struct port *port, struct smp *smp)
+{
+	if (!is_about_to_run_loose(port->node))
+		return false;
+	progress_of(port)->keys_stale = true;
+	return next_read(sm, port, smp);
+}
+
+static void finish_rechecking(struct sm *sm, struct node *node)
+{
+	if (is_about_to_run_loose(node))
+		finish_reading(sm, node);
+}
+
+const struct step recheck_keys_step = { "read the P_Keys of", .next_for_port = next_recheck,
+					.finish = finish_rechecking, .leave = drop_partial_tables };

@@ -37,6 +37,7 @@ static const struct step *const steps[] = {
 	&grow_step,
 	&arm_edges_step,
 	&vouch_step,
+	&recheck_keys_step,
 	&activate_edges_step,
 	&switch_off_step,
 	&serve_step,

@@ -48,6 +48,22 @@ static bool follows_a_peer(const struct sm *sm)
 	return false;
 }
 
+/* Whether another SM may have been writing while this one read, so that some of what it read is out of date. */
+static bool had_company(const struct sm *sm)
+{
+	each (manager, sm->election.managers)
+		if (!(*manager)->manager.answered)
+			return true;
+	unsigned first = 0;
+	each (node, sm->fabric->switches) {
+		unsigned lid = node_master_lid(*node);
+		if (lid && first && lid != first)
+			return true;
+		first = first ?: lid;
+	}
+	return false;
+}
+
 /* The last look before a new master's first Set. */
 static enum flow allow_writing(struct sm *sm)
 {
@@ -79,6 +95,8 @@ static enum flow allow_writing(struct sm *sm)
 		log_notice(
 			sm->log,
 			"took over from a peer, whose policy may be newer: configured ports keep their P_Keys until the next reload");
+	if (had_company(sm))
+		audit_soon(sm);
 	sm->may_write = sm->round.plan_due = sm->round.routes_due = true;
 	sm->routes = routes_new();
 	sm->round.is_cold = true;

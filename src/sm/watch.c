@@ -48,6 +48,9 @@ static void set_silent(struct sm *sm, struct node *node, bool silent)
 void watch_node_is_silent(struct sm *sm, struct node *node)
 {
 	struct progress *progress = node->progress;
+	/* A first discovery does not read a port in Init twice, so the cable may have gone unseen. */
+	if (!progress->silent && progress->via && progress->via->state < LINK_ACTIVE)
+		survey_port(sm, progress->via);
 	set_silent(sm, node, true);
 	if (node_is_switch(node) && progress->via) { /* it may be the cable, so try another next time */
 		progress->shunned_port = progress->via->peer->number;

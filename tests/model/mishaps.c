@@ -274,9 +274,13 @@ static void damage_state(struct history *history)
 	struct world *world = history->world;
 	struct station *station = any_station(history);
 	glob_t files;
-	if (history->secret_changed || glob(label_format("%s/*", station->state_path.text).text, 0, nullptr, &files))
+	if (history->secret_changed)
 		return;
 	station_kill(station);
+	if (glob(label_format("%s/*", station->state_path.text).text, 0, nullptr, &files)) {
+		start_all(history);
+		return;
+	}
 	const char *path = files.gl_pathv[world_random(world, files.gl_pathc)];
 	if (world_chance(world, 50))
 		write_text(path, "\x7F\x01 not what was saved");

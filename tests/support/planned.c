@@ -22,8 +22,9 @@ void planned_free(struct planned *site)
 void planned_apply(struct planned *site, const char *policy)
 {
 	struct policy *next = policy ? policy_of("version: 1\n%s\n", policy) : site->policy;
-	struct plan *plan = plan_build(
-		&(struct plan_inputs){ site->fabric, next, site->ledger, site->keep_found_keys, site->checking });
+	struct plan *plan = plan_build(&(struct plan_inputs){ site->fabric, next, site->ledger,
+							      .keep_found_keys = site->keep_found_keys,
+							      .checking = site->checking });
 	plan_install(plan, site->fabric, site->ledger);
 	plan_free(site->plan);
 	if (policy && site->policy)

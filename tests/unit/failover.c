@@ -53,6 +53,19 @@ static void silent_master_is_replaced_after_ten_seconds(void **)
 	scene_end(scene);
 }
 
+static void what_a_mute_sm_wrote_during_discovery_is_put_right(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	scene->sm[1].frozen_until = scene->world->now + 5 * SECOND;
+	station_kill(&scene->sm[0]);
+	station_start(&scene->sm[0]);
+	world_run(scene->world, 300 * MILLISECOND);
+	assert_int_equal(station_state(&scene->sm[0]), SM_DISCOVERING);
+	poke(scene_switch(scene, 2)->jacks->info, PI_SM_LID, jack_lid(scene->sm[1].jack));
+	assert_well_within(scene, 20 * SECOND);
+	scene_end(scene);
+}
+
 static void busy_or_lossy_master_keeps_its_place(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 2);
@@ -339,6 +352,7 @@ int main()
 		cmocka_unit_test(standby_takes_over_within_three_seconds),
 		cmocka_unit_test(sigterm_hands_over_first),
 		cmocka_unit_test(silent_master_is_replaced_after_ten_seconds),
+		cmocka_unit_test(what_a_mute_sm_wrote_during_discovery_is_put_right),
 		cmocka_unit_test(busy_or_lossy_master_keeps_its_place),
 		cmocka_unit_test(better_peer_is_handed_the_fabric_on_reload),
 		cmocka_unit_test(takeover_and_restart_move_nothing),

@@ -148,6 +148,21 @@ static void drain_that_cuts_a_host_off_is_refused(void **)
 	scene_end(scene);
 }
 
+static void drain_that_a_fault_has_made_the_only_way_outlives_a_restart(void **)
+{
+	struct scene *scene = scene_new(SHAPE, 1);
+	scene->site.drained = scene_switch(scene, 4)->jacks;
+	scene_write(scene, nullptr);
+	assert_true(scene_start(scene));
+	station_kill(scene->sm);
+	cable_pull(&scene_switch(scene, 3)->jacks[5]);
+	cable_pull(&scene_switch(scene, 3)->jacks[6]);
+	station_start(scene->sm);
+	assert_well_within(scene, 10 * SECOND);
+	assert_true(fabric_by_guid(sm_status(scene->sm->sm).fabric, scene_switch(scene, 4)->guid)->drained);
+	scene_end(scene);
+}
+
 static void broken_policy_causes_no_set(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -247,6 +262,45 @@ static void host_whose_keys_nothing_confines_is_fenced(void **)
 	host->device->failing.attribute = 0;
 	assert_well_within(scene, 70 * SECOND);
 	scene_end(scene);
+}
+
+static void restart_host_11_as_it_is_armed(struct station *station, uint8_t *mad)
+{
+	if (peek(mad, MAD_ATTRIBUTE) != PORT_INFO || peek(mad + AT_DATA, PI_STATE) != ARMED)
+		return;
+	struct jack *host = station->world->hosts.at[11];
+	memset(host->pkeys.at, 0, host->pkeys.count * sizeof *host->pkeys.at);
+	host->pkeys.at[0] = 0xFFFF;
+	station->world->tap_out = nullptr;
+}
+
+static void unconfined_host_that_restarts_after_its_keys_were_written_is_not_activated(void **)
+{
+	struct scene *scene = scene_without_tables_at(3);
+	station_start(scene->sm);
+	assert_well_within(scene, 10 * SECOND);
+	link_restart(scene_host(scene, 11));
+	scene->world->tap_out = restart_host_11_as_it_is_armed;
+	world_run(scene->world, 5 * SECOND);
+	assert_well_within(scene, 0);
+	assert_null(scene->world->tap_out);
+	scene_end(scene);
+}
+
+static void cable_pulled_during_the_first_discovery_is_missed_at_no_time(void **)
+{
+	for (usec delay = 0; delay < 40 * MILLISECOND; delay += MILLISECOND / 2) {
+		struct scene *scene = scene_running(SHAPE, 1);
+		station_kill(scene->sm);
+		link_restart(scene_host(scene, 11));
+		world_run(scene->world, 5 * SECOND);
+		station_start(scene->sm);
+		world_run(scene->world, delay);
+		cable_pull(scene_host(scene, 11));
+		world_run(scene->world, 10 * SECOND);
+		assert_null(fabric_by_guid(sm_status(scene->sm->sm).fabric, scene_host(scene, 11)->guid));
+		scene_end(scene);
+	}
 }
 
 static void own_port_is_never_fenced(void **)
@@ -422,11 +476,14 @@ int main()
 		cmocka_unit_test(routes_go_around_a_switch_that_refuses_its_tables),
 		cmocka_unit_test(port_that_someone_else_disabled_stays_disabled),
 		cmocka_unit_test(drain_that_cuts_a_host_off_is_refused),
+		cmocka_unit_test(drain_that_a_fault_has_made_the_only_way_outlives_a_restart),
 		cmocka_unit_test(broken_policy_causes_no_set),
 		cmocka_unit_test(moving_one_host_costs_few_smps),
 		cmocka_unit_test(cold_start_clears_stray_keys_and_keeps_the_indexes_of_hosts),
 		cmocka_unit_test(hosts_whose_keys_cannot_be_read_meet_no_new_member),
 		cmocka_unit_test(host_whose_keys_nothing_confines_is_fenced),
+		cmocka_unit_test(unconfined_host_that_restarts_after_its_keys_were_written_is_not_activated),
+		cmocka_unit_test(cable_pulled_during_the_first_discovery_is_missed_at_no_time),
 		cmocka_unit_test(own_port_is_never_fenced),
 		cmocka_unit_test(host_that_restarts_costs_no_other_switch_a_set),
 		cmocka_unit_test(own_port_returns_with_the_same_lids),
