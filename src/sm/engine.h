@@ -113,6 +113,7 @@ struct round {
 	size_t work_cursor;
 	bool due, restart_due, plan_due, routes_due, trees_due, ways_stale, links_lost, contests;
 	bool is_cold; /* it is bringing up a fabric in which no switch had a table */
+	bool astray; /* the SM's own link has fallen since it was read, so any way may lead elsewhere now */
 	bool routed, improve_links, withholds_keys, withholds_mlids;
 	unsigned unsettled, restarts; /* rounds in a row that left another due, and that were cut short */
 	uint64_t withheld_keys[(PKEY_BASE + 1) / 64], withheld_mlids[(MLID_MAX + 2 - MLID_FIRST) / 64];

@@ -87,7 +87,7 @@ bool round_involves(const struct sm *sm, const struct node *node)
 	const struct step *step = sm->round.step;
 	const struct progress *progress = node->progress;
 	if (step == &survey_step)
-		return progress->needs || survey_is_pending(node);
+		return progress->needs || progress->ports->probe_due || survey_is_pending(node);
 	return step && sends(step) && progress->in_work && (node_is_switch(node) || !step->switches_only) &&
 	       (progress->thorough || !step->about_ports) &&
 	       !(progress->step_serial == sm->round.step_serial && progress->step_over);
@@ -150,6 +150,7 @@ bool round_next(struct sm *sm, struct node *node, struct smp *smp)
 		join_step(sm, node);
 	if (ask_step(sm, step, node, smp)) {
 		bool barred = progress->barred >> sm->round.index & 1;
+		progress->deferred |= sm->round.astray;
 		if (!progress->silent && !progress->deferred && progress->reachable && !barred)
 			return true;
 		progress->behind = progress->step_over = true;

@@ -217,10 +217,6 @@ static void visit(struct sm *sm, struct node *node)
 			return;
 		}
 		struct smp *held = progress->smps[i], request = { .node = node };
-		if (held && held->background && slots == 1 && round_involves(sm, node)) {
-			held->background = false; /* the step needs this slot, so it must wait for it */
-			sm->window.awaited++;
-		}
 		if (held && !held->tid) {
 			retry(sm, held);
 		} else if (!held && ((progress->reachable && watch_next(sm, node, &request)) ||
@@ -229,6 +225,11 @@ static void visit(struct sm *sm, struct node *node)
 			sm->window.awaited += !request.background;
 			transmit(sm, progress->smps[i]);
 		}
+	}
+	struct smp *only = slots == 1 ? progress->smps[0] : nullptr;
+	if (only && only->background && round_involves(sm, node)) {
+		only->background = false; /* the step needs this slot, so it must wait for it */
+		sm->window.awaited++;
 	}
 }
 

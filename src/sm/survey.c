@@ -139,9 +139,9 @@ static void scan_ports(struct sm *sm, struct node *node)
 	progress->scans = progress->scanned_in == sm->round.survey ? progress->scans + 1 : 1;
 	progress->scanned_in = sm->round.survey;
 	each_port (port, node) {
-		/* At a cold start, a port in Init is about to be written to, and the answer will show its state. */
+		/* At a cold start, these are about to be written to, and the answer will show their state. */
 		bool soon_written = !sm->mapped && progress->surveyed &&
-				    (!port->number || (port->peer && port->state == LINK_INIT));
+				    (port->number ? port->peer && port->state == LINK_INIT : !node_held_lid(node));
 		progress_of(port)->read_due |= !soon_written;
 		/* A host that restarted between its last read and its arming shows nothing but this mark. */
 		if (port->peer && !port_is_trunk(port) &&
@@ -270,6 +270,7 @@ static void port_read(struct sm *sm, struct smp *smp, enum smp_result result, co
 		sm->io->mark_as_sm(sm->io);
 	enum link_state before = port->state;
 	uint8_t rate = port->rate;
+	sm->round.astray &= port != sm->fabric->local->ports;
 	survey_absorb(sm, port, answer);
 	round_touch(sm, port->node);
 	if (before == LINK_ACTIVE && port->state == LINK_ACTIVE && port->peer && rate != port->rate)
@@ -373,6 +374,7 @@ static void begin_survey(struct sm *sm)
 {
 	sm->round.survey++;
 	sm->round.survey_began = sm->now;
+	sm->round.astray = false;
 	each (id, sm->round.unread) {
 		struct node *node = node_by_id(sm, *id);
 		if (node) {

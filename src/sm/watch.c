@@ -109,6 +109,8 @@ static void checked(struct sm *sm, struct smp *smp, enum smp_result result, cons
 			audit_soon(sm);
 		try_again(sm, node);
 	}
+	if (node == sm->fabric->local && !node_is_switch(node))
+		sm->round.astray |= field_get(answer, IB_PORT_STATE_F) < node->ports->state;
 	if (!shows_news(sm, node, answer))
 		node->progress->calm_in = sm->round.serial + !sm->round.step;
 	else if (node_is_switch(node))

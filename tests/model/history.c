@@ -73,6 +73,8 @@ bool history_check(struct history *history)
 	if (!world_await(world, check_everything, PATIENCE))
 		return false;
 	world_say(world, "* mended");
+	if (history->has_detours) /* the SA gives no path through a switch until its table has been read again */
+		world_run(world, 10 * SECOND);
 	history->has_detours &= !master_over(world->switches.at[0]->jacks);
 	for (int i = 0; i < 3; i++)
 		if (check_everything(world) && !check_paths(world->hosts.at[world_random(world, world->hosts.count)],

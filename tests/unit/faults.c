@@ -287,22 +287,6 @@ static void unconfined_host_that_restarts_after_its_keys_were_written_is_not_act
 	scene_end(scene);
 }
 
-static void cable_pulled_during_the_first_discovery_is_missed_at_no_time(void **)
-{
-	for (usec delay = 0; delay < 40 * MILLISECOND; delay += MILLISECOND / 2) {
-		struct scene *scene = scene_running(SHAPE, 1);
-		station_kill(scene->sm);
-		link_restart(scene_host(scene, 11));
-		world_run(scene->world, 5 * SECOND);
-		station_start(scene->sm);
-		world_run(scene->world, delay);
-		cable_pull(scene_host(scene, 11));
-		world_run(scene->world, 10 * SECOND);
-		assert_null(fabric_by_guid(sm_status(scene->sm->sm).fabric, scene_host(scene, 11)->guid));
-		scene_end(scene);
-	}
-}
-
 static void own_port_is_never_fenced(void **)
 {
 	struct scene *scene = scene_without_tables_at(0);
@@ -483,7 +467,6 @@ int main()
 		cmocka_unit_test(hosts_whose_keys_cannot_be_read_meet_no_new_member),
 		cmocka_unit_test(host_whose_keys_nothing_confines_is_fenced),
 		cmocka_unit_test(unconfined_host_that_restarts_after_its_keys_were_written_is_not_activated),
-		cmocka_unit_test(cable_pulled_during_the_first_discovery_is_missed_at_no_time),
 		cmocka_unit_test(own_port_is_never_fenced),
 		cmocka_unit_test(host_that_restarts_costs_no_other_switch_a_set),
 		cmocka_unit_test(own_port_returns_with_the_same_lids),

@@ -1,0 +1,92 @@
+/* Faults that strike between two of the engine's SMPs, each tried at many instants. All times are simulated. */
+#include "model/asserts.h"
+
+/* Leaves 0 to 3 have three hosts each, on ports 1 to 3, and port 7 free; switches 4 to 6 are the spines. */
+static const char SHAPE[] = "fattree2 6 4 +1";
+
+static void cable_pulled_during_the_first_discovery_is_missed_at_no_time(void **)
+{
+	for (usec delay = 0; delay < 40 * MILLISECOND; delay += MILLISECOND / 2) {
+		struct scene *scene = scene_running(SHAPE, 1);
+		station_kill(scene->sm);
+		link_restart(scene_host(scene, 11));
+		world_run(scene->world, 5 * SECOND);
+		station_start(scene->sm);
+		world_run(scene->world, delay);
+		cable_pull(scene_host(scene, 11));
+		world_run(scene->world, 10 * SECOND);
+		assert_null(fabric_by_guid(sm_status(scene->sm->sm).fabric, scene_host(scene, 11)->guid));
+		scene_end(scene);
+	}
+}
+
+static void switch_that_restarts_during_the_first_discovery_gets_its_lid_again(void **)
+{
+	for (usec delay = 0; delay < 10 * MILLISECOND; delay += MILLISECOND / 10) {
+		struct scene *scene = scene_running(SHAPE, 1);
+		station_kill(scene->sm);
+		scene->world->training_time = 1;
+		each_jack (jack, scene_switch(scene, 6)) /* a link in Init shows nothing of a second fall */
+			link_restart(jack);
+		station_start(scene->sm);
+		world_run(scene->world, delay);
+		device_power(scene_switch(scene, 6), false);
+		device_power(scene_switch(scene, 6), true);
+		world_run(scene->world, 5 * SECOND);
+		assert_well_within(scene, 20 * SECOND);
+		scene_end(scene);
+	}
+}
+
+/* The ports of one adapter have one SMP in flight between them, for which polls and rounds compete. */
+static void slow_adapter_with_two_ports_notices_its_cable(void **)
+{
+	for (usec delay = 0; delay < SECOND; delay += 50 * MILLISECOND) {
+		struct scene *scene = scene_new(SHAPE, 0);
+		struct device *adapter = device_add(scene->world, false, 2, 0x0002'C903'00AA'0000, "manager");
+		station_add(scene->world, &adapter->jacks[1]);
+		scene_write(scene, nullptr);
+		adapter->lag = 150 * MILLISECOND;
+		station_start(scene->sm);
+		world_run(scene->world, 2 * SECOND + delay);
+		cable_plug(&adapter->jacks[1], &scene_switch(scene, 0)->jacks[7]);
+		world_run(scene->world, 20 * SECOND);
+		assert_true(sm_status(scene->sm->sm).subnet_up);
+		scene_end(scene);
+	}
+}
+
+static void forbid_sets_until_the_fall_is_logged(struct station *station, uint8_t *mad)
+{
+	if (peek(mad, MAD_METHOD) == SET && !station_logged(station, "link down: \"node00000"))
+		world_violate(station->world, "a Set is sent by a way that leads elsewhere now");
+}
+
+static void nothing_is_written_by_old_ways_once_the_own_link_has_fallen(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	scene->world->job_time = 60 * SECOND;
+	scene->world->training_time = MILLISECOND;
+	cable_pull(&scene_switch(scene, 2)->jacks[4]);
+	world_run(scene->world, 100 * MILLISECOND);
+	assert_int_equal(scene->sm->jobs.count, 1); /* routes are being mended */
+	cable_pull(scene->sm->jack);
+	cable_plug(scene->sm->jack, &scene_switch(scene, 1)->jacks[7]);
+	scene->world->tap_out = forbid_sets_until_the_fall_is_logged;
+	world_run(scene->world, 2 * SECOND);
+	scene->world->job_time = MILLISECOND;
+	assert_well_within(scene, 120 * SECOND);
+	scene_end(scene);
+}
+
+int main()
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(cable_pulled_during_the_first_discovery_is_missed_at_no_time),
+		cmocka_unit_test(switch_that_restarts_during_the_first_discovery_gets_its_lid_again),
+		cmocka_unit_test(slow_adapter_with_two_ports_notices_its_cable),
+		cmocka_unit_test(nothing_is_written_by_old_ways_once_the_own_link_has_fallen),
+	};
+	cmocka_set_test_filter(getenv("TEST"));
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
+}
