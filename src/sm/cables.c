@@ -114,9 +114,9 @@ void cables_port_read(struct sm *sm, struct port *port, enum link_state before)
 	} else if (progress->probed_in != sm->round.survey) {
 		/* A port in Init may have been recabled without a trace. */
 		progress->probe_due |= port->peer ? verify || port->state == LINK_INIT : !port->left_out || restarted;
-	} else if (!port->peer && !port->left_out && !progress->contested &&
+	} else if (!port->peer && !(port->left_out && progress->backoff.due) && !progress->contested &&
 		   !smp_pending(port->node, UMAD_SM_ATTR_NODE_INFO, port)) {
-		cables_port_failed(sm, port, FAR_DOWN);
+		cables_port_failed(sm, port, port->left_out ?: FAR_DOWN); /* this survey has had its one probe */
 	}
 }
 

@@ -241,6 +241,9 @@ static void check_addresses(struct sm *sm, struct node *node, const uint8_t *inf
 		audit_drift(sm, node, "has LID %u and SM LID %u, which this SM did not write", lid, master);
 		node->must_rejoin = true;
 		survey_all_of(sm, node); /* it has restarted, or another SM has been at it */
+		each_port (port, node) /* and then at the switches behind it too */
+			if (master && port_is_trunk(port))
+				survey_port(sm, port->neighbour->ports);
 	}
 }
 

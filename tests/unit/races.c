@@ -38,6 +38,46 @@ static void switch_that_restarts_during_the_first_discovery_gets_its_lid_again(v
 	}
 }
 
+static void lose_traps(struct station *, uint8_t *mad)
+{
+	if (peek(mad, MAD_METHOD) == TRAP)
+		poke(mad, MAD_ATTRIBUTE, 0);
+}
+
+static void host_that_answers_just_as_it_is_fenced_comes_back(void **)
+{
+	for (usec delay = 0; delay < 3 * SECOND; delay += 100 * MILLISECOND) {
+		struct scene *scene = scene_running(SHAPE, 1);
+		station_kill(scene->sm);
+		scene->world->training_time = 1;
+		scene->world->job_time = SECOND;
+		scene->world->tap_in = lose_traps;
+		scene_switch(scene, 3)->service_time =
+			2 * MILLISECOND; /* so a probe through it outruns a read of its port */
+		scene_host(scene, 11)->device->silent = true;
+		scene->site.partitions[1].full ^= 0x008;
+		scene_write(scene, nullptr);
+		station_start(scene->sm);
+		world_run(scene->world, delay);
+		scene_host(scene, 11)->device->silent = false;
+		world_run(scene->world, 10 * SECOND);
+		scene->world->tap_in = nullptr;
+		assert_well_within(scene, 30 * SECOND);
+		scene_end(scene);
+	}
+}
+
+static void work_of_another_sm_is_followed_from_switch_to_switch(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	each (device, scene->world->switches)
+		poke((*device)->jacks->info, PI_SM_LID, 999);
+	link_restart(scene_host(scene, 11));
+	world_run(scene->world, 5 * SECOND);
+	assert_well_within(scene, 0);
+	scene_end(scene);
+}
+
 /* The ports of one adapter have one SMP in flight between them, for which polls and rounds compete. */
 static void slow_adapter_with_two_ports_notices_its_cable(void **)
 {
@@ -84,6 +124,8 @@ int main()
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(cable_pulled_during_the_first_discovery_is_missed_at_no_time),
 		cmocka_unit_test(switch_that_restarts_during_the_first_discovery_gets_its_lid_again),
+		cmocka_unit_test(host_that_answers_just_as_it_is_fenced_comes_back),
+		cmocka_unit_test(work_of_another_sm_is_followed_from_switch_to_switch),
 		cmocka_unit_test(slow_adapter_with_two_ports_notices_its_cable),
 		cmocka_unit_test(nothing_is_written_by_old_ways_once_the_own_link_has_fallen),
 	};
