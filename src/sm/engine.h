@@ -79,6 +79,7 @@ struct progress {
 
 	/* Switches only. */
 	bool has_leftovers, must_erase; /* routes to LIDs that have left; they may stay no longer */
+	enum side : uint8_t { SIDE_NEITHER, SIDE_OWN, SIDE_QUARANTINE } side; /* while the round `quarantines` */
 	bool lft_stale, mft_stale, qos_stale, top_refused;
 	unsigned lft_blocks, mft_blocks; /* how many are known */
 	unsigned doubt_first, doubt_end; /* LFT blocks that must be written, whatever they seem to hold */
@@ -114,7 +115,8 @@ struct round {
 	bool due, restart_due, plan_due, routes_due, trees_due, ways_stale, links_lost, contests;
 	bool is_cold; /* it is bringing up a fabric in which no switch had a table */
 	bool astray; /* the SM's own link has fallen since it was read, so any way may lead elsewhere now */
-	bool routed, improve_links, withholds_keys, withholds_mlids;
+	bool routed, improve_links, withholds_keys, withholds_mlids, quarantines;
+	unsigned fences_owed; /* links that were to go down in this round, and may not have */
 	unsigned unsettled, restarts; /* rounds in a row that left another due, and that were cut short */
 	uint64_t withheld_keys[(PKEY_BASE + 1) / 64], withheld_mlids[(MLID_MAX + 2 - MLID_FIRST) / 64];
 	unsigned mft_blocks; /* how many the groups in use span */
@@ -242,6 +244,8 @@ bool round_run(struct sm *sm);
 bool round_next(struct sm *sm, struct node *node, struct smp *smp);
 bool round_wake_another(struct sm *sm);
 bool round_involves(const struct sm *sm, const struct node *node);
+/* Whether the current step may send to the node. */
+bool round_may_send(const struct sm *sm, const struct node *node);
 bool round_is_due(const struct sm *sm);
 void round_collect(struct sm *sm, bool thorough);
 /* Has the next round look at the node, ports and all. */
@@ -313,6 +317,8 @@ extern const struct step plan_step, route_step, trees_step;
 /* pkeys.c */
 extern const struct step read_keys_step, revoke_step, grant_switches_step, grant_ends_step, recheck_keys_step;
 bool pkeys_are_safe(const struct port *port);
+/* Whether the node may still use a key that it was to lose. */
+bool pkeys_are_unrevoked(const struct node *node);
 /* Whether this round is to give any host a key that it lacks. */
 bool pkeys_are_coming(const struct sm *sm);
 
@@ -330,9 +336,19 @@ extern const struct step arm_trunks_step, activate_trunks_step, arm_edges_step, 
 	serve_step;
 
 /* outages.c */
-extern const struct step switch_off_step, fence_step;
+extern const struct step switch_off_step;
+/* Logs why, and fills in a Set of this one field. Afterwards, have the port looked after. */
+void outages_request(struct sm *sm, struct port *port, struct smp *smp, const char *why, enum MAD_FIELDS field,
+		     unsigned value);
+void outages_look_after(struct sm *sm, struct port *port);
 /* Records the ports that the plan disables, so that they, and no others, are enabled again later. */
 void outages_note_disabled(struct sm *sm);
+
+/* fences.c */
+extern const struct step fence_step;
+void fences_find_quarantine(struct sm *sm);
+/* Whether this link may not come up, since it leads to hosts whose old keys stand. */
+bool fences_bar(const struct sm *sm, const struct port *port);
 
 /* unicast.c */
 extern const struct step read_lft_step, new_lft_step, lft_step, switch_info_step;

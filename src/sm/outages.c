@@ -1,4 +1,4 @@
-/* Taking links down on purpose: to disable them, to fence what cannot be configured, or to change their terms. */
+/* Taking links down on purpose: to disable them, or to change their terms. */
 #include "plan/links.h"
 #include "sm/engine.h"
 
@@ -44,14 +44,18 @@ static void forget_disabled(struct sm *sm, const struct port *port)
 }
 
 /* A Set that takes a link down may get no answer; the next survey shows what came of it. */
+void outages_look_after(struct sm *sm, struct port *port)
+{
+	survey_port(sm, port);
+	sm->watch.poll_due = MIN(sm->watch.poll_due, sm->now + 100 * MILLISECOND);
+}
+
 static void switched(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *)
 {
-	if (result == SMP_REFUSED) {
+	if (result == SMP_REFUSED)
 		round_succeeded(sm, smp, result);
-		return;
-	}
-	survey_port(sm, smp->port);
-	sm->watch.poll_due = MIN(sm->watch.poll_due, sm->now + 100 * MILLISECOND);
+	else
+		outages_look_after(sm, smp->port);
 }
 
 /* Returns why the port's link is to go down or come back, having set the field that does it; or null. */
@@ -65,7 +69,8 @@ static const char *choose_switch(struct sm *sm, const struct port *port, enum MA
 		return is_off || on_the_way ? nullptr : "disabling it, as links.disable asks";
 	if (is_off && find_disabled(sm, port))
 		return "enabling it again";
-	forget_disabled(sm, port);
+	if (!progress_of(port)->read_due) /* or else it may be off by now */
+		forget_disabled(sm, port);
 
 	*field = IB_PORT_STATE_F;
 	*value = LINK_DOWN;
@@ -79,15 +84,14 @@ static const char *choose_switch(struct sm *sm, const struct port *port, enum MA
 		       : nullptr;
 }
 
-static bool switch_port(struct sm *sm, struct port *port, struct smp *smp, const char *why, enum MAD_FIELDS field,
-			unsigned value)
+void outages_request(struct sm *sm, struct port *port, struct smp *smp, const char *why, enum MAD_FIELDS field,
+		     unsigned value)
 {
 	log_event(sm->log, "%s: %s", port_label(port).text, why);
 	settings_request(sm, port, smp);
 	field_set(smp->data, field, value);
 	smp->max_attempts = port->peer ? 1 : 0;
 	smp->done = switched;
-	return true;
 }
 
 static bool switch_if_due(struct sm *sm, struct port *port, struct smp *smp)
@@ -96,34 +100,9 @@ static bool switch_if_due(struct sm *sm, struct port *port, struct smp *smp)
 	unsigned value;
 	const char *why =
 		port->number && settings_can_be_written(sm, port) ? choose_switch(sm, port, &field, &value) : nullptr;
-	return why && switch_port(sm, port, smp, why, field, value);
-}
-
-/* Whether it faces a host whose keys could not be read, and has no table that is known to confine it. */
-static bool faces_unknown_keys(const struct sm *sm, const struct port *port)
-{
-	const struct port *host = port->peer;
-	return host && port_is_end(host) && !host->pkeys && port_pkey_room(host) && !port->pkeys &&
-	       !host->node->progress->deferred && host->node != sm->fabric->local;
-}
-
-/*
- * Whatever is at the far end of a silent link still has the keys that it was last given. It gets a second chance to
- * answer, but not if others are about to gain keys that it may share.
- */
-static bool fence(struct sm *sm, struct port *port, struct smp *smp)
-{
-	bool is_beyond_control = port->peer ? faces_unknown_keys(sm, port) : port->left_out;
-	if (!is_beyond_control || port->state <= LINK_INIT || !sm->policy->isolates)
-		return false;
-	const struct backoff *tries = port->peer ? &port->neighbour->progress->backoff : &progress_of(port)->backoff;
-	if (tries->failures > 1 || pkeys_are_coming(sm))
-		return switch_port(sm, port, smp, "taking it out of service, since its far end cannot be configured",
-				   IB_PORT_STATE_F, LINK_DOWN);
-	port->node->progress->behind = true;
-	return false;
+	if (why)
+		outages_request(sm, port, smp, why, field, value);
+	return why;
 }
 
 const struct step switch_off_step = { "change the state of", .about_ports = true, .once_for_port = switch_if_due };
-const struct step fence_step = { "change the state of", .switches_only = true, .about_ports = true,
-				 .once_for_port = fence };

@@ -235,7 +235,7 @@ static bool is_fenced(const struct port *port)
 }
 
 /* Adds to `bases` the keys that the node was to lose and may still use. Returns whether there are any. */
-static bool keeps_too_much(const struct node *node, uint64_t *bases, size_t size)
+static bool keeps_too_much(const struct node *node, uint64_t bases[static BIT_WORDS(PKEY_BASE + 1)])
 {
 	const struct port *port = node->ports;
 	bool found = false;
@@ -248,21 +248,25 @@ static bool keeps_too_much(const struct node *node, uint64_t *bases, size_t size
 	const struct port *known = port->pkeys || !port->peer ? port : port->peer;
 	/* Unread, it may hold any. That counts if the next round will tell, or if a reload has changed its keys. */
 	if (!port->pkeys && (node->progress->deferred || (!known->pkeys && node->progress->reassigned)))
-		return memset(bases, 0xFF, size);
+		return memset(bases, 0xFF, BIT_WORDS(PKEY_BASE + 1) * sizeof *bases);
 	return holds_too_much(known, bases) || found;
+}
+
+bool pkeys_are_unrevoked(const struct node *node)
+{
+	return keeps_too_much(node, (uint64_t[BIT_WORDS(PKEY_BASE + 1)]){});
 }
 
 /* While some host keeps a key that it was to lose, whoever gained that key could reach it. So nobody does. */
 static void find_unrevoked(struct sm *sm)
 {
 	struct round *round = &sm->round;
-	memset(round->withheld_keys, 0, sizeof round->withheld_keys);
-	round->withholds_keys = false;
+	round->withholds_keys = round->fences_owed;
+	memset(round->withheld_keys, round->fences_owed ? 0xFF : 0, sizeof round->withheld_keys);
 	each (id, round->work) {
 		const struct node *node = node_by_id(sm, *id);
 		if (node->progress->behind)
-			round->withholds_keys |=
-				keeps_too_much(node, round->withheld_keys, sizeof round->withheld_keys);
+			round->withholds_keys |= keeps_too_much(node, round->withheld_keys);
 	}
 }
 

@@ -138,6 +138,13 @@ static bool ask_step(struct sm *sm, const struct step *step, struct node *node, 
 	return false;
 }
 
+bool round_may_send(const struct sm *sm, const struct node *node)
+{
+	const struct progress *progress = node->progress;
+	return !progress->silent && !progress->deferred && progress->reachable &&
+	       !(progress->barred >> sm->round.index & 1);
+}
+
 bool round_next(struct sm *sm, struct node *node, struct smp *smp)
 {
 	const struct step *step = sm->round.step;
@@ -149,9 +156,8 @@ bool round_next(struct sm *sm, struct node *node, struct smp *smp)
 	if (progress->step_serial != sm->round.step_serial)
 		join_step(sm, node);
 	if (ask_step(sm, step, node, smp)) {
-		bool barred = progress->barred >> sm->round.index & 1;
 		progress->deferred |= sm->round.astray;
-		if (!progress->silent && !progress->deferred && progress->reachable && !barred)
+		if (round_may_send(sm, node))
 			return true;
 		progress->behind = progress->step_over = true;
 	} else if (!is_awaited(progress)) {

@@ -42,7 +42,7 @@ static void state_changed(struct sm *sm, struct smp *smp, enum smp_result result
 
 static bool may_advance(const struct sm *sm, const struct port *port, enum link_state to)
 {
-	if (port->peer && (progress_of(port)->read_due || progress_of(port->peer)->read_due))
+	if (port->peer && (progress_of(port)->read_due || progress_of(port->peer)->read_due || fences_bar(sm, port)))
 		return false;
 	if (to == LINK_ARMED)
 		return link_is_fit(sm, port);
@@ -90,7 +90,8 @@ static enum flow find_stuck_trunks(struct sm *sm)
 	return newly_stuck && sm->round.restarts++ < 2 ? FLOW_RESTART : FLOW_NEXT;
 }
 
-const struct step arm_trunks_step = { "arm", .switches_only = true, .about_ports = true, .once_for_port = advance };
+const struct step arm_trunks_step = { "arm", .switches_only = true, .about_ports = true,
+				      .enter = fences_find_quarantine, .once_for_port = advance };
 const struct step activate_trunks_step = { "activate", .switches_only = true, .about_ports = true,
 					   .once_for_port = advance, .leave = find_stuck_trunks };
 const struct step arm_edges_step = { "arm", .about_ports = true, .once_for_port = advance };
