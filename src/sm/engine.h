@@ -79,7 +79,7 @@ struct progress {
 
 	/* Switches only. */
 	bool has_leftovers, must_erase; /* routes to LIDs that have left; they may stay no longer */
-	enum side : uint8_t { SIDE_NEITHER, SIDE_OWN, SIDE_QUARANTINE } side; /* while the round `quarantines` */
+	uint32_t part; /* of the fabric, while the round `quarantines` */
 	bool lft_stale, mft_stale, qos_stale, top_refused;
 	unsigned lft_blocks, mft_blocks; /* how many are known */
 	unsigned doubt_first, doubt_end; /* LFT blocks that must be written, whatever they seem to hold */
@@ -115,7 +115,7 @@ struct round {
 	bool due, restart_due, plan_due, routes_due, trees_due, ways_stale, links_lost, contests;
 	bool is_cold; /* it is bringing up a fabric in which no switch had a table */
 	bool astray; /* the SM's own link has fallen since it was read, so any way may lead elsewhere now */
-	bool routed, improve_links, withholds_keys, withholds_mlids, quarantines;
+	bool routed, improve_links, withholds_keys, withholds_mlids, keys_are_coming, quarantines;
 	unsigned fences_owed; /* links that were to go down in this round, and may not have */
 	unsigned unsettled, restarts; /* rounds in a row that left another due, and that were cut short */
 	uint64_t withheld_keys[(PKEY_BASE + 1) / 64], withheld_mlids[(MLID_MAX + 2 - MLID_FIRST) / 64];
@@ -243,10 +243,11 @@ static inline bool take_flag(uint8_t *flags, uint8_t flag)
 bool round_run(struct sm *sm);
 bool round_next(struct sm *sm, struct node *node, struct smp *smp);
 bool round_wake_another(struct sm *sm);
-bool round_involves(const struct sm *sm, const struct node *node);
 /* Whether the current step may send to the node. */
 bool round_may_send(const struct sm *sm, const struct node *node);
 bool round_is_due(const struct sm *sm);
+/* Adds a node to this round's work. The second adds all that were touched, so it is too late once goals are fixed. */
+void round_enlist(struct sm *sm, struct node *node, bool thorough);
 void round_collect(struct sm *sm, bool thorough);
 /* Has the next round look at the node, ports and all. */
 void round_touch(struct sm *sm, struct node *node);
@@ -317,8 +318,8 @@ extern const struct step plan_step, route_step, trees_step;
 /* pkeys.c */
 extern const struct step read_keys_step, revoke_step, grant_switches_step, grant_ends_step, recheck_keys_step;
 bool pkeys_are_safe(const struct port *port);
-/* Whether the node may still use a key that it was to lose. */
-bool pkeys_are_unrevoked(const struct node *node);
+/* Whether the host at this switch port may still use a key that it was to lose. */
+bool pkeys_are_unrevoked(const struct port *gate);
 /* Whether this round is to give any host a key that it lacks. */
 bool pkeys_are_coming(const struct sm *sm);
 

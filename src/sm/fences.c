@@ -1,6 +1,8 @@
 /* Keeping hosts whose P_Keys this SM cannot control away from the rest. */
 #include "sm/engine.h"
 
+constexpr uint32_t SAFE_PART = 1; /* each part that is in quarantine has a higher number of its own */
+
 /* Whether it faces a host whose keys could not be read, and has no table that is known to confine it. */
 static bool faces_unknown_keys(const struct sm *sm, const struct port *port)
 {
@@ -36,16 +38,16 @@ static bool is_out_of_hand(const struct sm *sm, const struct node *node)
 	       hides_unknown_keys(sm, node);
 }
 
-static void enlist_neighbours(struct sm *sm)
+static void begin_fencing(struct sm *sm)
 {
 	sm->round.fences_owed = 0;
-	each (id, sm->round.work) {
-		struct node *node = node_by_id(sm, *id);
+	for (size_t at = 0, count = sm->round.work.count; at < count; at++) {
+		struct node *node = node_by_id(sm, sm->round.work.at[at]);
 		for (unsigned i = is_out_of_hand(sm, node) ? node_port_slots(node) : 0; i--;)
 			if (port_is_trunk(&node->ports[i]))
-				round_touch(sm, node->ports[i].neighbour);
+				round_enlist(sm, node->ports[i].neighbour, true);
 	}
-	round_collect(sm, false);
+	sm->round.keys_are_coming = pkeys_are_coming(sm);
 }
 
 static void fenced(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *)
@@ -54,44 +56,59 @@ static void fenced(struct sm *sm, struct smp *smp, enum smp_result result, const
 	outages_look_after(sm, smp->port);
 }
 
+static bool is_quarantined(const struct sm *sm, const struct node *node)
+{
+	return sm->round.quarantines && node->progress->part > SAFE_PART;
+}
+
+static bool is_to_be_fenced(const struct sm *sm, const struct port *port)
+{
+	if (port_is_trunk(port))
+		return port->state > LINK_INIT && is_out_of_hand(sm, port->neighbour);
+	/* One host must not keep a whole part of the fabric away. */
+	return is_open_to_unknown_keys(sm, port) ||
+	       (is_quarantined(sm, port->node) && pkeys_are_unrevoked(port) && !port->neighbour->progress->deferred &&
+		(port->node->progress->backoff.failures > 1 || port->neighbour->progress->backoff.failures > 1));
+}
+
 /* The far end gets a second chance to answer, but not if others are about to gain keys that it may share. */
 static bool fence(struct sm *sm, struct port *port, struct smp *smp)
 {
-	if (port_is_trunk(port) ? port->state <= LINK_INIT || !is_out_of_hand(sm, port->neighbour)
-				: !is_open_to_unknown_keys(sm, port))
+	if (!is_to_be_fenced(sm, port))
 		return false;
 	struct progress *progress = port->node->progress;
 	const struct backoff *tries = port->peer ? &port->neighbour->progress->backoff : &progress_of(port)->backoff;
-	bool is_due = tries->failures > 1 || pkeys_are_coming(sm);
-	sm->round.fences_owed += is_due && (round_may_send(sm, port->node) || progress->deferred);
+	bool is_due = tries->failures > 1 || sm->round.keys_are_coming || is_quarantined(sm, port->node);
+	sm->round.fences_owed += is_due && !is_out_of_hand(sm, port->node);
 	if (!is_due || !round_may_send(sm, port->node)) {
 		progress->behind = true;
 		return false;
 	}
 	outages_request(sm, port, smp, "taking it out of service, since its far end cannot be configured",
 			IB_PORT_STATE_F, LINK_DOWN);
+	smp->max_attempts = port->peer && progress->via == port->peer; /* or else the answer does not cross the link */
 	smp->done = fenced;
 	return true;
 }
 
 const struct step fence_step = { "change the state of", .switches_only = true, .about_ports = true,
-				 .enter = enlist_neighbours, .once_for_port = fence };
+				 .enter = begin_fencing, .once_for_port = fence };
 
-/* Puts all that Active links join to this switch on one side. Returns whether a host other than the SM is there. */
-static bool flood(struct sm *sm, struct node *first, enum side side)
+/* Numbers all that Active links join to this switch. Returns whether a host other than the SM is there. */
+static bool flood(struct sm *sm, struct node *first, uint32_t part)
 {
 	bool has_hosts = false;
 	scoped vec(struct node *) found = {};
 	vec_push(&found, first);
-	first->progress->side = side;
+	first->progress->part = part;
 	for (size_t i = 0; i < found.count; i++) {
 		each_port (port, found.at[i]) {
 			struct node *next = port->neighbour;
-			if (!port->peer || MIN(port->state, port->peer->state) != LINK_ACTIVE || next->progress->side)
+			if (!port->peer || MIN(port->state, port->peer->state) != LINK_ACTIVE || next->progress->part)
 				continue;
 			has_hosts |= !node_is_switch(next) && next != sm->fabric->local;
 			if (node_is_switch(next)) {
-				next->progress->side = side;
+				next->progress->part = part;
 				vec_push(&found, next);
 			}
 		}
@@ -99,32 +116,53 @@ static bool flood(struct sm *sm, struct node *first, enum side side)
 	return has_hosts;
 }
 
+static const struct port *find_old_keys(const struct sm *sm, const struct node *node)
+{
+	each_port (port, node) {
+		bool is_behind = node->progress->behind || (port->peer && port->neighbour->progress->behind);
+		if (is_behind && (is_open_to_unknown_keys(sm, port) || pkeys_are_unrevoked(port)))
+			return port;
+	}
+	return nullptr;
+}
+
 /*
  * A part of the fabric that was away has its hosts' links up, and their old keys. Its trunks stay down while any of
- * those cannot be taken away, unless there is nobody on the SM's side to meet.
+ * those cannot be taken away, unless there is no running host elsewhere to meet.
  */
 void fences_find_quarantine(struct sm *sm)
 {
-	scoped vec(struct node *) unsafe = {};
+	scoped vec(const struct port *) gates = {};
 	each (id, sm->round.work) {
-		struct node *node = node_by_id(sm, *id);
-		if (node->progress->behind && switch_of(node) &&
-		    (hides_unknown_keys(sm, node) || pkeys_are_unrevoked(node)))
-			vec_push(&unsafe, switch_of(node));
+		const struct node *node = node_by_id(sm, *id);
+		const struct port *gate =
+			sm->policy->isolates && node_is_switch(node) ? find_old_keys(sm, node) : nullptr;
+		if (gate)
+			vec_push(&gates, gate);
 	}
 	sm->round.quarantines = false;
-	if (!unsafe.count || !switch_of(sm->fabric->local))
+	if (!gates.count || !switch_of(sm->fabric->local))
 		return;
 	each (node, sm->fabric->switches)
-		(*node)->progress->side = SIDE_NEITHER;
-	sm->round.quarantines = flood(sm, switch_of(sm->fabric->local), SIDE_OWN);
-	each (node, unsafe)
-		if (!(*node)->progress->side)
-			flood(sm, *node, SIDE_QUARANTINE);
+		(*node)->progress->part = 0;
+	bool has_hosts = flood(sm, switch_of(sm->fabric->local), SAFE_PART);
+	uint32_t parts = 0;
+	each (gate, gates)
+		if (!(*gate)->node->progress->part)
+			flood(sm, (*gate)->node, SAFE_PART + ++parts);
+	each (node, sm->fabric->switches)
+		if (!(*node)->progress->part)
+			has_hosts |= flood(sm, *node, SAFE_PART);
+	sm->round.quarantines = parts + has_hosts > 1;
+	each (gate, gates)
+		if (is_quarantined(sm, (*gate)->node))
+			log_event(sm->log,
+				  "the part of the fabric around %s stays apart: the host there may hold old P_Keys",
+				  port_label(*gate).text);
 }
 
 bool fences_bar(const struct sm *sm, const struct port *port)
 {
 	return sm->round.quarantines && port_is_trunk(port) &&
-	       (port->node->progress->side == SIDE_QUARANTINE) != (port->neighbour->progress->side == SIDE_QUARANTINE);
+	       port->node->progress->part != port->neighbour->progress->part;
 }

@@ -252,9 +252,12 @@ static bool keeps_too_much(const struct node *node, uint64_t bases[static BIT_WO
 	return holds_too_much(known, bases) || found;
 }
 
-bool pkeys_are_unrevoked(const struct node *node)
+bool pkeys_are_unrevoked(const struct port *gate)
 {
-	return keeps_too_much(node, (uint64_t[BIT_WORDS(PKEY_BASE + 1)]){});
+	if (!gate->peer || port_is_trunk(gate) || !carries_data(gate))
+		return false;
+	return (gate->node->progress->locked && holds_too_much(gate, nullptr)) ||
+	       keeps_too_much(gate->neighbour, (uint64_t[BIT_WORDS(PKEY_BASE + 1)]){});
 }
 
 /* While some host keeps a key that it was to lose, whoever gained that key could reach it. So nobody does. */

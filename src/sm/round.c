@@ -54,7 +54,7 @@ void round_touch(struct sm *sm, struct node *node)
 	fabric_touch(sm->fabric, node);
 }
 
-static void enlist(struct sm *sm, struct node *node, bool thorough)
+void round_enlist(struct sm *sm, struct node *node, bool thorough)
 {
 	struct progress *progress = node->progress;
 	if (!progress->in_work) {
@@ -69,10 +69,10 @@ void round_collect(struct sm *sm, bool thorough)
 {
 	each (touched, sm->fabric->touched) {
 		struct node *node = *touched;
-		enlist(sm, node, thorough || node->progress->ports_touched || !node_is_switch(node));
+		round_enlist(sm, node, thorough || node->progress->ports_touched || !node_is_switch(node));
 		node->touched = node->progress->ports_touched = false;
 		if (!node_is_switch(node) && node->ports->peer)
-			enlist(sm, node->ports->peer->node, true);
+			round_enlist(sm, node->ports->peer->node, true);
 	}
 	sm->fabric->touched.count = 0;
 }
@@ -82,12 +82,10 @@ static bool sends(const struct step *step)
 	return step->next || step->once_for_port || step->next_for_port;
 }
 
-bool round_involves(const struct sm *sm, const struct node *node)
+static bool is_involved(const struct sm *sm, const struct node *node)
 {
 	const struct step *step = sm->round.step;
 	const struct progress *progress = node->progress;
-	if (step == &survey_step)
-		return progress->needs || progress->ports->probe_due || survey_is_pending(node);
 	return step && sends(step) && progress->in_work && (node_is_switch(node) || !step->switches_only) &&
 	       (progress->thorough || !step->about_ports) &&
 	       !(progress->step_serial == sm->round.step_serial && progress->step_over);
@@ -98,7 +96,7 @@ bool round_wake_another(struct sm *sm)
 	struct round *round = &sm->round;
 	while (round->work_cursor < round->work.count) {
 		struct node *node = node_by_id(sm, round->work.at[round->work_cursor++]);
-		if (round_involves(sm, node) && !node->progress->queued) {
+		if (is_involved(sm, node) && !node->progress->queued) {
 			smp_wake(sm, node);
 			return true;
 		}
@@ -151,7 +149,7 @@ bool round_next(struct sm *sm, struct node *node, struct smp *smp)
 	struct progress *progress = node->progress;
 	if (step == &survey_step)
 		return step->next(sm, node, smp);
-	if (!round_involves(sm, node))
+	if (!is_involved(sm, node))
 		return false;
 	if (progress->step_serial != sm->round.step_serial)
 		join_step(sm, node);

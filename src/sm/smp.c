@@ -209,27 +209,26 @@ static void retry(struct sm *sm, struct smp *smp)
 static void visit(struct sm *sm, struct node *node)
 {
 	struct progress *progress = node->progress;
-	/* The ports of one adapter share its agent, and so its allowance. */
-	unsigned slots = node_is_switch(node) || node->port_count == 1 ? SMPS_PER_NODE : 1;
-	for (unsigned i = 0; i < slots; i++) {
+	/* The ports of one adapter share its agent, and so its allowance: a step's SMP queues behind a chore's. */
+	bool is_shared = !node_is_switch(node) && node->port_count > 1;
+	for (unsigned i = 0; i < SMPS_PER_NODE; i++) {
 		if (!pace_has_room(sm)) {
 			smp_wake(sm, node);
 			return;
 		}
 		struct smp *held = progress->smps[i], request = { .node = node };
-		if (held && !held->tid) {
+		const struct smp *rival = is_shared ? progress->smps[!i] : nullptr;
+		bool may_send = !rival || !rival->tid;
+		if (held && !held->tid && may_send) {
 			retry(sm, held);
-		} else if (!held && ((progress->reachable && watch_next(sm, node, &request)) ||
-				     round_next(sm, node, &request))) {
+		} else if (!held && (!rival || rival->background) &&
+			   ((progress->reachable && watch_next(sm, node, &request)) ||
+			    round_next(sm, node, &request))) {
 			progress->smps[i] = memcpy(xcalloc(1, sizeof request), &request, sizeof request);
 			sm->window.awaited += !request.background;
-			transmit(sm, progress->smps[i]);
+			if (may_send)
+				transmit(sm, progress->smps[i]);
 		}
-	}
-	struct smp *only = slots == 1 ? progress->smps[0] : nullptr;
-	if (only && only->background && round_involves(sm, node)) {
-		only->background = false; /* the step needs this slot, so it must wait for it */
-		sm->window.awaited++;
 	}
 }
 

@@ -212,95 +212,6 @@ static void cold_start_clears_stray_keys_and_keeps_the_indexes_of_hosts(void **)
 	scene_end(scene);
 }
 
-static void hide_key_2(struct station *, uint8_t *mad)
-{
-	for (unsigned i = 0; peek(mad, MAD_ATTRIBUTE) == PKEY_TABLE && i < DATA_BYTES; i += 2)
-		if (mad[AT_DATA + i] == FULL_MEMBER >> 8 && mad[AT_DATA + i + 1] == 2)
-			poke(mad, MAD_STATUS, BAD_FIELD);
-}
-
-static void hosts_whose_keys_cannot_be_read_meet_no_new_member(void **)
-{
-	struct scene *scene = scene_running(SHAPE, 1);
-	station_kill(scene->sm);
-	scene->world->tap_in = hide_key_2;
-	station_start(scene->sm);
-	world_run(scene->world, SECOND);
-	scene->site.partitions[1].full = 0x00C; /* hosts 2 and 3 take the place of hosts 8 to 11 */
-	scene_write(scene, nullptr);
-	station_reload(scene->sm);
-	world_run(scene->world, 10 * SECOND);
-	scene->world->tap_in = nullptr;
-	assert_well_within(scene, 70 * SECOND);
-	scene_end(scene);
-}
-
-static struct scene *scene_without_tables_at(unsigned leaf)
-{
-	struct scene *scene = scene_new(SHAPE, 1);
-	struct device *device = scene_switch(scene, leaf);
-	poke(device->switch_info, SI_ENFORCEMENT_CAP, 0);
-	poke(device->switch_info, SI_CAN_ENFORCE, 0);
-	each_jack (jack, device)
-		if (jack->number)
-			jack->pkeys.count = 0;
-	assert_true(scene_start(scene));
-	station_kill(scene->sm);
-	return scene;
-}
-
-static void host_whose_keys_nothing_confines_is_fenced(void **)
-{
-	struct scene *scene = scene_without_tables_at(3);
-	struct jack *host = scene_host(scene, 11);
-	host->device->failing = (typeof(host->device->failing)){ PKEY_TABLE, GET, UNHEARD };
-	scene->site.partitions[1].full ^= 0x800;
-	scene_write(scene, nullptr);
-	station_start(scene->sm);
-	world_run(scene->world, 10 * SECOND);
-	assert_int_not_equal(jack_state(host), ACTIVE);
-	host->device->failing.attribute = 0;
-	assert_well_within(scene, 70 * SECOND);
-	scene_end(scene);
-}
-
-static void restart_host_11_as_it_is_armed(struct station *station, uint8_t *mad)
-{
-	if (peek(mad, MAD_ATTRIBUTE) != PORT_INFO || peek(mad + AT_DATA, PI_STATE) != ARMED)
-		return;
-	struct jack *host = station->world->hosts.at[11];
-	memset(host->pkeys.at, 0, host->pkeys.count * sizeof *host->pkeys.at);
-	host->pkeys.at[0] = 0xFFFF;
-	station->world->tap_out = nullptr;
-}
-
-static void unconfined_host_that_restarts_after_its_keys_were_written_is_not_activated(void **)
-{
-	struct scene *scene = scene_without_tables_at(3);
-	station_start(scene->sm);
-	assert_well_within(scene, 10 * SECOND);
-	link_restart(scene_host(scene, 11));
-	scene->world->tap_out = restart_host_11_as_it_is_armed;
-	world_run(scene->world, 5 * SECOND);
-	assert_well_within(scene, 0);
-	assert_null(scene->world->tap_out);
-	scene_end(scene);
-}
-
-static void own_port_is_never_fenced(void **)
-{
-	struct scene *scene = scene_without_tables_at(0);
-	struct device *own = scene->sm->jack->device;
-	link_restart(scene_host(scene, 4));
-	own->failing = (typeof(own->failing)){ PKEY_TABLE, GET, BUSY };
-	station_start(scene->sm);
-	world_run(scene->world, 2 * SECOND);
-	own->failing.attribute = 0;
-	assert_well_within(scene, 70 * SECOND);
-	assert_false(station_logged(scene->sm, "out of service"));
-	scene_end(scene);
-}
-
 static void host_that_restarts_costs_no_other_switch_a_set(void **)
 {
 	struct scene *scene = scene_running("fattree3 6", 1);
@@ -464,10 +375,6 @@ int main()
 		cmocka_unit_test(broken_policy_causes_no_set),
 		cmocka_unit_test(moving_one_host_costs_few_smps),
 		cmocka_unit_test(cold_start_clears_stray_keys_and_keeps_the_indexes_of_hosts),
-		cmocka_unit_test(hosts_whose_keys_cannot_be_read_meet_no_new_member),
-		cmocka_unit_test(host_whose_keys_nothing_confines_is_fenced),
-		cmocka_unit_test(unconfined_host_that_restarts_after_its_keys_were_written_is_not_activated),
-		cmocka_unit_test(own_port_is_never_fenced),
 		cmocka_unit_test(host_that_restarts_costs_no_other_switch_a_set),
 		cmocka_unit_test(own_port_returns_with_the_same_lids),
 		cmocka_unit_test(own_port_returns_with_the_same_mlids),

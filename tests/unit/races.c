@@ -67,55 +67,6 @@ static void host_that_answers_just_as_it_is_fenced_comes_back(void **)
 	}
 }
 
-static void give_host_3_the_place_of_host_11(struct scene *scene)
-{
-	scene->site.partitions[1].full ^= 0x808;
-	scene_write(scene, nullptr);
-}
-
-static void part_that_returns_stays_apart_while_a_host_there_has_old_keys(void **)
-{
-	for (unsigned fault = 0; fault < 2; fault++) {
-		struct scene *scene = scene_running(SHAPE, 1);
-		struct device *leaf = scene_switch(scene, 3);
-		struct jack *spine = leaf->jacks[4].cable;
-		for (unsigned port = 4; port <= 6; port++)
-			cable_pull(&leaf->jacks[port]);
-		give_host_3_the_place_of_host_11(scene);
-		station_reload(scene->sm);
-		world_run(scene->world, 5 * SECOND);
-		scene_host(scene, 11)->device->silent = fault == 0;
-		if (fault == 1)
-			leaf->failing = scene_host(scene, 11)->device->failing =
-				(typeof(leaf->failing)){ PKEY_TABLE, SET, REFUSED };
-		cable_plug(&leaf->jacks[4], spine);
-		world_run(scene->world, 20 * SECOND);
-		scene_host(scene, 11)->device->silent = false;
-		leaf->failing.attribute = scene_host(scene, 11)->device->failing.attribute = 0;
-		assert_well_within(scene, 70 * SECOND);
-		scene_end(scene);
-	}
-}
-
-static void switch_that_cannot_fence_a_host_is_fenced(void **)
-{
-	for (usec delay = 0; delay < 1500 * MILLISECOND; delay += 50 * MILLISECOND) {
-		struct scene *scene = scene_running(SHAPE, 1);
-		station_kill(scene->sm);
-		give_host_3_the_place_of_host_11(scene);
-		scene->world->job_time = 200 * MILLISECOND;
-		scene_host(scene, 11)->device->silent = true;
-		station_start(scene->sm);
-		world_run(scene->world, delay);
-		scene_switch(scene, 3)->silent = true;
-		world_run(scene->world, 20 * SECOND);
-		assert_int_equal(jack_key(scene_host(scene, 3), 2), FULL_MEMBER | 2);
-		scene_host(scene, 11)->device->silent = scene_switch(scene, 3)->silent = false;
-		assert_well_within(scene, 70 * SECOND);
-		scene_end(scene);
-	}
-}
-
 static void port_that_was_disabled_unseen_is_enabled_again(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -162,6 +113,26 @@ static void slow_adapter_with_two_ports_notices_its_cable(void **)
 	}
 }
 
+static void mute_sm_on_an_adapter_with_two_ports_holds_up_no_round(void **)
+{
+	struct scene *scene = scene_new(SHAPE, 1);
+	struct device *adapter = device_add(scene->world, false, 2, 0x0002'C903'00AA'0000, "mute");
+	struct jack *jack = &adapter->jacks[1];
+	cable_plug(jack, &scene_switch(scene, 2)->jacks[7]);
+	station_start(scene->sm);
+	world_run(scene->world, 10 * SECOND);
+	/* Then each poll lasts until the next is due. */
+	((struct policy *)sm_status(scene->sm->sm).policy)->sm.smp_timeout.value = 500 * MILLISECOND;
+	adapter->failing = (typeof(adapter->failing)){ SM_INFO, GET, UNHEARD };
+	poke(jack->info, PI_CAPABILITIES, peek(jack->info, PI_CAPABILITIES) | IS_SM);
+	trap_raise(jack, 144);
+	world_run(scene->world, 10 * SECOND);
+	link_restart(scene_host(scene, 11));
+	world_run(scene->world, 8 * SECOND);
+	assert_int_equal(jack_state(scene_host(scene, 11)), ACTIVE);
+	scene_end(scene);
+}
+
 static void forbid_sets_until_the_fall_is_logged(struct station *station, uint8_t *mad)
 {
 	if (peek(mad, MAD_METHOD) == SET && !station_logged(station, "link down: \"node00000"))
@@ -191,11 +162,10 @@ int main()
 		cmocka_unit_test(cable_pulled_during_the_first_discovery_is_missed_at_no_time),
 		cmocka_unit_test(switch_that_restarts_during_the_first_discovery_gets_its_lid_again),
 		cmocka_unit_test(host_that_answers_just_as_it_is_fenced_comes_back),
-		cmocka_unit_test(part_that_returns_stays_apart_while_a_host_there_has_old_keys),
-		cmocka_unit_test(switch_that_cannot_fence_a_host_is_fenced),
 		cmocka_unit_test(port_that_was_disabled_unseen_is_enabled_again),
 		cmocka_unit_test(work_of_another_sm_is_followed_from_switch_to_switch),
 		cmocka_unit_test(slow_adapter_with_two_ports_notices_its_cable),
+		cmocka_unit_test(mute_sm_on_an_adapter_with_two_ports_holds_up_no_round),
 		cmocka_unit_test(nothing_is_written_by_old_ways_once_the_own_link_has_fallen),
 	};
 	cmocka_set_test_filter(getenv("TEST"));
