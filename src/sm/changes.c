@@ -58,6 +58,10 @@ void changes_log(struct sm *sm, const struct plan *next)
 			continue;
 		vec_push(&sm->reload.changed, node->guid);
 		node->progress->reassigned = true;
+		/* A host that never gave a key up does not know that it was put out of that partition's groups. */
+		each (key, next->ports.at[node->id].keys)
+			node->must_rejoin |=
+				!node_key(node, *key) && (!node->ports->pkeys || port_key(node->ports, *key));
 		if (sm->may_write && sm->reload.changed.count <= MAX_LINES)
 			log_port(sm, node, next);
 	}

@@ -84,6 +84,22 @@ static void port_that_was_disabled_unseen_is_enabled_again(void **)
 	scene_end(scene);
 }
 
+static void host_that_regains_a_key_that_it_never_gave_up_rejoins(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	struct device *host = scene_host(scene, 11)->device;
+	host->failing = (typeof(host->failing)){ PKEY_TABLE, SET, REFUSED };
+	for (unsigned turn = 0; turn < 2; turn++) {
+		scene->site.partitions[1].full ^= 0x800;
+		scene_write(scene, nullptr);
+		station_reload(scene->sm);
+		world_run(scene->world, SECOND);
+	}
+	host->failing.attribute = 0;
+	assert_well_within(scene, 20 * SECOND);
+	scene_end(scene);
+}
+
 static void work_of_another_sm_is_followed_from_switch_to_switch(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -163,6 +179,7 @@ int main()
 		cmocka_unit_test(switch_that_restarts_during_the_first_discovery_gets_its_lid_again),
 		cmocka_unit_test(host_that_answers_just_as_it_is_fenced_comes_back),
 		cmocka_unit_test(port_that_was_disabled_unseen_is_enabled_again),
+		cmocka_unit_test(host_that_regains_a_key_that_it_never_gave_up_rejoins),
 		cmocka_unit_test(work_of_another_sm_is_followed_from_switch_to_switch),
 		cmocka_unit_test(slow_adapter_with_two_ports_notices_its_cable),
 		cmocka_unit_test(mute_sm_on_an_adapter_with_two_ports_holds_up_no_round),
