@@ -101,17 +101,24 @@ static void give_host_3_the_place_of_host_11(struct scene *scene)
 	scene_write(scene, nullptr);
 }
 
+/* Returns where its port 4 was cabled. */
+static struct jack *change_keys_while_leaf_3_is_away(struct scene *scene)
+{
+	struct jack *jacks = scene_switch(scene, 3)->jacks, *spine = jacks[4].cable;
+	for (unsigned port = 4; port <= 6; port++)
+		cable_pull(&jacks[port]);
+	give_host_3_the_place_of_host_11(scene);
+	station_reload(scene->sm);
+	world_run(scene->world, 5 * SECOND);
+	return spine;
+}
+
 static void part_that_returns_stays_apart_while_a_host_there_has_old_keys(void **)
 {
 	for (unsigned fault = 0; fault < 2; fault++) {
 		struct scene *scene = scene_running(SHAPE, 1);
 		struct device *leaf = scene_switch(scene, 3);
-		struct jack *spine = leaf->jacks[4].cable;
-		for (unsigned port = 4; port <= 6; port++)
-			cable_pull(&leaf->jacks[port]);
-		give_host_3_the_place_of_host_11(scene);
-		station_reload(scene->sm);
-		world_run(scene->world, 5 * SECOND);
+		struct jack *spine = change_keys_while_leaf_3_is_away(scene);
 		scene_host(scene, 11)->device->silent = fault == 0;
 		if (fault == 1)
 			leaf->failing = FAIL(scene_host(scene, 11)->device, PKEY_TABLE, SET, REFUSED);
@@ -169,12 +176,7 @@ static void part_stays_apart_while_the_sms_own_switch_restarts(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
 	struct device *leaf = scene_switch(scene, 3);
-	struct jack *spine = leaf->jacks[4].cable;
-	for (unsigned port = 4; port <= 6; port++)
-		cable_pull(&leaf->jacks[port]);
-	give_host_3_the_place_of_host_11(scene);
-	station_reload(scene->sm);
-	world_run(scene->world, 5 * SECOND);
+	struct jack *spine = change_keys_while_leaf_3_is_away(scene);
 	FAIL(leaf, PKEY_TABLE, SET, REFUSED);
 	FAIL(scene_host(scene, 11)->device, PKEY_TABLE, SET, REFUSED);
 	cable_plug(&leaf->jacks[4], spine);
