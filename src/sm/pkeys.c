@@ -350,8 +350,29 @@ static bool is_about_to_run_loose(const struct node *node)
 	       !is_fenced(port);
 }
 
+/* A switch that restarted has lost all its tables, so one whose first key was not the initial one speaks for all. */
+static const struct port *find_witness(const struct node *node)
+{
+	each_port (gate, node)
+		if (gate->state == LINK_ARMED && !port_is_end(gate) && owner_of(gate) &&
+		    !progress_of(gate)->keys_stale && gate->pkeys[0] != (PKEY_DEFAULT | PKEY_FULL))
+			return gate;
+	return nullptr;
+}
+
+static void witness_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
+{
+	if (result == SMP_ANSWERED && (answer[0] << 8 | answer[1]) != smp->port->pkeys[0])
+		survey_all_of(sm, smp->node);
+}
+
 static bool next_recheck(struct sm *sm, struct port *port, struct smp *smp)
 {
+	if (node_is_switch(port->node) && port->state == LINK_ARMED && port == find_witness(port->node)) {
+		*smp = (struct smp){ port->node, port, UMAD_SM_ATTR_PKEY_TABLE, modifier_of(port, 0),
+				     .done = witness_read };
+		return !port->node->progress->item++;
+	}
 	if (!is_about_to_run_loose(port->node))
 		return false;
 	progress_of(port)->keys_stale = true;

@@ -58,13 +58,17 @@ static void host_whose_keys_nothing_confines_is_fenced(void **)
 	scene_end(scene);
 }
 
+static void reset_keys(struct jack *jack)
+{
+	memset(jack->pkeys.at, 0, jack->pkeys.count * sizeof *jack->pkeys.at);
+	jack->pkeys.at[0] = FULL_MEMBER | DEFAULT_PARTITION;
+}
+
 static void restart_host_11_as_it_is_armed(struct station *station, uint8_t *mad)
 {
 	if (peek(mad, MAD_ATTRIBUTE) != PORT_INFO || peek(mad + AT_DATA, PI_STATE) != ARMED)
 		return;
-	struct jack *host = station->world->hosts.at[11];
-	memset(host->pkeys.at, 0, host->pkeys.count * sizeof *host->pkeys.at);
-	host->pkeys.at[0] = 0xFFFF;
+	reset_keys(station->world->hosts.at[11]);
 	station->world->tap_out = nullptr;
 }
 
@@ -75,6 +79,33 @@ static void unconfined_host_that_restarts_after_its_keys_were_written_is_not_act
 	assert_well_within(scene, 10 * SECOND);
 	link_restart(scene_host(scene, 11));
 	scene->world->tap_out = restart_host_11_as_it_is_armed;
+	world_run(scene->world, 5 * SECOND);
+	assert_well_within(scene, 0);
+	assert_null(scene->world->tap_out);
+	scene_end(scene);
+}
+
+static void reset_leaf_3s_tables_as_it_is_armed(struct station *station, uint8_t *mad)
+{
+	if (peek(mad, MAD_ATTRIBUTE) != PORT_INFO || peek(mad + AT_DATA, PI_STATE) != ARMED)
+		return;
+	for (unsigned host = 9; host <= 11; host++)
+		reset_keys(station->world->hosts.at[host]->cable);
+	station->world->tap_out = nullptr;
+}
+
+static void switch_that_restarts_after_its_keys_were_written_activates_no_host(void **)
+{
+	struct scene *scene = scene_new(SHAPE, 1);
+	scene->site.secret = 1;
+	scene->site.partitions[1].tenant = true;
+	scene_write(scene, nullptr);
+	scene->guard.in_play.count = 0;
+	guard_permit(&scene->guard, scene->site.version);
+	assert_true(scene_start(scene));
+	for (unsigned host = 9; host <= 11; host++)
+		link_restart(scene_host(scene, host));
+	scene->world->tap_out = reset_leaf_3s_tables_as_it_is_armed;
 	world_run(scene->world, 5 * SECOND);
 	assert_well_within(scene, 0);
 	assert_null(scene->world->tap_out);
@@ -249,6 +280,7 @@ int main()
 		cmocka_unit_test(hosts_whose_keys_cannot_be_read_meet_no_new_member),
 		cmocka_unit_test(host_whose_keys_nothing_confines_is_fenced),
 		cmocka_unit_test(unconfined_host_that_restarts_after_its_keys_were_written_is_not_activated),
+		cmocka_unit_test(switch_that_restarts_after_its_keys_were_written_activates_no_host),
 		cmocka_unit_test(own_port_is_never_fenced),
 		cmocka_unit_test(part_that_returns_stays_apart_while_a_host_there_has_old_keys),
 		cmocka_unit_test(switch_that_cannot_fence_a_host_is_fenced),
