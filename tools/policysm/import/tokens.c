@@ -105,7 +105,9 @@ void refuse(struct import *import, struct place at, const char *fix, const char 
 	scoped char *message = text_vformat(format, arguments);
 	va_end(arguments);
 	diag_error(import->diags, at, "opensm-syntax", "%s", message);
-	bool has_odd_spaces = at.source && strstr(at.source->text, "\u00A0");
+	constexpr size_t HINTS = 20; /* each costs a pass over the file */
+	bool has_odd_spaces = import->diags->errors <= HINTS && at.source &&
+			      memmem(at.source->text, at.source->length, "\u00A0", strlen("\u00A0"));
 	diag_fix(import->diags, "%s%s", has_odd_spaces ? "replace the file's no-break spaces with plain ones; or " : "",
 		 fix);
 }
