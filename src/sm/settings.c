@@ -164,18 +164,24 @@ void settings_request(const struct sm *sm, struct port *port, struct smp *smp)
 	}
 }
 
-bool settings_absorb(struct sm *sm, const struct smp *smp, const uint8_t *answer, enum link_state expected)
+/* Whether the link has been down meanwhile. Then the Set, with its M_Key, may have reached another host. */
+static bool has_fallen(struct sm *sm, const struct smp *smp, const uint8_t *answer, enum link_state expected)
 {
 	struct port *port = smp->port;
-	enum link_state state = MIN(field_get(answer, IB_PORT_STATE_F), LINK_ACTIVE);
-	if (port->number && state < expected) { /* the link has been down meanwhile */
-		survey_port(sm, port);
-		if (port_is_end(port) && port->peer)
-			progress_of(port->peer)->stray_key = field_get64(smp->data, IB_PORT_MKEY_F);
-		port->node->progress->behind = true;
+	if (!port->number || MIN(field_get(answer, IB_PORT_STATE_F), LINK_ACTIVE) >= expected)
 		return false;
-	}
-	survey_absorb(sm, port, answer);
+	survey_port(sm, port);
+	if (port_is_end(port) && port->peer)
+		progress_of(port->peer)->stray_key = field_get64(smp->data, IB_PORT_MKEY_F);
+	port->node->progress->behind = true;
+	return true;
+}
+
+bool settings_absorb(struct sm *sm, const struct smp *smp, const uint8_t *answer, enum link_state expected)
+{
+	if (has_fallen(sm, smp, answer, expected))
+		return false;
+	survey_absorb(sm, smp->port, answer);
 	return true;
 }
 
@@ -235,9 +241,11 @@ const struct step end_settings_step = { "configure", .about_ports = true, .next 
 const struct step link_settings_step = { "configure", .switches_only = true, .about_ports = true,
 					 .once_for_port = configure_link };
 
-static void told_to_rejoin(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *)
+static void told_to_rejoin(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
 {
 	smp->node->must_rejoin &= !round_succeeded(sm, smp, result);
+	if (result == SMP_ANSWERED)
+		(void)has_fallen(sm, smp, answer, smp->port->state);
 }
 
 static bool next_rejoin(struct sm *sm, struct node *node, struct smp *smp)

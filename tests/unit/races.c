@@ -100,6 +100,27 @@ static void host_that_regains_a_key_that_it_never_gave_up_rejoins(void **)
 	scene_end(scene);
 }
 
+static void adapter_that_replaces_one_about_to_be_told_to_rejoin_is_not_locked_out(void **)
+{
+	struct scene *scene = scene_new(SHAPE, 1);
+	scene->site.secret = 1;
+	scene_write(scene, nullptr);
+	assert_true(scene_start(scene));
+	station_kill(scene->sm);
+	scene->world->training_time = 1;
+	scene->world->job_time = 10 * SECOND;
+	station_start(scene->sm);
+	world_run(scene->world, 100 * MILLISECOND);
+	assert_int_equal(station_state(scene->sm), SM_MASTER); /* and is planning */
+	struct jack *gate = scene_host(scene, 3)->cable;
+	struct device *adapter = device_add(scene->world, false, 1, 0x0002'C903'00AA'0000, "spare");
+	cable_pull(gate);
+	cable_plug(gate, &adapter->jacks[1]);
+	world_run(scene->world, 200 * SECOND);
+	assert_int_equal(jack_state(gate), ACTIVE);
+	scene_end(scene);
+}
+
 static void work_of_another_sm_is_followed_from_switch_to_switch(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -180,6 +201,7 @@ int main()
 		cmocka_unit_test(host_that_answers_just_as_it_is_fenced_comes_back),
 		cmocka_unit_test(port_that_was_disabled_unseen_is_enabled_again),
 		cmocka_unit_test(host_that_regains_a_key_that_it_never_gave_up_rejoins),
+		cmocka_unit_test(adapter_that_replaces_one_about_to_be_told_to_rejoin_is_not_locked_out),
 		cmocka_unit_test(work_of_another_sm_is_followed_from_switch_to_switch),
 		cmocka_unit_test(slow_adapter_with_two_ports_notices_its_cable),
 		cmocka_unit_test(mute_sm_on_an_adapter_with_two_ports_holds_up_no_round),
