@@ -225,6 +225,12 @@ static inline struct port_progress *progress_of(const struct port *port)
 	return &port->node->progress->ports[port - port->node->ports];
 }
 
+/* The state of the end that is further behind. */
+static inline enum link_state link_state_of(const struct port *port)
+{
+	return port->peer ? MIN(port->state, port->peer->state) : LINK_DOWN;
+}
+
 /* The node that has this id now, if any. Lists of ids may outlive a node; a needless visit does no harm. */
 static inline struct node *node_by_id(const struct sm *sm, uint32_t id)
 {
@@ -338,7 +344,7 @@ extern const struct step arm_trunks_step, activate_trunks_step, arm_edges_step, 
 
 /* outages.c */
 extern const struct step switch_off_step;
-/* Logs why, and fills in a Set of this one field. Afterwards, have the port looked after. */
+/* Logs why, and fills in a Set of this one field. The caller's `done` has the port looked after. */
 void outages_request(struct sm *sm, struct port *port, struct smp *smp, const char *why, enum MAD_FIELDS field,
 		     unsigned value);
 void outages_look_after(struct sm *sm, struct port *port);

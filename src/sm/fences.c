@@ -21,7 +21,7 @@ static bool is_open_to_unknown_keys(const struct sm *sm, const struct port *port
 static bool hides_unknown_keys(const struct sm *sm, const struct node *node)
 {
 	each_port (port, node)
-		if (node_is_switch(node) && is_open_to_unknown_keys(sm, port))
+		if (is_open_to_unknown_keys(sm, port))
 			return true;
 	return false;
 }
@@ -34,8 +34,8 @@ static struct node *switch_of(struct node *node)
 /* Such a switch cannot fence its own ports, so its neighbours fence all of it. The SM's own they never do. */
 static bool is_out_of_hand(const struct sm *sm, const struct node *node)
 {
-	return !round_may_send(sm, node) && !node->progress->deferred && node != switch_of(sm->fabric->local) &&
-	       hides_unknown_keys(sm, node);
+	return node_is_switch(node) && !round_may_send(sm, node) && !node->progress->deferred &&
+	       node != switch_of(sm->fabric->local) && hides_unknown_keys(sm, node);
 }
 
 static void begin_fencing(struct sm *sm)
@@ -43,9 +43,11 @@ static void begin_fencing(struct sm *sm)
 	sm->round.fences_owed = 0;
 	for (size_t at = 0, count = sm->round.work.count; at < count; at++) {
 		struct node *node = node_by_id(sm, sm->round.work.at[at]);
-		for (unsigned i = is_out_of_hand(sm, node) ? node_port_slots(node) : 0; i--;)
-			if (port_is_trunk(&node->ports[i]))
-				round_enlist(sm, node->ports[i].neighbour, true);
+		if (!is_out_of_hand(sm, node))
+			continue;
+		each_port (port, node)
+			if (port_is_trunk(port))
+				round_enlist(sm, port->neighbour, true);
 	}
 	sm->round.keys_are_coming = pkeys_are_coming(sm);
 }
@@ -104,7 +106,7 @@ static bool flood(struct sm *sm, struct node *first, uint32_t part)
 	for (size_t i = 0; i < found.count; i++) {
 		each_port (port, found.at[i]) {
 			struct node *next = port->neighbour;
-			if (!port->peer || MIN(port->state, port->peer->state) != LINK_ACTIVE || next->progress->part)
+			if (link_state_of(port) != LINK_ACTIVE || next->progress->part)
 				continue;
 			has_hosts |= !node_is_switch(next) && next != sm->fabric->local;
 			if (node_is_switch(next)) {

@@ -134,7 +134,7 @@ static bool may_be_trunk(const struct port *port)
 /* No branch lies on such a link, so that it closes no loop as it comes up. */
 static bool is_rising_trunk(const struct port *port)
 {
-	return port_is_trunk(port) && MIN(port->state, port->peer->state) != LINK_ACTIVE;
+	return port_is_trunk(port) && link_state_of(port) != LINK_ACTIVE;
 }
 
 static uint16_t mask_of(const struct node *node, unsigned position, bool (*test)(const struct port *))

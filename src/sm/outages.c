@@ -90,8 +90,6 @@ void outages_request(struct sm *sm, struct port *port, struct smp *smp, const ch
 	log_event(sm->log, "%s: %s", port_label(port).text, why);
 	settings_request(sm, port, smp);
 	field_set(smp->data, field, value);
-	smp->max_attempts = port->peer ? 1 : 0;
-	smp->done = switched;
 }
 
 static bool switch_if_due(struct sm *sm, struct port *port, struct smp *smp)
@@ -100,9 +98,12 @@ static bool switch_if_due(struct sm *sm, struct port *port, struct smp *smp)
 	unsigned value;
 	const char *why =
 		port->number && settings_can_be_written(sm, port) ? choose_switch(sm, port, &field, &value) : nullptr;
-	if (why)
-		outages_request(sm, port, smp, why, field, value);
-	return why;
+	if (!why)
+		return false;
+	outages_request(sm, port, smp, why, field, value);
+	smp->max_attempts = port->peer ? 1 : 0;
+	smp->done = switched;
+	return true;
 }
 
 const struct step switch_off_step = { "change the state of", .about_ports = true, .once_for_port = switch_if_due };

@@ -346,8 +346,7 @@ const struct step grant_ends_step = { "give P_Keys to", .next_for_port = next_en
 static bool is_about_to_run_loose(const struct node *node)
 {
 	const struct port *port = node->ports;
-	return !node_is_switch(node) && port->peer && MIN(port->state, port->peer->state) == LINK_ARMED &&
-	       !is_fenced(port);
+	return !node_is_switch(node) && link_state_of(port) == LINK_ARMED && !is_fenced(port);
 }
 
 /* A switch that restarted has lost all its tables, so one whose first key was not the initial one speaks for all. */
@@ -362,7 +361,11 @@ static const struct port *find_witness(const struct node *node)
 
 static void witness_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
 {
-	if (result == SMP_ANSWERED && (answer[0] << 8 | answer[1]) != smp->port->pkeys[0])
+	if (result != SMP_ANSWERED)
+		return;
+	uint16_t first;
+	words_swap(&first, answer, 1);
+	if (first != smp->port->pkeys[0])
 		survey_all_of(sm, smp->node);
 }
 

@@ -78,7 +78,7 @@ static enum flow find_stuck_trunks(struct sm *sm)
 			struct port *port = &node->ports[i];
 			if (!port_is_trunk(port) || port->disabled)
 				continue;
-			bool stuck = port->state != LINK_ACTIVE || port->peer->state != LINK_ACTIVE;
+			bool stuck = link_state_of(port) != LINK_ACTIVE;
 			node->progress->behind |= stuck;
 			if (stuck == progress_of(port)->stuck)
 				continue;
@@ -117,8 +117,7 @@ static void vouched(struct sm *sm, struct smp *smp, enum smp_result result, cons
 static bool next_to_vouch(struct sm *, struct node *node, struct smp *smp)
 {
 	struct port *port = node->ports;
-	if (node_is_switch(node) || node->progress->cursor++ || !port->peer ||
-	    MIN(port->state, port->peer->state) != LINK_ARMED)
+	if (node_is_switch(node) || node->progress->cursor++ || link_state_of(port) != LINK_ARMED)
 		return false;
 	*smp = (struct smp){ node, port, UMAD_SM_ATTR_NODE_INFO, .done = vouched };
 	return true;
@@ -134,9 +133,7 @@ static void open_sa(struct sm *sm)
 static bool put_in_service(struct sm *sm, struct node *node, struct smp *)
 {
 	const struct port *port = node->ports;
-	bool linked = node_is_switch(node)
-			      ? node->lft.count
-			      : port->state == LINK_ACTIVE && port->peer && port->peer->state == LINK_ACTIVE;
+	bool linked = node_is_switch(node) ? node->lft.count : link_state_of(port) == LINK_ACTIVE;
 	bool ready = linked && node->assigned.lid && node->assigned.lid == node_held_lid(node);
 	node->progress->behind |= !ready && node->assigned.lid && !port->disabled;
 	if (ready && !node->serving) {

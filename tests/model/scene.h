@@ -23,6 +23,9 @@ bool scene_start(struct scene *scene);
 /* As world_await, but says why it failed. */
 bool scene_await(struct scene *scene, bool (*check)(struct world *world), usec limit);
 
+/* Takes an attribute, methods and a way, as in struct device. */
+#define FAIL(device, ...) ((device)->failing = (typeof((device)->failing)){ __VA_ARGS__ })
+
 static inline struct jack *scene_host(const struct scene *scene, unsigned number)
 {
 	return scene->world->hosts.at[number];

@@ -4,8 +4,6 @@
 /* Leaves 0 to 3 have three hosts each, on ports 1 to 3; ports 4 to 6 lead to the spines, switches 4 to 6. */
 static const char SHAPE[] = "fattree2 6 4 +1";
 
-#define FAIL(device, ...) ((device)->failing = (typeof((device)->failing)){ __VA_ARGS__ })
-
 static void hide_key_2(struct station *, uint8_t *mad)
 {
 	for (unsigned i = 0; peek(mad, MAD_ATTRIBUTE) == PKEY_TABLE && i < DATA_BYTES; i += 2)

@@ -1,4 +1,4 @@
-/* Faults that strike between two of the engine's SMPs, each tried at many instants. All times are simulated. */
+/* Faults that strike between two of the engine's SMPs. All times are simulated. */
 #include "model/asserts.h"
 
 /* Leaves 0 to 3 have three hosts each, on ports 1 to 3, and port 7 free; switches 4 to 6 are the spines. */
@@ -71,7 +71,7 @@ static void port_that_was_disabled_unseen_is_enabled_again(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
 	struct device *leaf = scene_switch(scene, 3);
-	leaf->failing = (typeof(leaf->failing)){ NODE_INFO, GET, UNHEARD };
+	FAIL(leaf, NODE_INFO, GET, UNHEARD);
 	for (unsigned turn = 0; turn < 2; turn++) {
 		scene->site.disabled = turn ? nullptr : &leaf->jacks[1];
 		scene_write(scene, nullptr);
@@ -88,7 +88,7 @@ static void host_that_regains_a_key_that_it_never_gave_up_rejoins(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
 	struct device *host = scene_host(scene, 11)->device;
-	host->failing = (typeof(host->failing)){ PKEY_TABLE, SET, REFUSED };
+	FAIL(host, PKEY_TABLE, SET, REFUSED);
 	for (unsigned turn = 0; turn < 2; turn++) {
 		scene->site.partitions[1].full ^= 0x800;
 		scene_write(scene, nullptr);
@@ -160,7 +160,7 @@ static void mute_sm_on_an_adapter_with_two_ports_holds_up_no_round(void **)
 	world_run(scene->world, 10 * SECOND);
 	/* Then each poll lasts until the next is due. */
 	((struct policy *)sm_status(scene->sm->sm).policy)->sm.smp_timeout.value = 500 * MILLISECOND;
-	adapter->failing = (typeof(adapter->failing)){ SM_INFO, GET, UNHEARD };
+	FAIL(adapter, SM_INFO, GET, UNHEARD);
 	poke(jack->info, PI_CAPABILITIES, peek(jack->info, PI_CAPABILITIES) | IS_SM);
 	trap_raise(jack, 144);
 	world_run(scene->world, 10 * SECOND);
