@@ -32,21 +32,15 @@ static void count_flap(struct sm *sm, struct port *port)
 	watch_remind(sm, port->node, progress->flapping_until);
 }
 
-static uint32_t digest_of(const struct port *port)
-{
-	return digest_add(digest_add(0, port->node->guid), port->number);
-}
-
 static void uncable(struct sm *sm, struct port *port)
 {
 	struct port *peer = port->peer;
 	if (!peer)
 		return;
 	note_recabling(sm, port);
-	if (!node_is_switch(peer->node) && peer->state < LINK_ACTIVE)
-		progress_of(port)->stray_key = peer->node->progress->locked ? peer->node->progress->m_key : 0;
 	if ((port_is_trunk(port) || port->node == sm->fabric->local) && port->state != LINK_DOWN) {
-		progress_of(port)->last_peer = digest_of(peer);
+		progress_of(port)->last_peer = peer->node->guid;
+		progress_of(port)->last_peer_port = peer->number;
 		progress_of(port)->last_peer_in = sm->round.survey;
 	}
 	ways_link_lost(sm, port);
@@ -120,6 +114,23 @@ void cables_port_read(struct sm *sm, struct port *port, enum link_state before)
 	}
 }
 
+/*
+ * A cable on the way that moved without being seen down may have led SMPs to the wrong nodes. The two at its old and
+ * new ends are read again at once, and any others by an audit.
+ */
+static void check_for_a_move(struct sm *sm, const struct port *port)
+{
+	const struct port_progress *notes = progress_of(port);
+	if (notes->last_peer_in != sm->round.survey ||
+	    (notes->last_peer == port->neighbour->guid && notes->last_peer_port == port->peer->number))
+		return;
+	struct node *former = fabric_by_guid(sm->fabric, notes->last_peer);
+	if (former)
+		survey_all_of(sm, former);
+	survey_all_of(sm, port->neighbour);
+	audit_soon(sm);
+}
+
 static void cable(struct sm *sm, struct port *port, struct port *far, bool is_new)
 {
 	struct node *node = far->node;
@@ -144,12 +155,10 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 		progress->probe_due = progress->contested = false;
 		if (node->progress->surveyed)
 			progress->backoff = (struct backoff){};
-		if (changed)
+		if (changed) {
 			distrust(sm, end);
-		/* A cable on the way that moved without being seen down may have led SMPs to the wrong nodes. */
-		if (changed && progress->last_peer_in == sm->round.survey &&
-		    progress->last_peer != digest_of(end->peer))
-			audit_soon(sm);
+			check_for_a_move(sm, end);
+		}
 	}
 	if (changed && node->progress->surveyed) {
 		if (sm->mapped)

@@ -13,7 +13,7 @@
 #include "state/store.h"
 
 /* What the next survey is to read from a node. */
-enum : uint8_t { NEED_DESCRIPTION = 1, NEED_SWITCH_INFO = 2, NEED_CLEAR = 4, NEED_SM_INFO = 8, NEED_IDENTITY = 16 };
+enum : uint8_t { NEED_DESCRIPTION = 1, NEED_SWITCH_INFO = 2, NEED_CLEAR = 4, NEED_SM_INFO = 8 };
 enum : uint8_t { CHORE_CHECK = 1, CHORE_POLL_SM = 2, CHORE_HAND_OVER = 4, CHORE_ACKNOWLEDGE = 8, CHORE_PROBE = 16 };
 
 struct backoff {
@@ -36,10 +36,11 @@ struct port_progress {
 	uint8_t mtu_written, mtu_shown, flaps;
 	uint32_t probed_in, vouched_in; /* the number of a survey, and of a round */
 	uint32_t overwritten_in; /* the round in which its P_Key table is written whole, unread */
-	uint32_t last_peer_in, last_peer; /* the survey in which a trunk was uncabled, and a digest of its far end */
+	uint32_t last_peer_in; /* the survey in which a trunk was uncabled, from this port of this node: */
+	uint8_t last_peer_port;
+	uint64_t last_peer;
 	uint64_t settings_written; /* a digest of the last settings, and of what the port made of them */
 	uint64_t qos_written, qos_writing;
-	uint64_t stray_key; /* the M_Key of a host that left here half configured, which its successor may have got */
 	usec first_flap, flapping_until;
 	struct backoff backoff; /* of probes */
 };
@@ -47,6 +48,8 @@ struct port_progress {
 struct progress {
 	/* The way there: out of `via`, a port of the node before. The local node has a way, but no `via`. */
 	struct port *via;
+	uint64_t way,
+		identified_by; /* digests of the directed route: as it is, and when the node last said who it is */
 	uint8_t hops, shunned_port; /* the port by which it last failed to answer */
 	bool reachable;
 	uint64_t m_key;
@@ -274,8 +277,15 @@ bool pace_gives_up(const struct sm *sm, const struct smp *smp);
 void ways_refresh(struct sm *sm);
 void ways_extend(struct port *from, struct node *to);
 void ways_link_lost(struct sm *sm, struct port *port);
+/* A digest of the directed route that the SMP would take now. It is never 0. */
+uint64_t ways_digest(const struct smp *smp);
 /* Fills InitialPath, and returns the hop count. */
 unsigned ways_trace(const struct smp *smp, uint8_t path[UMAD_SMP_MAX_HOPS]);
+
+/* locks.c */
+uint64_t locks_key_for(const struct sm *sm, const struct smp *smp);
+/* Learns from an end port's PortInfo which M_Key the node holds. Returns false if there is another to try. */
+bool locks_learn(struct sm *sm, struct node *node, const uint8_t *info);
 
 /* survey.c */
 extern const struct step survey_step;

@@ -164,15 +164,13 @@ void settings_request(const struct sm *sm, struct port *port, struct smp *smp)
 	}
 }
 
-/* Whether the link has been down meanwhile. Then the Set, with its M_Key, may have reached another host. */
+/* Whether the link has been down meanwhile. Then the Set may have reached another host. */
 static bool has_fallen(struct sm *sm, const struct smp *smp, const uint8_t *answer, enum link_state expected)
 {
 	struct port *port = smp->port;
 	if (!port->number || MIN(field_get(answer, IB_PORT_STATE_F), LINK_ACTIVE) >= expected)
 		return false;
 	survey_port(sm, port);
-	if (port_is_end(port) && port->peer)
-		progress_of(port->peer)->stray_key = field_get64(smp->data, IB_PORT_MKEY_F);
 	port->node->progress->behind = true;
 	return true;
 }

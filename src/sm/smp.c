@@ -4,18 +4,6 @@
 
 constexpr unsigned VISITS_PER_PUMP = 128;
 
-/* A port may hold any key that it was ever given, so later attempts try the others. */
-static uint64_t key_for(const struct sm *sm, const struct smp *smp)
-{
-	if (smp->node && !smp->probe)
-		return smp->attempts % 2 ? keys_m_key(sm->ring.at, smp->node->guid) : smp->node->progress->m_key;
-	/* Whoever is there must not learn another port's key; keys of that kind let any Get through. */
-	unsigned turn =
-		smp->node ? smp->attempts + 2U * progress_of(smp->port)->backoff.failures : sm->counters.timeouts;
-	const struct keys *keys = &sm->ring.at[turn % sm->ring.count];
-	return keys->m_key_per_port ? 0 : keys->m_key;
-}
-
 /* Any host can send an answer, so TIDs cannot be guessed. The low byte is the slot. */
 static uint32_t draw_tid(struct smp_window *window)
 {
@@ -42,13 +30,13 @@ static void transmit(struct sm *sm, struct smp *smp)
 		.dr_dlid = LID_PERMISSIVE,
 	};
 	mad.hop_cnt = smp->node ? ways_trace(smp, mad.initial_path) : 0;
-	uint64_t way = digest_bytes(1, mad.initial_path, mad.hop_cnt + 1);
+	uint64_t way = ways_digest(smp);
 	if (way != smp->way) {
 		smp->attempts = 0;
 		smp->first_sent = sm->now;
 	}
 	smp->way = way;
-	smp->m_key = key_for(sm, smp);
+	smp->m_key = locks_key_for(sm, smp);
 	smp->attempts++;
 	smp->sent = sm->now;
 	smp->window_before = 0;
@@ -189,7 +177,6 @@ static enum way judge_way(const struct sm *sm, const struct node *node)
 static void retry(struct sm *sm, struct smp *smp)
 {
 	struct progress *progress = smp->node->progress;
-	uint8_t path[UMAD_SMP_MAX_HOPS] = {};
 	enum way way = !progress->reachable		     ? WAY_CHANGED
 		       : smp->attempts && !smp->max_attempts ? judge_way(sm, smp->node)
 							     : WAY_CLEAR;
@@ -199,7 +186,7 @@ static void retry(struct sm *sm, struct smp *smp)
 		if (!progress->parked)
 			vec_push(&sm->window.parked, smp->node->id);
 		progress->parked = true;
-	} else if (pace_gives_up(sm, smp) && smp->way == digest_bytes(1, path, ways_trace(smp, path) + 1)) {
+	} else if (pace_gives_up(sm, smp) && smp->way == ways_digest(smp)) {
 		conclude(sm, smp, SMP_UNANSWERED, nullptr);
 	} else {
 		transmit(sm, smp);

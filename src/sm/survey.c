@@ -27,10 +27,6 @@ void survey_node(struct sm *sm, struct node *node, uint8_t needs)
 {
 	struct progress *progress = node->progress;
 	progress->needs |= needs;
-	/* A cable on the way may have been moved, and its trap be late or lost. */
-	if (sm->mapped && progress->surveyed && progress->via &&
-	    !(survey_is_running(sm) && progress->identified_in == sm->round.survey))
-		progress->needs |= NEED_IDENTITY;
 	bool is_restless = progress->scanned_in == sm->round.survey && progress->scans >= MAX_SCANS;
 	bool is_late =
 		sm->mapped && progress->surveyed && sm->now > sm->round.survey_began + OPEN_FOR && !sm->round.contests;
@@ -68,7 +64,7 @@ bool survey_is_pending(const struct node *node)
 	each_port (port, node)
 		if (progress_of(port)->read_due)
 			return true;
-	return node->progress->needs & (NEED_SWITCH_INFO | NEED_CLEAR | NEED_IDENTITY);
+	return node->progress->needs & (NEED_SWITCH_INFO | NEED_CLEAR);
 }
 
 /* Deals with a read that failed, whose need the caller has put back. */
@@ -85,21 +81,27 @@ static void read_failed(struct sm *sm, const struct smp *smp, enum smp_result re
 	watch_node_is_silent(sm, smp->node);
 }
 
+/* A cable on the way may have been moved, and its trap be late or lost. So each survey asks who is at a way's end. */
+static bool is_unidentified(const struct sm *sm, const struct progress *progress)
+{
+	return sm->mapped && progress->surveyed && progress->via &&
+	       (progress->identified_in != sm->round.survey || progress->identified_by != progress->way);
+}
+
 static void identity_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
 {
-	struct node *node = smp->node;
-	struct port *via = node->progress->via;
-	if (result == SMP_ANSWERED && via && field_get64(answer, IB_NODE_PORT_GUID_F) == node->guid &&
-	    field_get(answer, IB_NODE_LOCAL_PORT_F) == via->peer->number) {
-		node->progress->identified_in = sm->round.survey;
-		node->progress->needs &= ~NEED_IDENTITY;
-		return;
-	}
-	node->progress->needs |= NEED_IDENTITY;
-	if (result != SMP_ANSWERED)
+	struct progress *progress = smp->node->progress;
+	if (result != SMP_ANSWERED) {
 		read_failed(sm, smp, result);
-	else if (via)
-		cables_look_again(sm, via);
+	} else if (!progress->via || smp->way != progress->way) {
+		return; /* that way is no longer used */
+	} else if (field_get64(answer, IB_NODE_PORT_GUID_F) == smp->node->guid &&
+		   field_get(answer, IB_NODE_LOCAL_PORT_F) == progress->via->peer->number) {
+		progress->identified_in = sm->round.survey;
+		progress->identified_by = progress->way;
+	} else {
+		cables_look_again(sm, progress->via);
+	}
 }
 
 static void description_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
@@ -186,30 +188,6 @@ static void change_cleared(struct sm *sm, struct smp *smp, enum smp_result resul
 	scan_ports(sm, smp->node);
 }
 
-/* Learns which M_Key the node holds. Returns false if there is another to try. */
-static bool learn_key(struct sm *sm, struct node *node, const uint8_t *info)
-{
-	struct progress *progress = node->progress;
-	uint64_t shown = field_get64(info, IB_PORT_MKEY_F);
-	bool hidden = !shown && field_get(info, IB_PORT_MKEY_PROT_BITS_F);
-	uint64_t stray = progress->via ? progress_of(progress->via)->stray_key : 0;
-	if (hidden && progress->keys_tried < sm->ring.count + !!stray) {
-		unsigned turn = progress->keys_tried++;
-		progress->m_key = turn < sm->ring.count ? keys_m_key(&sm->ring.at[turn], node->guid) : stray;
-		return false;
-	}
-	if (hidden)
-		log_event(sm->log, "%s is protected by an M_Key that this SM does not have", node_label(node).text);
-	if (shown)
-		progress->m_key = shown;
-	if (shown || hidden)
-		progress->locked = false;
-	for (size_t i = 0; shown && i < sm->ring.count; i++)
-		progress->locked |= shown == keys_m_key(&sm->ring.at[i], node->guid);
-	progress->keys_tried = 0;
-	return true;
-}
-
 void survey_absorb(struct sm *sm, struct port *port, const uint8_t *info)
 {
 	const struct port_progress *progress = progress_of(port);
@@ -241,8 +219,8 @@ static void check_addresses(struct sm *sm, struct node *node, const uint8_t *inf
 		audit_drift(sm, node, "has LID %u and SM LID %u, which this SM did not write", lid, master);
 		node->must_rejoin = true;
 		survey_all_of(sm, node); /* it has restarted, or another SM has been at it */
-		each_port (port, node) /* and then at the switches behind it too */
-			if (master && port_is_trunk(port))
+		each_port (port, node) /* and then at the switches next to it too */
+			if (master && port->peer && node_is_switch(port->neighbour))
 				survey_port(sm, port->neighbour->ports);
 	}
 }
@@ -258,7 +236,7 @@ static void port_read(struct sm *sm, struct smp *smp, enum smp_result result, co
 	struct port *port = smp->port;
 	if (result == SMP_REFUSED)
 		survey_doubt_speeds(port->node);
-	if (result != SMP_ANSWERED || (port_is_end(port) && !learn_key(sm, port->node, answer))) {
+	if (result != SMP_ANSWERED || (port_is_end(port) && !locks_learn(sm, port->node, answer))) {
 		progress_of(port)->read_due = true;
 		if (result != SMP_ANSWERED)
 			read_failed(sm, smp, result);
@@ -320,7 +298,7 @@ static bool next_read(struct sm *sm, struct node *node, struct smp *smp)
 	if (progress->silent || progress->unread || !progress->reachable ||
 	    (progress->via && smp_pending(node, UMAD_SM_ATTR_NODE_INFO, node->ports)))
 		return false;
-	if (take_flag(&node->progress->needs, NEED_IDENTITY)) {
+	if (is_unidentified(sm, progress) && (progress->needs || survey_is_pending(node))) {
 		*smp = (struct smp){ node, node->ports, UMAD_SM_ATTR_NODE_INFO, .scouting = true,
 				     .done = identity_read };
 		return true;

@@ -1,9 +1,15 @@
 /* The directed route to each node: a tree grown from the local port, around whatever is in doubt. */
 #include "sm/engine.h"
 
+static uint64_t way_through(const struct port *port)
+{
+	return digest_add(port->node->progress->way, port->number) | 1;
+}
+
 void ways_extend(struct port *from, struct node *to)
 {
 	to->progress->via = from;
+	to->progress->way = way_through(from);
 	to->progress->hops = from->node->progress->hops + 1;
 	to->progress->reachable = true;
 }
@@ -53,6 +59,13 @@ void ways_refresh(struct sm *sm)
 			}
 		}
 	}
+}
+
+uint64_t ways_digest(const struct smp *smp)
+{
+	return smp->probe			       ? way_through(smp->port)
+	       : smp->node && smp->node->progress->way ? smp->node->progress->way
+						       : 1;
 }
 
 unsigned ways_trace(const struct smp *smp, uint8_t path[UMAD_SMP_MAX_HOPS])

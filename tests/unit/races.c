@@ -121,6 +121,48 @@ static void adapter_that_replaces_one_about_to_be_told_to_rejoin_is_not_locked_o
 	scene_end(scene);
 }
 
+static void adapter_that_took_its_predecessors_key_is_not_locked_out_by_a_crash(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	world_run(scene->world, 100 * MILLISECOND); /* just past a poll */
+	scene->world->training_time = 1;
+	scene->world->tap_in = lose_traps;
+	struct jack *gate = scene_host(scene, 3)->cable;
+	struct jack *spare = &device_add(scene->world, false, 1, 0x0002'C903'00AA'0000, "spare")->jacks[1];
+	cable_plug(gate, spare);
+	scene->site.secret = 1;
+	scene_write(scene, nullptr);
+	station_reload(scene->sm);
+	while (!peek(spare->info, PI_M_KEY) && scene->world->now < 100 * SECOND)
+		world_run(scene->world, 1);
+	assert_int_equal(jack_lid(spare), jack_lid(scene_host(scene, 3)));
+	station_kill(scene->sm);
+	scene->world->tap_in = nullptr;
+	station_start(scene->sm);
+	world_run(scene->world, 20 * SECOND);
+	assert_int_equal(jack_state(gate), ACTIVE);
+	scene_end(scene);
+}
+
+static void audit(struct station *station, void *)
+{
+	sm_audit(station->sm);
+}
+
+/* The way to leaf 3 comes to lead to leaf 2, so a Set may miss the one and hit the other. */
+static void switches_at_a_moved_cable_are_read_again_without_waiting_for_an_audit(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	station_call(scene->sm, audit, nullptr); /* the next may not come for ten seconds */
+	world_run(scene->world, 100 * MILLISECOND);
+	scene->world->training_time = 1;
+	cable_plug(scene_switch(scene, 3)->jacks[4].cable, &scene_switch(scene, 2)->jacks[7]);
+	for (unsigned leaf = 2; leaf <= 3; leaf++)
+		scene_switch(scene, leaf)->jacks[3].pkeys.at[0] = 0;
+	assert_well_within(scene, 5 * SECOND);
+	scene_end(scene);
+}
+
 static void work_of_another_sm_is_followed_from_switch_to_switch(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -128,6 +170,17 @@ static void work_of_another_sm_is_followed_from_switch_to_switch(void **)
 		poke((*device)->jacks->info, PI_SM_LID, 999);
 	link_restart(scene_host(scene, 11));
 	world_run(scene->world, 5 * SECOND);
+	assert_well_within(scene, 0);
+	scene_end(scene);
+}
+
+static void work_of_another_sm_is_followed_from_a_host_to_its_switch(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	poke(scene_switch(scene, 3)->jacks->info, PI_SM_LID, 999);
+	trap_send(scene_host(scene, 11), 144, 1);
+	poke(scene_host(scene, 11)->info, PI_SM_LID, 999);
+	world_run(scene->world, 2 * SECOND);
 	assert_well_within(scene, 0);
 	scene_end(scene);
 }
@@ -202,7 +255,10 @@ int main()
 		cmocka_unit_test(port_that_was_disabled_unseen_is_enabled_again),
 		cmocka_unit_test(host_that_regains_a_key_that_it_never_gave_up_rejoins),
 		cmocka_unit_test(adapter_that_replaces_one_about_to_be_told_to_rejoin_is_not_locked_out),
+		cmocka_unit_test(adapter_that_took_its_predecessors_key_is_not_locked_out_by_a_crash),
+		cmocka_unit_test(switches_at_a_moved_cable_are_read_again_without_waiting_for_an_audit),
 		cmocka_unit_test(work_of_another_sm_is_followed_from_switch_to_switch),
+		cmocka_unit_test(work_of_another_sm_is_followed_from_a_host_to_its_switch),
 		cmocka_unit_test(slow_adapter_with_two_ports_notices_its_cable),
 		cmocka_unit_test(mute_sm_on_an_adapter_with_two_ports_holds_up_no_round),
 		cmocka_unit_test(nothing_is_written_by_old_ways_once_the_own_link_has_fallen),
