@@ -292,7 +292,7 @@ bool cables_may_probe(struct sm *sm, struct port *port)
 {
 	progress_of(port)->probe_due = false;
 	progress_of(port)->probed_in = sm->round.survey;
-	if (port->node->progress->hops < MAX_HOPS)
+	if (port->node->progress->way.hops < MAX_HOPS)
 		return true;
 	if (!port->peer)
 		cables_port_failed(sm, port, FAR_TOO_DISTANT);

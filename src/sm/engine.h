@@ -16,6 +16,12 @@
 enum : uint8_t { NEED_DESCRIPTION = 1, NEED_SWITCH_INFO = 2, NEED_CLEAR = 4, NEED_SM_INFO = 8 };
 enum : uint8_t { CHORE_CHECK = 1, CHORE_POLL_SM = 2, CHORE_HAND_OVER = 4, CHORE_ACKNOWLEDGE = 8, CHORE_PROBE = 16 };
 
+/* A directed route. */
+struct way {
+	uint64_t digest;
+	uint8_t hops, ports[UMAD_SMP_MAX_HOPS]; /* as in InitialPath */
+};
+
 struct backoff {
 	usec due; /* 0 if no retry is waiting */
 	uint8_t failures;
@@ -48,9 +54,8 @@ struct port_progress {
 struct progress {
 	/* The way there: out of `via`, a port of the node before. The local node has a way, but no `via`. */
 	struct port *via;
-	uint64_t way,
-		identified_by; /* digests of the directed route: as it is, and when the node last said who it is */
-	uint8_t hops, shunned_port; /* the port by which it last failed to answer */
+	struct way way;
+	uint8_t shunned_port; /* the port by which it last failed to answer */
 	bool reachable;
 	uint64_t m_key;
 	uint8_t keys_tried;
@@ -61,6 +66,7 @@ struct progress {
 	usec slowest[2]; /* of its recent answers to Gets, and to Sets */
 	uint8_t needs, chores, scans;
 	uint32_t scanned_in, identified_in; /* numbers of surveys */
+	uint64_t identified_by; /* the digest of a way */
 	uint32_t calm_in; /* a switch's links are known not to have fallen unseen before this round */
 	bool reassigned; /* a reload has changed its keys */
 	bool surveyed; /* all its ports have been read once */
@@ -275,12 +281,10 @@ bool pace_gives_up(const struct sm *sm, const struct smp *smp);
 
 /* ways.c */
 void ways_refresh(struct sm *sm);
+/* The way to whatever is at the far end of this port. */
+struct way ways_through(const struct port *port);
 void ways_extend(struct port *from, struct node *to);
 void ways_link_lost(struct sm *sm, struct port *port);
-/* A digest of the directed route that the SMP would take now. It is never 0. */
-uint64_t ways_digest(const struct smp *smp);
-/* Fills InitialPath, and returns the hop count. */
-unsigned ways_trace(const struct smp *smp, uint8_t path[UMAD_SMP_MAX_HOPS]);
 
 /* locks.c */
 uint64_t locks_key_for(const struct sm *sm, const struct smp *smp);

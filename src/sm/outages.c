@@ -77,7 +77,7 @@ static const char *choose_switch(struct sm *sm, const struct port *port, enum MA
 	bool faces_switch = port->peer && node_is_switch(port->neighbour);
 	if (port->state <= LINK_INIT || !port->peer || (port_is_end(port) && (faces_switch || on_the_way)))
 		return nullptr;
-	if (faces_switch && port->node->progress->hops > port->neighbour->progress->hops)
+	if (faces_switch && port->node->progress->way.hops > port->neighbour->progress->way.hops)
 		return nullptr; /* the nearer end does it */
 	return link_terms(sm->policy, port, sm->round.improve_links).bounce
 		       ? "restarting its link, to change its MTU or VLs"

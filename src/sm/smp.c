@@ -16,26 +16,32 @@ static uint32_t draw_tid(struct smp_window *window)
 	return (window->tids[turn] & ~0xFFU) | slot;
 }
 
+static struct way way_of(const struct smp *smp)
+{
+	return smp->probe ? ways_through(smp->port) : smp->node ? smp->node->progress->way : (struct way){};
+}
+
 static void transmit(struct sm *sm, struct smp *smp)
 {
 	struct smp_window *window = &sm->window;
+	struct way way = way_of(smp);
 	struct umad_smp mad = {
 		.base_version = UMAD_BASE_VERSION,
 		.mgmt_class = UMAD_CLASS_SUBN_DIRECTED_ROUTE,
 		.class_version = 1,
 		.method = smp->set ? UMAD_METHOD_SET : UMAD_METHOD_GET,
+		.hop_cnt = way.hops,
 		.attr_id = htobe16(smp->attribute),
 		.attr_mod = htobe32(smp->modifier),
 		.dr_slid = LID_PERMISSIVE,
 		.dr_dlid = LID_PERMISSIVE,
 	};
-	mad.hop_cnt = smp->node ? ways_trace(smp, mad.initial_path) : 0;
-	uint64_t way = ways_digest(smp);
-	if (way != smp->way) {
+	memcpy(mad.initial_path, way.ports, sizeof way.ports);
+	if (!smp->attempts || way.digest != smp->way) {
 		smp->attempts = 0;
 		smp->first_sent = sm->now;
 	}
-	smp->way = way;
+	smp->way = way.digest;
 	smp->m_key = locks_key_for(sm, smp);
 	smp->attempts++;
 	smp->sent = sm->now;
@@ -131,7 +137,7 @@ void smp_read_back(struct smp *smp)
 {
 	smp->again = true;
 	smp->set = false;
-	smp->way = smp->attempts = smp->max_attempts = 0;
+	smp->attempts = smp->max_attempts = 0;
 }
 
 static void time_out(struct sm *sm, struct smp *smp)
@@ -153,11 +159,11 @@ static void time_out(struct sm *sm, struct smp *smp)
 	smp_wake(sm, smp->node);
 }
 
-enum way { WAY_CLEAR, WAY_IN_DOUBT, WAY_CHANGED };
+enum prospect { WAY_CLEAR, WAY_IN_DOUBT, WAY_CHANGED };
 
-static enum way judge_way(const struct sm *sm, const struct node *node)
+static enum prospect judge_way(const struct sm *sm, const struct node *node)
 {
-	enum way way = WAY_CLEAR;
+	enum prospect way = WAY_CLEAR;
 	for (const struct port *via = node->progress->via; via; via = via->node->progress->via) {
 		const struct progress *before = via->node->progress;
 		if (before->silent)
@@ -177,16 +183,17 @@ static enum way judge_way(const struct sm *sm, const struct node *node)
 static void retry(struct sm *sm, struct smp *smp)
 {
 	struct progress *progress = smp->node->progress;
-	enum way way = !progress->reachable		     ? WAY_CHANGED
-		       : smp->attempts && !smp->max_attempts ? judge_way(sm, smp->node)
-							     : WAY_CLEAR;
+	bool is_out_of_reach = !progress->reachable || (smp->probe && progress->way.hops == MAX_HOPS);
+	enum prospect way = is_out_of_reach			  ? WAY_CHANGED
+			    : smp->attempts && !smp->max_attempts ? judge_way(sm, smp->node)
+								  : WAY_CLEAR;
 	if (way == WAY_CHANGED) {
 		conclude(sm, smp, SMP_DEFERRED, nullptr);
 	} else if (way == WAY_IN_DOUBT) {
 		if (!progress->parked)
 			vec_push(&sm->window.parked, smp->node->id);
 		progress->parked = true;
-	} else if (pace_gives_up(sm, smp) && smp->way == ways_digest(smp)) {
+	} else if (pace_gives_up(sm, smp) && smp->way == way_of(smp).digest) {
 		conclude(sm, smp, SMP_UNANSWERED, nullptr);
 	} else {
 		transmit(sm, smp);

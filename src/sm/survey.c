@@ -85,7 +85,7 @@ static void read_failed(struct sm *sm, const struct smp *smp, enum smp_result re
 static bool is_unidentified(const struct sm *sm, const struct progress *progress)
 {
 	return sm->mapped && progress->surveyed && progress->via &&
-	       (progress->identified_in != sm->round.survey || progress->identified_by != progress->way);
+	       (progress->identified_in != sm->round.survey || progress->identified_by != progress->way.digest);
 }
 
 static void identity_read(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
@@ -93,12 +93,12 @@ static void identity_read(struct sm *sm, struct smp *smp, enum smp_result result
 	struct progress *progress = smp->node->progress;
 	if (result != SMP_ANSWERED) {
 		read_failed(sm, smp, result);
-	} else if (!progress->via || smp->way != progress->way) {
+	} else if (!progress->via || smp->way != progress->way.digest) {
 		return; /* that way is no longer used */
 	} else if (field_get64(answer, IB_NODE_PORT_GUID_F) == smp->node->guid &&
 		   field_get(answer, IB_NODE_LOCAL_PORT_F) == progress->via->peer->number) {
 		progress->identified_in = sm->round.survey;
-		progress->identified_by = progress->way;
+		progress->identified_by = progress->way.digest;
 	} else {
 		cables_look_again(sm, progress->via);
 	}

@@ -135,7 +135,7 @@ static void probed(struct sm *sm, struct smp *smp, enum smp_result result, const
 static bool next_probe(struct node *node, struct smp *smp)
 {
 	each_port (port, node) {
-		if (progress_of(port)->retry_due && node->progress->hops < MAX_HOPS) {
+		if (progress_of(port)->retry_due && node->progress->way.hops < MAX_HOPS) {
 			progress_of(port)->retry_due = false;
 			node->progress->chores |= CHORE_PROBE;
 			*smp = (struct smp){

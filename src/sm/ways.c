@@ -1,16 +1,18 @@
 /* The directed route to each node: a tree grown from the local port, around whatever is in doubt. */
 #include "sm/engine.h"
 
-static uint64_t way_through(const struct port *port)
+struct way ways_through(const struct port *port)
 {
-	return digest_add(port->node->progress->way, port->number) | 1;
+	struct way way = port->node->progress->way;
+	way.ports[++way.hops] = port->number;
+	way.digest = digest_add(way.digest, port->number);
+	return way;
 }
 
 void ways_extend(struct port *from, struct node *to)
 {
 	to->progress->via = from;
-	to->progress->way = way_through(from);
-	to->progress->hops = from->node->progress->hops + 1;
+	to->progress->way = ways_through(from);
 	to->progress->reachable = true;
 }
 
@@ -45,7 +47,7 @@ void ways_refresh(struct sm *sm)
 	for (int careful = 1; careful >= 0 && found.count < sm->fabric->node_count; careful--) {
 		for (size_t i = 0; i < found.count; i++) {
 			struct node *node = found.at[i];
-			if ((node != local && !node_is_switch(node)) || node->progress->hops == MAX_HOPS)
+			if ((node != local && !node_is_switch(node)) || node->progress->way.hops == MAX_HOPS)
 				continue;
 			each_port (port, node) {
 				if (!port->peer || port->neighbour->progress->reachable ||
@@ -59,20 +61,4 @@ void ways_refresh(struct sm *sm)
 			}
 		}
 	}
-}
-
-uint64_t ways_digest(const struct smp *smp)
-{
-	return smp->probe			       ? way_through(smp->port)
-	       : smp->node && smp->node->progress->way ? smp->node->progress->way
-						       : 1;
-}
-
-unsigned ways_trace(const struct smp *smp, uint8_t path[UMAD_SMP_MAX_HOPS])
-{
-	unsigned hops = smp->node->progress->hops + smp->probe;
-	const struct port *via = smp->probe ? smp->port : smp->node->progress->via;
-	for (unsigned hop = hops; via && hop; via = via->node->progress->via)
-		path[hop--] = via->number;
-	return hops;
 }
