@@ -56,9 +56,13 @@ static void close_all_but(const int *fds, size_t count)
 [[noreturn]] static void be_child(const int *fds, size_t count, answer_builder *build, const void *subject)
 {
 	close_all_but(fds, count);
-	sigset_t none;
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, nullptr);
+	/* The other signals stay blocked: `pkill -HUP policysmd` means the daemon, and not its answers. */
+	sigset_t ending;
+	sigemptyset(&ending);
+	sigaddset(&ending, SIGINT);
+	sigaddset(&ending, SIGTERM);
+	sigaddset(&ending, SIGALRM);
+	sigprocmask(SIG_UNBLOCK, &ending, nullptr);
 	alarm(CHILD_LIFE_SECONDS);
 
 	json_never_free();

@@ -89,8 +89,7 @@ static void take_signals(int signals)
 			notify(label_format("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now()).text);
 			sm_reload(runner.sm, false, BY_SIGNAL);
 		} else {
-			notify("STOPPING=1");
-			sm_stop(runner.sm);
+			runner_stop(&runner);
 		}
 		runner_leave(&runner);
 	}

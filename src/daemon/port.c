@@ -118,12 +118,23 @@ bool port_open(struct local_port *port, struct log *log)
 	return true;
 }
 
+/* A child that was forked a moment ago still holds the device that its parent has just closed. */
+static int open_issm(const char *path)
+{
+	for (int tries = 1000;; tries--) {
+		int fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+		if (fd >= 0 || errno != EAGAIN || !tries)
+			return fd;
+		usleep(MILLISECOND);
+	}
+}
+
 bool port_claim(struct local_port *port, struct log *log)
 {
 	char path[PATH_MAX] = "its issm device";
 	errno = ENODEV;
 	if (umad_get_issm_path(port->adapter, port->number, path, sizeof path) >= 0)
-		port->issm = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+		port->issm = open_issm(path);
 	if (port->issm < 0)
 		log_notice(log, "error: cannot become the subnet manager of %s: %s: %s", describe(port).text, path,
 			   errno == EAGAIN ? "another subnet manager runs on this port" : strerror(errno));
@@ -139,16 +150,13 @@ void port_release(struct local_port *port)
 
 void port_send(struct local_port *port, const struct packet *packet)
 {
-	alignas(uint64_t) uint8_t small[HEADER_SIZE + IB_MAD_SIZE];
-	void *umad = packet->length > IB_MAD_SIZE ? xcalloc(HEADER_SIZE + packet->length, 1) : small;
-	*(ib_user_mad_t *)umad = (ib_user_mad_t){ .addr = packet->address };
+	scoped ib_user_mad_t *umad = xcalloc(HEADER_SIZE + packet->length, 1);
+	umad->addr = packet->address;
 	const struct umad_hdr *header = memcpy(umad_get_mad(umad), packet->bytes, packet->length);
 	for (size_t i = 0; i < countof(registrations); i++)
 		if (registrations[i].class == header->mgmt_class)
 			umad_send(port->device, port->agents[i], umad, packet->length, packet->timeout_ms,
 				  packet->retries);
-	if (umad != small)
-		free(umad);
 }
 
 /* The size is a host's choice, so running out of memory here is not fatal. */

@@ -11,7 +11,7 @@ constexpr int BATCH = 128; /* MADs taken in one turn */
 constexpr int RECEIVE_WAIT_MS = 100; /* nothing can interrupt the wait, so this is how long an exit may take */
 constexpr int FAILURES_BORNE = 100; /* in a row, 10 ms apart */
 constexpr usec READY_AT_LATEST = 30 * SECOND; /* or systemd would kill an SM that is busy with a bad fabric */
-constexpr usec JOBS_PATIENCE = 2 * SECOND;
+constexpr usec STOPPED_AT_LATEST = 10 * SECOND; /* the engine waits for its jobs, which a dead file system can hang */
 
 struct job {
 	struct runner *runner;
@@ -63,9 +63,14 @@ static usec run_engine(struct runner *runner)
 		runner->ready = true;
 		notify("READY=1");
 	}
-	if (status.stopped)
+	if (status.stopped) {
 		end_with(runner, status.exit_status);
-	return due;
+	} else if (clock_now() >= runner->stop_by) {
+		log_notice(runner->log,
+			   "error: a file is still being read or saved; stopping without waiting any longer");
+		end_with(runner, EXIT_FAILURE);
+	}
+	return MIN(due, runner->stop_by);
 }
 
 void runner_leave(struct runner *runner)
@@ -81,6 +86,13 @@ void runner_tick(struct runner *runner)
 	if (read(runner->timer, &expirations, sizeof expirations) > 0)
 		runner->timer_due = NEVER;
 	runner_leave(runner);
+}
+
+void runner_stop(struct runner *runner)
+{
+	notify("STOPPING=1");
+	runner->stop_by = MIN(runner->stop_by, clock_now() + STOPPED_AT_LATEST);
+	sm_stop(runner->sm);
 }
 
 /* Waking for each of a stream of answers costs more than handling it, so they are left to gather. */
@@ -136,7 +148,6 @@ static void *run_job(void *argument)
 	job.work(job.argument);
 	runner_enter(job.runner);
 	job.done(job.argument);
-	job.runner->jobs--;
 	runner_leave(job.runner);
 	return nullptr;
 }
@@ -145,7 +156,6 @@ static void offload(struct io *io, void (*work)(void *), void (*done)(void *), v
 {
 	struct job *job = xcalloc(1, sizeof *job);
 	*job = (struct job){ (struct runner *)io, work, done, argument };
-	job->runner->jobs++;
 	pthread_detach(thread_start(run_job, job));
 }
 
@@ -182,6 +192,7 @@ void runner_init(struct runner *runner)
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.turn_ended = PTHREAD_COND_INITIALIZER,
 		.timer_due = NEVER,
+		.stop_by = NEVER,
 	};
 	runner->log = log_new(&runner->io);
 }
@@ -204,13 +215,5 @@ void runner_finish(struct runner *runner)
 	port_release(&runner->port);
 	if (runner->receiving)
 		pthread_join(runner->receiver, nullptr);
-	/* A job may hang on a dead file system. The last turn is never ended, so that no job comes back afterwards. */
-	runner_enter(runner);
-	for (usec until = clock_now() + JOBS_PATIENCE; runner->jobs && clock_now() < until;) {
-		end_turn(runner);
-		usleep(MILLISECOND);
-		runner_enter(runner);
-	}
-	if (runner->sm && !runner->jobs)
-		sm_free(runner->sm);
+	runner_enter(runner); /* for good, so that no job comes back while the process exits */
 }

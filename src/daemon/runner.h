@@ -24,18 +24,19 @@ struct runner {
 	unsigned long tickets, serving;
 	pthread_t receiver;
 	bool receiving, ready;
-	usec started, timer_due;
-	size_t jobs;
+	usec started, timer_due, stop_by;
 };
 
 void runner_init(struct runner *runner);
 /* With the port open: loads the policy, sets IsSM and starts the engine. False if it logged why it cannot. */
 [[nodiscard]] bool runner_start(struct runner *runner, const struct sm_options *options);
-/* Clears IsSM, ends the threads and frees the engine. */
+/* Clears IsSM and ends the receiving thread, for the process to exit. */
 void runner_finish(struct runner *runner);
 
 /* Any call into the engine stands between these two. The second runs the engine and sets the timer. */
 void runner_enter(struct runner *runner);
 void runner_leave(struct runner *runner);
+/* In a turn: has the engine stop, and gives up on it if that takes too long. */
+void runner_stop(struct runner *runner);
 /* For the main thread, when the timer is readable. */
 void runner_tick(struct runner *runner);

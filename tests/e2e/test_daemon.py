@@ -5,10 +5,12 @@ import fcntl
 import json
 import os
 import re
+import signal
 import socket
 import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -133,6 +135,19 @@ def test_many_commands_at_once_are_all_answered(sm):
     assert [run.stderr for run in runs if run.returncode] == []
 
 
+def test_signals_to_every_process_of_that_name_cost_no_answer(sm):
+    children = Path(f"/proc/{sm.program.process.pid}/task/{sm.program.process.pid}/children")
+    with connect(sm) as client:
+        unknown = [f"no-{n}-{'x' * 400}" for n in range(1000)]  # more errors than a socket holds, so the child waits
+        client.sendall(b"show ports\n" + json.dumps({"only": unknown}).encode())
+        client.shutdown(socket.SHUT_WR)
+        answer = client.recv(1)
+        for number in signal.SIGHUP, signal.SIGUSR1:
+            os.kill(int(children.read_text()), number)
+        answer += b"".join(iter(lambda: client.recv(65536), b""))
+    assert len(json.loads(answer)["diagnostics"]) == len(unknown)
+
+
 @pytest.mark.parametrize("log", ["blocked", "broken", "closed"])
 def test_a_log_that_fails_costs_nothing(sim, log):
     sm = PolicySM(sim)
@@ -146,6 +161,18 @@ def test_a_log_that_fails_costs_nothing(sim, log):
         wait_until(lambda: sm.json("status").get("subnet_up"))
         assert sm.reload().returncode == 0
         assert sm.stop() == 0
+
+
+def test_a_file_that_hangs_does_not_keep_it_from_stopping(sm):
+    with sm.policy.open("r+") as policy:
+        # Opening a leased file blocks, and the signal that says so is one that is ignored.
+        fcntl.fcntl(policy, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(policy, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        sm.hang_up()
+        wait_until(lambda: fcntl.fcntl(policy, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+        assert sm.json("status")["subnet_up"]
+        assert sm.stop() == 1
+    assert "stopping without waiting any longer" in sm.log()
 
 
 def test_systemd_hears_of_readiness_reloads_and_stopping(sim):

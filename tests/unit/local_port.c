@@ -4,6 +4,7 @@
 #include "wire/ib.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -15,6 +16,7 @@ static struct world {
 	struct umad_device_node devices[4];
 	size_t count;
 	int open_errno, register_errno, registered, waiting[3]; /* the lengths of messages in the queue */
+	int issm_busy; /* for this many more opens */
 	bool responses;
 	int sent_agent, sent_length;
 	ib_mad_addr_t sent_to;
@@ -71,6 +73,19 @@ int umad_register(int, int class, int version, uint8_t rmpp, long methods[16 / s
 	assert_int_equal(methods[0], sa ? 0x340006 : 0xA6);
 	world.registered++;
 	return world.register_errno ? -EPERM : class;
+}
+
+int umad_get_issm_path(const char *, int, char *path, int room)
+{
+	snprintf(path, room, "issm0");
+	return 0;
+}
+
+int open(const char *path, int flags, ...);
+int open(const char *, int, ...)
+{
+	errno = EAGAIN;
+	return world.issm_busy-- > 0 ? -1 : 2048;
 }
 
 void *umad_get_mad(void *umad)
@@ -181,6 +196,15 @@ static void says_why_a_port_does_not_open(void **)
 	assert_non_null(strstr(world.log, "no permission"));
 }
 
+static void waits_for_a_child_to_let_go_of_issm(void **)
+{
+	world.issm_busy = 3;
+	assert_true(port_claim(&port, logged));
+	world.issm_busy = INT_MAX;
+	assert_false(port_claim(&port, logged));
+	assert_non_null(strstr(world.log, "issm0: another subnet manager runs on this port"));
+}
+
 static void sends_each_class_on_its_registration(void **)
 {
 	assert_true(port_open(&port, logged));
@@ -231,6 +255,7 @@ int main()
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(chooses_a_port, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(says_why_a_port_does_not_open, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(waits_for_a_child_to_let_go_of_issm, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(sends_each_class_on_its_registration, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(long_messages_do_not_stall_reception, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_time_out_shows_nothing_of_the_mad_before, set_up, tear_down),
