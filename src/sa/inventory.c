@@ -73,10 +73,9 @@ enum { PORT_NUMBER = 1, PORT_OPTIONS = 2, KNOWS_EXTENDED_SPEEDS = 0x80 };
 /* A client that knows only the old speed fields is told of the fastest speed that those can hold. */
 static void add_qdr(uint8_t *info)
 {
-	static const enum MAD_FIELDS fields[] = { IB_PORT_LINK_SPEED_SUPPORTED_F, IB_PORT_LINK_SPEED_ENABLED_F,
-						  IB_PORT_LINK_SPEED_ACTIVE_F };
-	for (size_t i = 0; i < countof(fields); i++)
-		field_set(info, fields[i], field_get(info, fields[i]) | SPEED_QDR);
+	enum { SUPPORTED = 32, ACTIVE_AND_ENABLED = 35 }; /* as bytes, since a whole table has many */
+	info[SUPPORTED] |= SPEED_QDR << 4;
+	info[ACTIVE_AND_ENABLED] |= SPEED_QDR << 4 | SPEED_QDR;
 }
 
 static void offer_port(struct query *query, const struct port *port)

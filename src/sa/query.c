@@ -92,7 +92,7 @@ static uint64_t word_at(const void *record, size_t index)
 void query_offer(struct query *query, const void *record)
 {
 	query->work++;
-	for (size_t i = 0; i < query->kind->size / 8; i++)
+	for (size_t i = 0; query->mask && i < query->kind->size / 8; i++)
 		if ((word_at(record, i) ^ query->pattern[i]) & query->compared[i])
 			return;
 	query_show(query, record);
@@ -100,7 +100,7 @@ void query_offer(struct query *query, const void *record)
 
 void query_show(struct query *query, const void *record)
 {
-	uint64_t shown[RECORD_MAX / 8] = {};
+	uint64_t shown[RECORD_MAX / 8];
 	for (size_t i = 0; i < query->kind->size / 8; i++)
 		shown[i] = word_at(record, i) & ~query->hidden[i];
 	query_add(query, shown);
@@ -126,8 +126,8 @@ void query_add(struct query *query, const void *record)
 
 bool query_sees_port(const struct query *query, const struct port *port)
 {
-	const struct node *host = node_is_switch(port->node) && !port_is_trunk(port) ? port->neighbour : nullptr;
-	return query_sees(query, host && host->serving ? host : port->node);
+	const struct node *near = port->node, *far = port->neighbour;
+	return query_sees(query, node_is_switch(near) && far && !node_is_switch(far) && far->serving ? far : near);
 }
 
 static void search_node(struct query *query, const struct node *node)
