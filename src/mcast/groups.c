@@ -56,6 +56,7 @@ struct live_group *group_create(struct mcast *mcast, const struct live_group *dr
 {
 	struct live_group *group = xcalloc(1, sizeof *group);
 	*group = *draft;
+	group->public.serial = ++mcast->serial;
 	if (!mcast->free_slots.count) {
 		vec_push(&mcast->free_slots, mcast->slots.count);
 		vec_push(&mcast->slots, nullptr);
@@ -204,6 +205,11 @@ size_t mcast_slots(const struct mcast *mcast)
 const struct group *mcast_at(const struct mcast *mcast, size_t slot)
 {
 	return slot < mcast->slots.count && mcast->slots.at[slot] ? &mcast->slots.at[slot]->public : nullptr;
+}
+
+uint64_t mcast_serial(const struct mcast *mcast)
+{
+	return mcast->serial;
 }
 
 bool mcast_has_member(const struct mcast *mcast, const struct node *node, uint64_t guid)

@@ -19,6 +19,7 @@ struct group_member {
 struct group {
 	struct umad_sa_mcmember_record record; /* with selectors, and no PortGID or JoinState */
 	bool configured; /* it exists without members; if MLIDs are short, its own is 0 until one joins */
+	uint64_t serial; /* counts the groups as they are made */
 	vec(struct group_member) members;
 };
 
@@ -51,6 +52,8 @@ const struct group *mcast_find(const struct mcast *mcast, struct gid mgid);
 /* Groups by slot, for walks that may be interrupted. A free slot gives null. */
 size_t mcast_slots(const struct mcast *mcast);
 const struct group *mcast_at(const struct mcast *mcast, size_t slot);
+/* That of the latest group to be made. */
+uint64_t mcast_serial(const struct mcast *mcast);
 /* Whether this GUID of the node is a member of any group. */
 bool mcast_has_member(const struct mcast *mcast, const struct node *node, uint64_t guid);
 /* Takes it out of them all. */

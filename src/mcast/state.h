@@ -148,6 +148,7 @@ struct mcast {
 	struct live_group *by_mgid;
 	vec(struct live_group *) slots;
 	vec(uint32_t) free_slots;
+	uint64_t serial;
 	uint32_t next_invented; /* numbers the MGIDs that the SA makes up */
 	void (*changed)(void *watcher, const struct group *group, bool created);
 	void *watcher;

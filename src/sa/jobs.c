@@ -49,6 +49,7 @@ void jobs_add(struct query *query)
 	job->query = *query;
 	job->query.mad = memcpy(job->request, query->mad, length);
 	job->query.reply = &job->reply;
+	job->query.has_turn = true;
 
 	/* It starts again when its turn comes, so that a waiting job holds no records. */
 	memset(job->query.cursor, 0, sizeof query->cursor);

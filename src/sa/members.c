@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 enum { MGID, PORT_GID };
+constexpr size_t MEMBERS_PER_WORK = 16; /* of those that are passed over */
 
 /* A standby has to keep every group's MLID when it takes over. */
 static bool is_peer(const struct query *query)
@@ -19,7 +20,7 @@ static bool sees_member(const struct query *query, const struct group_member *me
 	return query->trust == KNOWS_SECRET || query_sees(query, member->node);
 }
 
-/* Returns false if it is not done yet. Members go from the last, so that one that leaves meanwhile hides no other. */
+/* A leave moves other members, so a group is listed at one go. Returns false if that must wait for the port's turn. */
 static bool offer_group(struct query *query, const struct group *group)
 {
 	const struct umad_sa_mcmember_record *asked = query_data(query);
@@ -33,29 +34,34 @@ static bool offer_group(struct query *query, const struct group *group)
 		query_offer(query, &group->record);
 		return true;
 	}
-	uint64_t *left = &query->cursor[1];
-	for (*left = MIN(*left ?: SIZE_MAX, group->members.count); *left && query_continues(query); --*left) {
-		const struct group_member *member = &group->members.at[*left - 1];
-		query->work += *left % 16 == 0;
+	if (!query->has_turn && query->work + group->members.count / (guid ? MEMBERS_PER_WORK : 1) > query->budget)
+		return false;
+	query->work += group->members.count / MEMBERS_PER_WORK;
+	each (member, group->members) {
 		if ((!guid || member->guid == guid) && sees_member(query, member)) {
 			struct umad_sa_mcmember_record record =
 				member_record(group, member, sa_gid(query->sa, member->guid));
 			query_offer(query, &record);
 		}
 	}
-	return !*left;
+	return true;
 }
 
+/* Groups that are newer than the search are left out: one may have been listed already, in another slot. */
 static bool search_groups(struct query *query)
 {
 	const struct mcast *mcast = query->sa->mcast;
 	const struct umad_sa_mcmember_record *asked = query_data(query);
 	if (query_has(query, MGID))
 		return offer_group(query, mcast_find(mcast, gid_at(asked->mgid)));
-	uint64_t *slot = query->cursor;
-	for (; *slot < mcast_slots(mcast) && query_continues(query); ++*slot, query->cursor[1] = 0, query->work++)
-		if (!offer_group(query, mcast_at(mcast, *slot)))
+	uint64_t *slot = &query->cursor[0], *newest = &query->cursor[1];
+	if (!*slot)
+		*newest = mcast_serial(mcast);
+	for (; *slot < mcast_slots(mcast) && query_continues(query); ++*slot, query->work++) {
+		const struct group *group = mcast_at(mcast, *slot);
+		if (group && group->serial <= *newest && !offer_group(query, group))
 			return false;
+	}
 	return *slot >= mcast_slots(mcast);
 }
 

@@ -106,6 +106,7 @@ struct query {
 
 	uint64_t cursor[2]; /* the search's own; zero at first */
 	size_t work, budget; /* a unit is about one record looked at */
+	bool has_turn; /* it is a job, and may overrun its budget for what cannot be done in slices */
 	size_t count, wanted; /* records found, and how many are enough */
 	uint16_t status;
 	buffer *reply; /* room for the header, then the records */

@@ -199,6 +199,65 @@ static void many_services_are_listed_once_each(void **)
 	sa_rig_free(rig);
 }
 
+static void post_membership(struct sa_rig *rig, uint8_t method, unsigned host, unsigned group)
+{
+	sa_rig_post(
+		rig,
+		&(struct sa_request){
+			host,
+			method,
+			MEMBER,
+			0x1'30C7,
+			{ { 0, 2, 0xFF15 }, { 14, 2, group }, GID(16, GUID(host)), { 40, 2, 0xFFFF }, { 48, 1, 1 } } });
+}
+
+/* Between the slices, an early member leaves each group, and the first group goes and comes back in a later slot. */
+static void members_are_listed_once_while_others_come_and_go(void **)
+{
+	constexpr unsigned HOSTS = 250;
+	constexpr unsigned GROUPS = 300;
+	constexpr unsigned LEAVERS = 10;
+	struct sa_rig *rig = sa_rig_new("fattree3 10", OPEN);
+	post_membership(rig, SET, 0, GROUPS);
+	for (unsigned i = 0; i < GROUPS * HOSTS; i++)
+		post_membership(rig, SET, i % HOSTS, i / HOSTS);
+	post_membership(rig, SET, 0, GROUPS + 1);
+	sa_rig_forget(rig);
+	sa_rig_post(rig, &(struct sa_request){ 1, TABLE, MEMBER, .key = 1 });
+	unsigned slices = 0;
+	for (; sa_run(rig->sa) != NEVER; slices++) {
+		for (unsigned group = 0; group < GROUPS; group++)
+			post_membership(rig, DELETE, slices, group);
+		post_membership(rig, DELETE, 0, GROUPS);
+		post_membership(rig, DELETE, 0, GROUPS + 1);
+		post_membership(rig, SET, 0, GROUPS);
+	}
+	assert_in_range(slices, 2, LEAVERS);
+
+	const struct sent *table = &rig->sent.at[rig->sent.count - 1];
+	scoped uint8_t (*listed)[HOSTS] = xcalloc(GROUPS + 2, sizeof *listed);
+	for (size_t i = 0; i < table->count; i++)
+		assert_int_equal(++listed[sent_number(table, i, 14, 2)][(sent_number(table, i, 24, 8) - GUID(0)) / 4],
+				 1);
+	for (unsigned group = 0; group < GROUPS; group++)
+		assert_null(memchr(listed[group] + LEAVERS, 0, HOSTS - LEAVERS));
+	sa_rig_free(rig);
+}
+
+static void a_large_group_waits_for_its_turn(void **)
+{
+	constexpr unsigned HOSTS = 1458;
+	struct sa_rig *rig = sa_rig_new("fattree3 18", OPEN);
+	for (unsigned host = 0; host < HOSTS; host++)
+		post_membership(rig, SET, host, 1);
+	sa_rig_forget(rig);
+	sa_rig_post(rig, &(struct sa_request){ 1, TABLE, MEMBER, 1, { { 0, 2, 0xFF15 }, { 14, 2, 1 } }, .key = 1 });
+	assert_int_equal(rig->sent.count, 0);
+	sa_rig_run(rig);
+	assert_int_equal(rig->sent.at->count, HOSTS);
+	sa_rig_free(rig);
+}
+
 static struct sa_request subscription(unsigned host, uint16_t trap, bool on)
 {
 	return (struct sa_request){
@@ -364,6 +423,8 @@ int main()
 		cmocka_unit_test(queued_work_is_capped_and_outlives_changes),
 		cmocka_unit_test(all_pairs_of_a_large_fabric_are_too_many),
 		cmocka_unit_test(many_services_are_listed_once_each),
+		cmocka_unit_test(members_are_listed_once_while_others_come_and_go),
+		cmocka_unit_test(a_large_group_waits_for_its_turn),
 		cmocka_unit_test(reports_stay_in_their_partitions),
 		cmocka_unit_test(subscriptions_choose_their_traps),
 		cmocka_unit_test(security_traps_need_the_key),
