@@ -73,8 +73,10 @@ struct live_group *group_create(struct mcast *mcast, const struct live_group *dr
 	return group;
 }
 
-void group_destroy(struct mcast *mcast, struct live_group *group)
+void group_collect(struct mcast *mcast, struct live_group *group)
 {
+	if (!group_is_spent(group))
+		return;
 	if (mcast->changed)
 		mcast->changed(mcast->watcher, &group->public, false);
 	auto members = &group->public.members;
@@ -87,12 +89,6 @@ void group_destroy(struct mcast *mcast, struct live_group *group)
 	vec_push(&mcast->free_slots, group->slot);
 	vec_free(members);
 	free(group);
-}
-
-void group_collect(struct mcast *mcast, struct live_group *group)
-{
-	if (group_is_spent(group))
-		group_destroy(mcast, group);
 }
 
 /* From the end, where a port that leaves everything finds each at once. */

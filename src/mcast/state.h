@@ -297,7 +297,6 @@ void group_describe(struct live_group *group);
 /* The tree may be null. */
 struct live_group *group_create(struct mcast *mcast, const struct live_group *draft, struct tree *tree,
 				struct node *payer);
-void group_destroy(struct mcast *mcast, struct live_group *group);
 /* Destroys a group if it is spent. */
 void group_collect(struct mcast *mcast, struct live_group *group);
 

@@ -3,9 +3,6 @@
 #include "report/faults.h"
 #include "report/report.h"
 
-#include <nettle/base16.h>
-#include <nettle/sha2.h>
-
 static json_t *problem_json(const char *code, char *message, const char *fix)
 {
 	return object_of("code", code, "message", taken_json(message), "fix", fix ? text_json(fix) : nullptr);
@@ -68,16 +65,11 @@ static struct label policy_digest(const struct policy *policy)
 {
 	if (policy->sources.count == 1)
 		return label_format("%s", policy->sources.at->digest);
-	struct sha256_ctx hash;
-	sha256_init(&hash);
+	scoped char *lines = xcalloc(policy->sources.count + 1, sizeof policy->sources.at->digest);
+	char *end = lines;
 	each (source, policy->sources)
-		sha256_update(&hash, 2 * SHA256_DIGEST_SIZE + 1,
-			      (const uint8_t *)label_format("%64s\n", source->digest).text);
-	uint8_t digest[SHA256_DIGEST_SIZE];
-	sha256_digest(&hash, sizeof digest, digest);
-	struct label hex = {};
-	base16_encode_update(hex.text, sizeof digest, digest);
-	return hex;
+		end += sprintf(end, "%s\n", source->digest);
+	return digest_label(lines, end - lines);
 }
 
 static json_t *fabric_json(const struct site *site)

@@ -241,7 +241,7 @@ bool query_requires(struct query *query, uint64_t required, uint16_t status)
 	struct label names = {};
 	for (const struct field *field = query->kind->fields; missing; missing >>= 1 + field->repeats, field++)
 		if (missing & 1)
-			names = label_format("%s%s%s", names.text, *names.text ? " and " : "", field->name);
+			label_add(&names, " and ", field->name);
 	query_refuse(query, status, "its component mask lacks %s", names.text);
 	return false;
 }

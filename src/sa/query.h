@@ -186,7 +186,6 @@ bool query_acts_for(struct query *query, const struct node *node, uint16_t statu
 /* sa.c */
 struct client *sa_client(struct sa *sa, struct node *node);
 enum trust sa_trust(const struct sa *sa, uint64_t key);
-uint64_t sa_key_of(const struct umad_sa_packet *mad);
 struct gid sa_gid(const struct sa *sa, uint64_t guid);
 bool sa_is_local_gid(const struct sa *sa, struct gid gid);
 /* The port with this GID, its own or an alias, or null. */

@@ -119,7 +119,7 @@ void sa_receive(struct sa *sa, const struct packet *packet)
 	}
 
 	sa->counters->requests++;
-	uint64_t key = sa_key_of(mad);
+	uint64_t key = field_get64(mad, IB_SA_MKEY_F);
 	if (!requester || !requester->assigned.keys.count) {
 		log_request(sa->log, 0, "dropped an SA request from LID %u, which belongs to no port that is set up",
 			    lid);
@@ -164,13 +164,6 @@ static void drop_client(struct sa *sa, size_t id)
 	subscriptions_drop(sa, client);
 	free(client);
 	sa->clients[id] = nullptr;
-}
-
-uint64_t sa_key_of(const struct umad_sa_packet *mad)
-{
-	__be64 key;
-	memcpy(&key, mad->sm_key, sizeof key);
-	return be64toh(key);
 }
 
 enum trust sa_trust(const struct sa *sa, uint64_t key)

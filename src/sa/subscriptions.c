@@ -88,7 +88,7 @@ static void subscribe(struct query *query, struct client *client, struct subscri
 		htobe32(be32toh(query->address.qpn) << 8 | (be32toh(asked->qpn_and_time) & 0x1F));
 	subscription->address = query->address;
 	subscription->address.qkey = htobe32(UMAD_QKEY);
-	subscription->key = sa_key_of(query->mad);
+	subscription->key = field_get64(query->mad, IB_SA_MKEY_F);
 	subscription->silent = false;
 }
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import hashlib
 import json
 import os
 import re
@@ -57,6 +58,17 @@ def test_once_configures_and_exits(sim):
     assert sm.program.wait() == 0
     assert re.search(r"(?m)^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3} .*SUBNET UP", sm.log())
     assert not sm.socket.exists()
+
+
+def test_a_policy_of_several_files_has_the_digest_of_their_digests(sim):
+    sm = PolicySM(sim)
+    texts = [sm.policy.read_bytes(), b"subnet: {lmc: 0}\n"]
+    sm.policy.unlink()
+    sm.policy.mkdir()
+    for number, text in enumerate(texts):
+        (sm.policy / f"{number}.yaml").write_bytes(text)
+    lines = "".join(hashlib.sha256(text).hexdigest() + "\n" for text in texts)
+    assert sm.start().json("status")["policy"]["sha256"] == hashlib.sha256(lines.encode()).hexdigest()
 
 
 def test_a_bad_first_policy_touches_nothing(sim):

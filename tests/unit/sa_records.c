@@ -129,6 +129,18 @@ static void each_sees_its_own_partitions(void **state)
 	{ "but it is answered", { 2, GET, PATH, 0x30, {{ 40, 2, LID(1) }, { 42, 2, LID(2) }} }, 0, 1 });
 }
 
+static void old_clients_see_a_fast_port_as_qdr(void **state)
+{
+	struct sa_rig *rig = *state;
+	uint8_t *info = shape_host(rig->fabric, 2)->ports->info;
+	field_set(info, IB_PORT_LINK_SPEED_SUPPORTED_F, SPEED_SDR);
+	field_set(info, IB_PORT_LINK_SPEED_ENABLED_F, SPEED_DDR);
+	field_set(info, IB_PORT_LINK_SPEED_ACTIVE_F, 0);
+	CHECK(rig,
+	{ "an old client", { 0, GET, PORT, 1, {{ 0, 2, LID(2) }} }, 0, 1, {{ 36, 1, 0x54 }, { 39, 1, 0x46 }} },
+	{ "a new one", { 0, GET, PORT, 5, {{ 0, 2, LID(2) }, { 3, 1, 0x80 }} }, 0, 1, {{ 36, 1, 0x14 }, { 39, 1, 0x02 }} });
+}
+
 static void m_keys_are_for_those_who_know_the_secret(void **state)
 {
 	struct sa_rig *rig = *state;
@@ -393,6 +405,7 @@ int main()
 	const struct CMUnitTest tests[] = {
 		ON_SITE(the_fabric_is_described),
 		ON_SITE(each_sees_its_own_partitions),
+		ON_SITE(old_clients_see_a_fast_port_as_qdr),
 		ON_SITE(m_keys_are_for_those_who_know_the_secret),
 		ON_SITE(paths_meet_the_request),
 		ON_SITE(paths_follow_the_tables),
