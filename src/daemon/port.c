@@ -150,8 +150,10 @@ void port_release(struct local_port *port)
 
 void port_send(struct local_port *port, const struct packet *packet)
 {
-	scoped ib_user_mad_t *umad = xcalloc(HEADER_SIZE + packet->length, 1);
-	umad->addr = packet->address;
+	alignas(uint64_t) uint8_t small[HEADER_SIZE + IB_MAD_SIZE];
+	scoped void *large = packet->length > IB_MAD_SIZE ? xcalloc(HEADER_SIZE + packet->length, 1) : nullptr;
+	void *umad = large ?: small;
+	*(ib_user_mad_t *)umad = (ib_user_mad_t){ .addr = packet->address };
 	const struct umad_hdr *header = memcpy(umad_get_mad(umad), packet->bytes, packet->length);
 	for (size_t i = 0; i < countof(registrations); i++)
 		if (registrations[i].class == header->mgmt_class)
