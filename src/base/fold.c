@@ -4,104 +4,148 @@
 #include "base/text.h"
 
 #include <ctype.h>
-#include <stdio.h>
 
 constexpr int MOST_DIGITS = 18;
 
-/* A name, split around its last number. One with no number is all prefix. */
-struct parts {
-	const char *name;
-	int prefix, digits;
+/* One name or several. Its numbers are folded one by one, from the last. */
+struct term {
+	const char *name; /* the first that it stands for */
+	const char *text;
+	int prefix, digits; /* the lengths of what precedes the number in hand, and of that; 0 digits if none is left */
 	unsigned long long number;
 };
+typedef vec(struct term) terms;
 
 static bool is_guid(const char *name)
 {
 	return name[0] == '0' && name[1] == 'x';
 }
 
-static struct parts split(const char *name)
+static void take_earlier_number(struct term *term)
 {
-	int length = strlen(name), end = length;
-	while (end && !isdigit((unsigned char)name[end - 1]))
+	int end = term->prefix;
+	while (end && !isdigit((unsigned char)term->text[end - 1]))
 		end--;
-	int start = end;
-	while (start && isdigit((unsigned char)name[start - 1]))
-		start--;
-	if (start == end || end - start > MOST_DIGITS || is_guid(name))
-		return (struct parts){ name, length, 0, 0 };
-	return (struct parts){ name, start, end - start, strtoull(name + start, nullptr, 10) };
+	for (term->prefix = end; term->prefix && isdigit((unsigned char)term->text[term->prefix - 1]);)
+		term->prefix--;
+	term->digits = end - term->prefix <= MOST_DIGITS ? end - term->prefix : 0;
+	term->number = strtoull(term->text + term->prefix, nullptr, 10);
 }
 
-static const char *suffix(const struct parts *parts)
+static const char *suffix(const struct term *term)
 {
-	return parts->name + parts->prefix + parts->digits;
+	return term->text + term->prefix + term->digits;
 }
 
-/* Zero for names that can share a pair of brackets. GUIDs say least, so they go last. */
-static int compare_families(const struct parts *a, const struct parts *b)
+/* Zero for terms that can share a pair of brackets. */
+static int compare_families(const struct term *a, const struct term *b)
 {
-	int order = is_guid(a->name) - is_guid(b->name) ?: memcmp(a->name, b->name, MIN(a->prefix, b->prefix));
-	order = order ?: a->prefix - b->prefix;
-	order = order ?: !b->digits - !a->digits;
-	return order ?: strcmp(suffix(a), suffix(b));
+	return a->prefix - b->prefix ?: memcmp(a->text, b->text, a->prefix) ?: strcmp(suffix(a), suffix(b));
 }
 
-static int compare_parts(const void *left, const void *right)
+static int by_family(const void *left, const void *right)
 {
-	const struct parts *a = left, *b = right;
-	return compare_families(a, b) ?: a->digits - b->digits ?: compare_numbers(a->number, b->number);
+	const struct term *a = left, *b = right;
+	return !a->digits - !b->digits ?: compare_families(a, b) ?: a->digits - b->digits ?:
+		compare_numbers(a->number, b->number);
+}
+
+/* GUIDs say least, so they go last. */
+static int by_name(const void *left, const void *right)
+{
+	const struct term *a = left, *b = right;
+	return is_guid(a->name) - is_guid(b->name) ?: (is_guid(a->name) ? strcmp : strverscmp)(a->name, b->name);
 }
 
 /* 9 and 10 are a range, and so are 09 and 10; 9 and 010 are not. */
-static bool follows(const struct parts *a, const struct parts *b)
+static bool follows(const struct term *a, const struct term *b)
 {
-	return !compare_families(a, b) && b->number == a->number + 1 &&
-	       (a->digits == b->digits || b->name[b->prefix] != '0');
+	return b->number == a->number + 1 && (a->digits == b->digits || b->text[b->prefix] != '0');
 }
 
-/* Writes ranges of the family that starts at `first`, and returns the first name that it left out. */
-static const struct parts *write_family(const struct parts *first, const struct parts *end, size_t width, FILE *out)
+static const char *family_text(const struct term *first, const struct term *end, struct arena *arena)
 {
-	if (first + 1 == end || compare_families(first, first + 1)) {
-		fputs(first->name, out);
-		return first + 1;
-	}
-	fprintf(out, "%.*s", first->prefix, first->name);
-	const struct parts *next = first;
-	do {
-		const struct parts *start = next++;
+	scoped char *text = nullptr;
+	size_t length;
+	FILE *out = text_stream(&text, &length);
+	fprintf(out, "%.*s", first->prefix, first->text);
+	for (const struct term *next = first; next < end;) {
+		const struct term *start = next++;
 		while (next < end && follows(next - 1, next))
 			next++;
 		fprintf(out, "%c%0*llu", start == first ? '[' : ',', start->digits, start->number);
 		if (next - start > 1)
 			fprintf(out, "-%0*llu", next[-1].digits, next[-1].number);
-	} while (next < end && !compare_families(first, next) && (size_t)ftell(out) < width);
+	}
 	fprintf(out, "]%s", suffix(first));
-	return next;
+	fclose(out);
+	return arena_text(arena, text);
+}
+
+/* Joins the terms that differ only in their next number. Returns whether any had one. */
+static bool fold_once(terms *all, struct arena *arena)
+{
+	each (term, *all)
+		take_earlier_number(term);
+	put_in_order(*all, by_family);
+	struct term *end = all->at + all->count;
+	all->count = 0;
+	for (struct term *first = all->at, *next; first < end; first = next) {
+		for (next = first + 1; next < end && next->digits && !compare_families(first, next);)
+			next++;
+		if (next > first + 1)
+			first->text = family_text(first, next, arena);
+		all->at[all->count++] = *first;
+	}
+	return all->at->digits;
+}
+
+/* Leaves out the ranges that start past `width`, and returns how many names it has written. */
+static size_t write_term(const struct term *term, size_t width, FILE *out)
+{
+	size_t names = 1;
+	for (const char *c = term->text; *c; c++) {
+		size_t numbers = 0;
+		for (char *end; term->text != term->name && *c == (numbers ? ',' : '['); c = end) {
+			unsigned long long first = strtoull(c + 1, &end, 10);
+			numbers += (*end == '-' ? strtoull(end + 1, &end, 10) : first) - first + 1;
+			fwrite(c, 1, end - c, out);
+			if ((size_t)ftell(out) >= width)
+				end = strchr(end, ']');
+		}
+		names *= numbers ?: 1;
+		fputc(*c, out);
+	}
+	return names;
 }
 
 char *fold_names(const char *const *names, size_t count, size_t width)
 {
-	struct parts *all = xcalloc(count, sizeof *all), *end = all;
-	for (size_t i = 0; i < count; i++)
-		all[i] = split(names[i]);
-	qsort(all, count, sizeof *all, compare_parts);
-	for (size_t i = 0; i < count; i++)
-		if (end == all || compare_parts(end - 1, all + i))
-			*end++ = all[i];
-
-	char *text;
-	size_t length;
-	FILE *out = text_stream(&text, &length);
-	const struct parts *next = all;
-	while (next < end && (size_t)ftell(out) < width) {
-		fputs(next == all ? "" : ",", out);
-		next = write_family(next, end, width, out);
+	scoped terms all = {};
+	for (size_t i = 0; i < count; i++) {
+		bool stays_whole = is_guid(names[i]) || strchr(names[i], '[');
+		vec_push(&all, (struct term){ names[i], names[i], .prefix = stays_whole ? 0 : strlen(names[i]) });
 	}
-	if (next < end)
-		fprintf(out, " and %td more", end - next);
+	put_in_order(all, by_name);
+	all.count = 0;
+	for (size_t i = 0; i < count; i++)
+		if (!all.count || by_name(&all.at[all.count - 1], &all.at[i]))
+			all.at[all.count++] = all.at[i];
+
+	size_t unwritten = all.count, length;
+	struct arena arena = {};
+	while (all.count && fold_once(&all, &arena))
+		continue;
+	put_in_order(all, by_name);
+	char *text;
+	FILE *out = text_stream(&text, &length);
+	for (size_t i = 0; i < all.count && (size_t)ftell(out) < width; i++) {
+		fputs(i ? "," : "", out);
+		unwritten -= write_term(&all.at[i], width, out);
+	}
+	if (unwritten)
+		fprintf(out, " and %zu more", unwritten);
 	fclose(out);
-	free(all);
+	arena_free(&arena);
 	return text;
 }

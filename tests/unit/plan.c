@@ -3,6 +3,7 @@
 #include "plan/links.h"
 #include "plan/pkeys.h"
 #include "plan/select.h"
+#include "policy/syntax.h"
 #include "support/planned.h"
 #include "topology/names.h"
 
@@ -542,6 +543,54 @@ static void names_fold(void **)
 	free(cut);
 }
 
+static void every_number_of_a_name_folds(void **)
+{
+	static const struct {
+		const char *hosts;
+		size_t width;
+		const char *folded;
+	} cases[] = {
+		{ "r[01-02]-n[01-16]-ib0", SIZE_MAX, "r[01-02]-n[01-16]-ib0" },
+		{ "gpu[001-128]-hca[1-4],gpu129-hca1", SIZE_MAX, "gpu[001-128]-hca[1-4],gpu129-hca1" },
+		{ "r10n[1-2],r2n[1-3],r1n[1-2]", SIZE_MAX, "r[1,10]n[1-2],r2n[1-3]" },
+		{ "r[1,3,5,7]n[1-8],s1", 5, "r[1,3]n[1-8] and 17 more" },
+	};
+	for (size_t i = 0; i < countof(cases); i++) {
+		struct arena arena = {};
+		scoped host_names names = {};
+		assert_null(hostlist_expand(cases[i].hosts, SIZE_MAX, &arena, &names));
+		scoped char *folded = fold_names(names.at, names.count, cases[i].width);
+		assert_string_equal(folded, cases[i].folded);
+		arena_free(&arena);
+	}
+	scoped char *odd = fold_names((const char *[]){ "a[1", "a[2", "b1", "b2" }, 4, SIZE_MAX);
+	assert_string_equal(odd, "a[1,a[2,b[1-2]");
+}
+
+/* The policy's own reader gets the same hosts back. */
+static void folding_loses_and_adds_no_name(void **)
+{
+	for (uint64_t round = 1, seed = 1; round <= 200; round++) {
+		struct arena arena = {};
+		scoped host_names names = {}, back = {};
+		for (size_t i = 0; i < round; i++)
+			vec_push(&names,
+				 arena_text(&arena, label_format("r%u-n%0*u-ib%u", shape_random(&seed, 3),
+								 1 + shape_random(&seed, 2), 7 + shape_random(&seed, 5),
+								 shape_random(&seed, 2))
+							    .text));
+		scoped char *folded = fold_names(names.at, names.count, SIZE_MAX);
+		assert_null(hostlist_expand(folded, SIZE_MAX, &arena, &back));
+		json_auto_t *given = json_object(), *read = json_object();
+		each (name, names)
+			json_object_set(given, *name, json_true());
+		each (name, back)
+			json_object_set(read, *name, json_true());
+		assert_true(json_equal(given, read) && back.count == json_object_size(given));
+		arena_free(&arena);
+	}
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main()
@@ -569,6 +618,8 @@ int main()
 		TEST(only_what_changes_is_touched),
 		TEST(running_links_keep_allowed_terms),
 		TEST(names_fold),
+		TEST(every_number_of_a_name_folds),
+		TEST(folding_loses_and_adds_no_name),
 	};
 	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }
