@@ -183,7 +183,7 @@ struct policy {
 	struct {
 		struct setting priority, sl;
 		list(struct peer) peers;
-		struct string secret_file;
+		struct string secret_file; /* paths are as written: a relative one starts from its policy file */
 		struct string m_key_file, sm_key_file, sa_key_file; /* each overrides the secret's */
 		struct setting m_key_protection, m_key_lease; /* for m_key_file; the lease is in seconds */
 		struct setting poll_interval, audit_interval, takeover_after, smp_timeout, max_smps;

@@ -36,17 +36,13 @@ static bool read_text(struct loader *loader, const struct key *, const struct it
 	return length && length <= POLICY_MAX_NAME;
 }
 
-/* A relative path starts from the file that gives it, so that it means the same to every program. */
 static bool read_path(struct loader *loader, const struct key *key, const struct item *item, void *target)
 {
 	if (!*item->text || number_parse(item->text, &(uint64_t){})) {
 		diag_error(loader->diags, item->at, "bad-secret", "%s must name a file", key->name);
 		diag_fix(loader->diags, "put the value in a file that only root can read, and give its path here");
 	}
-	const char *file = item->at.source->name;
-	scoped char *path =
-		text_format("%.*s%s", item->text[0] == '/' ? 0 : (int)(basename(file) - file), file, item->text);
-	*(struct string *)target = (struct string){ arena_text(&loader->policy->arena, path), item->at };
+	*(struct string *)target = (struct string){ item->text, item->at };
 	return true;
 }
 

@@ -30,6 +30,15 @@ static uint64_t derive(const uint8_t seed[SHA256_DIGEST_SIZE], const char *purpo
 	return MAX(be64toh(key), DEFAULT_KEY + 1);
 }
 
+/* A relative path starts from the file that gives it, so that it means the same to every program. */
+static struct string located(struct string path, struct arena *arena)
+{
+	const char *file = path.at.source->name;
+	scoped char *whole =
+		text_format("%.*s%s", *path.text == '/' ? 0 : (int)(basename(file) - file), file, path.text);
+	return (struct string){ arena_text(arena, whole), path.at };
+}
+
 /*
  * The file, to be freed; or null. Two SM hosts must get one key from it whatever editor saved it, so a BOM, CRs and
  * the white space around it are left out.
@@ -92,7 +101,8 @@ static bool load_number(struct string path, uint64_t *key, struct diags *diags)
 bool keys_load(const struct policy *policy, struct keys *keys, struct diags *diags)
 {
 	*keys = (struct keys){ .sm_key = DEFAULT_KEY, .sa_key = DEFAULT_KEY };
-	bool good = !policy->sm.secret_file.text || load_secret(policy->sm.secret_file, keys, diags);
+	struct arena paths = {};
+	bool good = !policy->sm.secret_file.text || load_secret(located(policy->sm.secret_file, &paths), keys, diags);
 	const struct {
 		struct string path;
 		uint64_t *key;
@@ -102,7 +112,8 @@ bool keys_load(const struct policy *policy, struct keys *keys, struct diags *dia
 		{ policy->sm.sa_key_file, &keys->sa_key },
 	};
 	for (size_t i = 0; i < countof(singles); i++)
-		good &= !singles[i].path.text || load_number(singles[i].path, singles[i].key, diags);
+		good &= !singles[i].path.text || load_number(located(singles[i].path, &paths), singles[i].key, diags);
+	arena_free(&paths);
 	if (policy->sm.m_key_file.text) {
 		keys->m_key_per_port = false;
 		memset(keys->seed, 0, sizeof keys->seed);

@@ -1,6 +1,7 @@
 /* What a sound policy loads as, from text, files and directories. */
 #include "base/file.h"
 #include "policy/syntax.h"
+#include "state/keys.h"
 #include "support/policies.h"
 #include "wire/units.h"
 
@@ -234,6 +235,24 @@ static void differences_are_in_the_admins_words(void **)
 	}
 }
 
+/* A new policy is planned from wherever it is being edited, and then put in the old one's place. */
+static void a_copy_elsewhere_names_the_same_key_files(void **)
+{
+	static const char text[] = MINIMAL "sm: {secret_file: secret, sa_key_file: keys/sa}";
+	struct diags diags = {};
+	struct policy *running =
+		policy_parse(&(struct source){ "/etc/policysm/a.yaml", text, strlen(text), "" }, 1, &diags);
+	struct policy *copy = policy_of("%s", text),
+		      *other = policy_of(MINIMAL "sm: {secret_file: next, sa_key_file: keys/sa}");
+	json_auto_t *none = policy_differences(running, copy), *one = policy_differences(running, other);
+	assert_int_equal(json_array_size(none), 0);
+	scoped char *spelt = json_dumps(one, JSON_COMPACT);
+	assert_string_equal(spelt, "[{\"key\":\"sm.secret_file\",\"before\":\"secret\",\"after\":\"next\"}]");
+	policy_free(running);
+	policy_free(copy);
+	policy_free(other);
+}
+
 static void every_type_of_key_can_differ(void **)
 {
 	struct policy *plain = policy_of(MINIMAL), *full = policy_of("%s", every_key);
@@ -328,7 +347,9 @@ static void a_directory_merges_in_name_order(void **)
 	assert_true(policy->sources.count == 2 && policy->sm.priority.value == 3 && !policy_is_absent("d"));
 	assert_true(policy->multicast.rules.at[0].values.sl.value == 1 &&
 		    policy->multicast.rules.at[1].values.sl.value == 2);
-	assert_string_equal(policy->sm.secret_file.text, "d/s");
+	struct keys keys;
+	save("d/s", "a secret beside its policy");
+	assert_true(keys_load(policy, &keys, &diags) && keys.m_key_per_port);
 	policy_free(policy);
 
 	const char *const spoilers[][2] = {
@@ -358,6 +379,7 @@ int main()
 		cmocka_unit_test(fixed_settings_are_refused_by_name),
 		cmocka_unit_test(only_what_ports_hold_differs_everywhere),
 		cmocka_unit_test(differences_are_in_the_admins_words),
+		cmocka_unit_test(a_copy_elsewhere_names_the_same_key_files),
 		cmocka_unit_test(every_type_of_key_can_differ),
 		cmocka_unit_test(host_lists_expand_as_slurm_does),
 		cmocka_unit_test_setup_teardown(a_directory_merges_in_name_order, enter_scratch, leave_scratch),
