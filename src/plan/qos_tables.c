@@ -128,32 +128,41 @@ static void follow_map(struct lanes *lanes, const uint8_t vls[SLS], struct room 
 	*lanes = by_vl;
 }
 
-static unsigned entries_for(const struct lane *lane, bool high, unsigned scale)
+static unsigned share_of(const struct lanes *lanes, bool high)
 {
-	return lane->high == high ? howmany(lane->share * scale, WEIGHT_MAX) : 0;
+	unsigned share = 0;
+	each (lane, *lanes)
+		share += lane->high == high ? lane->share : 0;
+	return share;
+}
+
+static unsigned entries_for(const struct lanes *lanes, bool high, unsigned scale)
+{
+	unsigned entries = 0;
+	each (lane, *lanes)
+		entries += lane->high == high ? howmany(lane->share * scale, WEIGHT_MAX) : 0;
+	return entries;
 }
 
 /*
  * An entry sends whole packets, of up to 65 units each, so small weights would all come to the same. They are scaled
- * up as far as the table has room, or until the smallest fills an entry, and a lane's entries are spread out.
+ * up as far as the table has room, or until the smallest fills two entries. A lane's entries are spread out, and all
+ * but its last are full, so that only that one is rounded up to a packet.
  */
 static void fill_table(struct lanes *lanes, bool high, struct vlarb_entry *table, unsigned room)
 {
 	const struct lane *least = smallest(lanes, high, nullptr);
-	unsigned scale = least ? MAX(1, WEIGHT_MAX / least->share) : 1, used = 0;
-	for (; scale > 1; scale--) {
-		unsigned needed = 0;
-		each (lane, *lanes)
-			needed += entries_for(lane, high, scale);
-		if (needed <= MIN(room, VLARB_BLOCK))
-			break;
-	}
-	for (unsigned turn = 0; turn < room; turn++) {
+	if (!least)
+		return;
+	room = MIN(room, VLARB_BLOCK);
+	unsigned scale = MAX(1, MIN(2 * WEIGHT_MAX / least->share, room * WEIGHT_MAX / share_of(lanes, high)));
+	while (scale > 1 && entries_for(lanes, high, scale) > room)
+		scale--;
+	for (unsigned given = 0, used = 0; given < room * WEIGHT_MAX; given += WEIGHT_MAX) {
 		each (lane, *lanes) {
-			unsigned entries = entries_for(lane, high, scale);
-			if (turn < entries && used < room)
-				table[used++] =
-					(struct vlarb_entry){ lane->vl, (lane->share * scale + turn) / entries };
+			unsigned weight = lane->high == high ? lane->share * scale : 0;
+			if (weight > given && used < room)
+				table[used++] = (struct vlarb_entry){ lane->vl, MIN(weight - given, WEIGHT_MAX) };
 		}
 	}
 }
@@ -161,20 +170,18 @@ static void fill_table(struct lanes *lanes, bool high, struct vlarb_entry *table
 /* How many packets the high table may send for each one of the low table's. Never 255, which means no limit. */
 static uint8_t high_limit(const struct policy *policy, const struct lanes *lanes)
 {
-	unsigned shares[2] = {};
-	each (lane, *lanes)
-		shares[lane->high] += lane->share;
+	unsigned high = share_of(lanes, true);
 	each (class, policy->qos.classes)
-		if (shares[true] && class->priority.value && !class->share.value)
+		if (high && class->priority.value && !class->share.value)
 			return UNSHARED_HIGH_LIMIT;
-	return MIN(WHOLE_LINK, shares[true] / MAX(1, shares[false]));
+	return MIN(WHOLE_LINK, high / MAX(1, share_of(lanes, false)));
 }
 
 static void copy_table(struct vlarb_entry *table, unsigned room, const struct vlarb_entry *raw, size_t count,
-		       unsigned vls)
+		       const uint8_t onto[SLS])
 {
 	for (unsigned i = 0; i < MIN(room, count); i++)
-		table[i] = (struct vlarb_entry){ raw[i].vl % vls, raw[i].weight };
+		table[i] = (struct vlarb_entry){ onto[raw[i].vl], raw[i].weight };
 }
 
 static unsigned turns_of(const struct port_qos *tables, uint8_t vl)
@@ -219,10 +226,19 @@ void qos_compile(const struct policy *policy, const struct port *port, uint8_t v
 			map[sl] = lane_of(&lanes, sl)->vl;
 	}
 
+	/* What each VL of a raw table is on this port. With no raw map, a class's weight goes wherever the class has.
+	 */
+	uint8_t onto[SLS];
+	for (unsigned vl = 0; vl < SLS; vl++)
+		onto[vl] = vl % room.vls;
+	each (class, policy->qos.classes)
+		if (!raw->sl2vl.count)
+			onto[class->sl.value] = map[class->sl.value];
+
 	*tables = (struct port_qos){};
 	tables->high_limit = raw->high_limit.given ? raw->high_limit.value : high_limit(policy, &lanes);
-	copy_table(tables->low, room.low, raw->vlarb_low.at, raw->vlarb_low.count, room.vls);
-	copy_table(tables->high, room.high, raw->vlarb_high.at, raw->vlarb_high.count, room.vls);
+	copy_table(tables->low, room.low, raw->vlarb_low.at, raw->vlarb_low.count, onto);
+	copy_table(tables->high, room.high, raw->vlarb_high.at, raw->vlarb_high.count, onto);
 	/* With no class and no map, raw weights can only mean that each SL is on the VL of its number. */
 	for (unsigned sl = 0; !policy->qos.classes.count && !raw->sl2vl.count && sl < room.vls; sl++)
 		if (turns_of(tables, sl))

@@ -77,6 +77,11 @@ static void test_tables(void **)
 		{ "tables: {all: {vlarb_low: '0:30,1:10'}}", 4, 8, "0100000000000000", "0:75 1:25", "", 0 },
 		{ THREE ", tables: {all: {sl2vl: '2,3,2,2,2,3,2,2,2,2,2,2,2,2,2,2'}}", 4, 8, "2322232222222222",
 		  "2:60 3:40", "", 0 },
+		/* Class c keeps its weight where it gets another VL. */
+		{ THREE ", tables: {all: {vlarb_low: '0:60,1:30,5:10'}}", 3, 8, "0100020000000000", "0:60 1:30 2:10",
+		  "", 0 },
+		{ "classes: {a: {sl: 0}, b: {sl: 6}}, tables: {all: {vlarb_low: '0:20,6:80'}}", 3, 8,
+		  "0000001000000000", "0:20 1:80", "", 0 },
 		/* The port has no room for the entry of class b. */
 		{ "classes: {a: {sl: 0}, b: {sl: 1}}, tables: {all: {vlarb_low: '0:99,0:99,1:99'}}", 4, 2,
 		  "0100000000000000", "0:99 1:1", "", 0 },
@@ -96,19 +101,34 @@ static void test_tables(void **)
 }
 
 /* An entry sends whole packets, so weights in the right ratio are not enough. */
-static void test_shares_hold_for_large_packets(void **)
+static unsigned percent_of_packets(const struct port_qos *tables, unsigned vl)
 {
 	constexpr unsigned PACKET_UNITS = 65;
+	unsigned packets[15] = {}, total = 0;
+	for (size_t i = 0; i < countof(tables->low); i++) {
+		packets[tables->low[i].vl] += howmany(tables->low[i].weight, PACKET_UNITS);
+		total += howmany(tables->low[i].weight, PACKET_UNITS);
+	}
+	return (packets[vl] * 100 + total / 2) / total;
+}
+
+static void test_shares_hold_for_large_packets(void **)
+{
 	struct policy *policy = policy_of(HEAD "qos: {" THREE "}");
 	struct port_qos tables = compile(policy, 4, 8, 8);
-	unsigned packets[15] = {}, total = 0;
-	for (size_t i = 0; i < countof(tables.low); i++) {
-		packets[tables.low[i].vl] += howmany(tables.low[i].weight, PACKET_UNITS);
-		total += howmany(tables.low[i].weight, PACKET_UNITS);
-	}
-	assert_in_range(packets[0] * 100 / total, 57, 63);
-	assert_in_range(packets[5] * 100 / total, 8, 12);
+	assert_in_range(percent_of_packets(&tables, 0), 57, 63);
+	assert_in_range(percent_of_packets(&tables, 5), 8, 12);
 	policy_free(policy);
+}
+
+static void test_any_two_shares_hold_for_large_packets(void **)
+{
+	for (unsigned share = 10; share <= 90; share++) {
+		struct policy *policy = policy_of(HEAD "qos: {classes: {a: {sl: 0, share: %u}, b: {sl: 1}}}", share);
+		struct port_qos tables = compile(policy, 4, 8, 8);
+		assert_in_range(percent_of_packets(&tables, 0), share - 3, share + 3);
+		policy_free(policy);
+	}
 }
 
 static void test_no_sl_starves(void **)
@@ -186,6 +206,7 @@ int main()
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_tables),
 		cmocka_unit_test(test_shares_hold_for_large_packets),
+		cmocka_unit_test(test_any_two_shares_hold_for_large_packets),
 		cmocka_unit_test(test_no_sl_starves),
 		cmocka_unit_test(test_classification),
 	};
