@@ -183,14 +183,6 @@ void diags_sort(struct diags *diags, size_t first)
 		qsort(diags->all.at + first, diags->all.count - first, sizeof *diags->all.at, by_place);
 }
 
-static void print_place(FILE *out, const char *file, unsigned line, unsigned column)
-{
-	if (file && line)
-		fprintf(out, "%s:%u:%u: ", file, line, MAX(column, 1));
-	else if (file)
-		fprintf(out, "%s: ", file);
-}
-
 static const char *severity_of(const struct diag *diag)
 {
 	return diag->is_error ? "error" : "warning";
@@ -201,7 +193,10 @@ char *diag_line(const struct diag *diag)
 	char *line;
 	size_t length;
 	FILE *out = text_stream(&line, &length);
-	print_place(out, diag->file, diag->line, diag->column);
+	if (diag->file && diag->line)
+		fprintf(out, "%s:%u:%u: ", diag->file, diag->line, MAX(diag->column, 1));
+	else if (diag->file)
+		fprintf(out, "%s: ", diag->file);
 	fprintf(out, "%s: %s [%s]", severity_of(diag), diag->message, diag->code);
 	if (diag->fix)
 		fprintf(out, "; fix: %s", diag->fix);
@@ -227,30 +222,6 @@ json_t *diags_to_json(const struct diags *diags)
 		json_array_append_new(array, json_pack("{ss ss so}", "severity", "note", "code", "more", "message",
 						       json_sprintf("%zu more are not shown", omitted)));
 	return array;
-}
-
-static void print_entry(json_t *entry, FILE *out, bool colour)
-{
-	const char *severity, *code, *message, *fix = nullptr, *file = nullptr, *excerpt = nullptr;
-	int line = 0, column = 0, caret = 0;
-	if (json_unpack(entry, "{ss ss ss s?s s?s s?i s?i s?s s?i}", "severity", &severity, "code", &code, "message",
-			&message, "fix", &fix, "file", &file, "line", &line, "column", &column, "excerpt", &excerpt,
-			"caret", &caret))
-		return;
-	const char *tint = !colour ? "" : strcmp(severity, "error") == 0 ? "\33[1;31m" : "\33[1;33m";
-	const char *plain = colour ? "\33[0m" : "";
-	print_place(out, file, line, column);
-	fprintf(out, "%s%s:%s %s [%s]\n", tint, severity, plain, message, code);
-	if (excerpt)
-		fprintf(out, "%6d | %s\n       | %*s%s^%s\n", line, excerpt, caret, "", tint, plain);
-	if (fix)
-		fprintf(out, "  fix: %s\n", fix);
-}
-
-void diags_print(const json_t *diags, FILE *out, bool colour)
-{
-	for (size_t i = 0; i < json_array_size(diags); i++)
-		print_entry(json_array_get(diags, i), out, colour);
 }
 
 void diags_free(struct diags *diags)

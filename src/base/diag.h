@@ -8,7 +8,6 @@
 #include "base/mem.h"
 
 #include <jansson.h>
-#include <stdio.h>
 
 /* A file as it was read. */
 struct source {
@@ -64,6 +63,4 @@ void diags_sort(struct diags *diags, size_t first);
  * the limit, a last entry of severity "note" counts the rest.
  */
 [[nodiscard]] json_t *diags_to_json(const struct diags *diags);
-/* Prints what diags_to_json made, here or in the daemon, with each line of source and its caret. */
-void diags_print(const json_t *diags, FILE *out, bool colour);
 void diags_free(struct diags *diags);

@@ -118,15 +118,3 @@ const struct choice components[] = {
 	{ "proxy_join", 1 << 17 },
 	{},
 };
-
-bool components_parse(const char *text, uint64_t *mask)
-{
-	if (number_parse(text, mask))
-		return *mask <= COMPONENTS_ALL;
-	scoped char *copy = text_format("%s", text);
-	const struct choice *component = components;
-	*mask = 0;
-	for (char *rest = copy; rest && (component = choice_named(components, trim(strsep(&rest, ","))));)
-		*mask |= component->value;
-	return component;
-}

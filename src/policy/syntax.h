@@ -27,10 +27,9 @@ const struct choice *choice_valued(const struct choice *choices, uint64_t value)
 /* "a, b, c": the names whose values have a bit of `mask`. */
 struct label choices_label(const struct choice *choices, uint64_t mask);
 
-/* The components of an MCMemberRecord. A mask is a number, or names with commas between. */
+/* The components of an MCMemberRecord. */
 extern const struct choice components[];
 constexpr uint64_t COMPONENTS_ALL = 0x3FFFF;
-[[nodiscard]] bool components_parse(const char *text, uint64_t *mask);
 
 /*
  * Expands a Slurm host list, such as "gpu[01-04,07],rack[1-2]n[1-8]", adding names in lower case until `names` has

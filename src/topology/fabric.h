@@ -2,8 +2,8 @@
  * fabric.h - the subnet as it is known: nodes, cables, what their tables hold, and what was assigned to them.
  *
  * A node is a switch, or one port of an adapter or router; so it has exactly one end port, port GUID and base LID.
- * Discovery fills a fabric from SMPs, and topology/file.h from text. Only the engine changes a live one. While it
- * has a plan or routes being computed beside it, it changes none of what those read: nodes, cables, names,
+ * Discovery fills a fabric from SMPs, and `policysm` from a topology file. Only the engine changes a live one. While
+ * it has a plan or routes being computed beside it, it changes none of what those read: nodes, cables, names,
  * PortInfo, P_Key tables, unicast tables and assignments.
  *
  * A node that leaves the fabric is freed, after the SA and multicast have been told, and its id is used again.

@@ -6,8 +6,8 @@
  * A FABRIC is a shape of support/shapes.h, or the path of an ibnetdiscover file. Times are CPU time. The audit takes
  * far longer than the routing, so --unaudited leaves the tables to the router's own proof.
  */
+#include "policysm/topology.h"
 #include "support/shapes.h"
-#include "topology/file.h"
 
 #include <inttypes.h>
 #include <sys/resource.h>

@@ -1,4 +1,5 @@
 /* Any text is refused with an error, or gives a fabric that can be written and read again. */
+#include "policysm/topology.h"
 #include "topology/file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);

@@ -12,7 +12,10 @@ struct policy *policy_of(const char *format, ...)
 	struct policy *policy =
 		policy_parse(&(struct source){ .name = "test.yaml", .text = text, .length = strlen(text) }, 1, &diags);
 	if (!policy) {
-		diags_print(diags_to_json(&diags), stderr, false);
+		each (diag, diags.all) {
+			scoped char *line = diag_line(diag);
+			fprintf(stderr, "%s\n", line);
+		}
 		abort();
 	}
 	diags_free(&diags);

@@ -1,6 +1,6 @@
 /* Diagnostics as text, and their limits. */
 #include "base/diag.h"
-#include "base/text.h"
+#include "policysm/render.h"
 
 #include <setjmp.h>
 

@@ -1,4 +1,5 @@
 /* ibnetdiscover's text, in and out. */
+#include "policysm/topology.h"
 #include "support/shapes.h"
 #include "topology/file.h"
 

@@ -2,7 +2,7 @@
 
 #include "policysm/client.h"
 #include "policysm/offline.h"
-#include "topology/file.h"
+#include "policysm/topology.h"
 
 const char *call_option(const struct call *call, const char *name)
 {

@@ -59,6 +59,19 @@ static void print_port(const json_t *result)
 }
 /* clang-format on */
 
+/* A number, or names with commas between. */
+static bool components_parse(const char *text, uint64_t *mask)
+{
+	if (number_parse(text, mask))
+		return *mask <= COMPONENTS_ALL;
+	scoped char *copy = text_format("%s", text);
+	const struct choice *component = components;
+	*mask = 0;
+	for (char *rest = copy; rest && (component = choice_named(components, trim(strsep(&rest, ","))));)
+		*mask |= component->value;
+	return component;
+}
+
 /* The options that go into a request as numbers. */
 static const struct {
 	const char *option, *key, *expected;

@@ -209,3 +209,27 @@ void page_print(FILE *out)
 	}
 	vec_free(&page);
 }
+
+static void print_diag(const json_t *diag, FILE *out, bool colour)
+{
+	const char *tint = !colour ? "" : text_is(diag, "severity", "error") ? "\33[1;31m" : "\33[1;33m";
+	const char *plain = colour ? "\33[0m" : "";
+	long long line = number_at(diag, "line");
+	if (line)
+		fprintf(out, "%s:%lld:%lld: ", text_at(diag, "file"), line, MAX(number_at(diag, "column"), 1));
+	else if (json_object_get(diag, "file"))
+		fprintf(out, "%s: ", text_at(diag, "file"));
+	fprintf(out, "%s%s:%s %s [%s]\n", tint, text_at(diag, "severity"), plain, text_at(diag, "message"),
+		text_at(diag, "code"));
+	if (json_object_get(diag, "excerpt"))
+		fprintf(out, "%6lld | %s\n       | %*s%s^%s\n", line, text_at(diag, "excerpt"),
+			(int)number_at(diag, "caret"), "", tint, plain);
+	if (json_object_get(diag, "fix"))
+		fprintf(out, "  fix: %s\n", text_at(diag, "fix"));
+}
+
+void diags_print(const json_t *diags, FILE *out, bool colour)
+{
+	for (size_t i = 0; i < json_array_size(diags); i++)
+		print_diag(json_array_get(diags, i), out, colour);
+}

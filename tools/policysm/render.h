@@ -28,5 +28,8 @@ size_t say_first(size_t most, const json_t *object, const char *key, const char 
 /* Prints the page, and empties it. */
 void page_print(FILE *out);
 
+/* Prints what diags_to_json made, here or in the daemon, with each line of source and its caret. */
+void diags_print(const json_t *diags, FILE *out, bool colour);
+
 /* Whether to colour this stream: it is a terminal that can, and NO_COLOR is not set. */
 bool wants_colour(FILE *stream);

@@ -2,7 +2,7 @@
 #include "plan/links.h"
 #include "policysm/command.h"
 #include "policysm/review/lint.h"
-#include "topology/file.h"
+#include "policysm/topology.h"
 
 constexpr size_t PARTITIONS_SHOWN = 24;
 constexpr size_t NAMES_WIDTH = 48;
