@@ -53,11 +53,10 @@ void *xreserve(void *array, size_t *room, size_t count, size_t size)
 	return checked(realloc(array, bytes_for(*room, size)));
 }
 
-void *arena_alloc(struct arena *arena, size_t count, size_t size)
+static void *carve(struct arena *arena, size_t bytes, size_t alignment)
 {
-	size_t bytes = roundup(bytes_for(count, size), alignof(max_align_t));
 	struct arena_chunk *chunk = arena->chunks;
-	if (!chunk || chunk->size - chunk->used < bytes) {
+	if (!chunk || roundup(chunk->used, alignment) + bytes > chunk->size) {
 		/* A large block goes behind the open chunk, which keeps its free room. */
 		bool large = bytes > CHUNK_SIZE / 4;
 		struct arena_chunk **link = large && chunk ? &chunk->next : &arena->chunks;
@@ -67,8 +66,13 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size)
 		chunk->next = *link;
 		*link = chunk;
 	}
-	chunk->used += bytes;
+	chunk->used = roundup(chunk->used, alignment) + bytes;
 	return chunk->bytes + chunk->used - bytes;
+}
+
+void *arena_alloc(struct arena *arena, size_t count, size_t size)
+{
+	return carve(arena, bytes_for(count, size), alignof(max_align_t));
 }
 
 void *arena_copy(struct arena *arena, const void *array, size_t count, size_t size)
@@ -79,7 +83,8 @@ void *arena_copy(struct arena *arena, const void *array, size_t count, size_t si
 
 char *arena_text(struct arena *arena, const char *text)
 {
-	return arena_copy(arena, text, strlen(text) + 1, 1);
+	size_t size = strlen(text) + 1;
+	return memcpy(carve(arena, size, 1), text, size);
 }
 
 void arena_free(struct arena *arena)

@@ -113,7 +113,7 @@ static void add_selector(struct survey *survey, const struct selector *selector,
 				continue;
 			enum pattern_result result = selector_names_switch(selector, subject->guid, subject->name);
 			if (result == PATTERN_GAVE_UP ? in_doubt : result)
-				any |= add_cables(survey, subject - survey->subjects.at, selector->cabled.ports, set);
+				any |= add_cables(survey, subject - survey->subjects.at, selector->cabled->ports, set);
 		}
 		if (!any)
 			vec_push(&survey->draft->unmatched, selector);

@@ -33,10 +33,10 @@ struct selection {
 
 enum pattern_result selector_names_switch(const struct selector *selector, uint64_t guid, const char *name)
 {
-	if (!selector->cabled.name)
-		return selector->cabled.guid == guid ? PATTERN_YES : PATTERN_NO;
-	return pattern_match(selector->cabled.name, name)
-		       ?: pattern_match(selector->cabled.name, switch_short_name(name).text);
+	if (!selector->cabled->name)
+		return selector->cabled->guid == guid ? PATTERN_YES : PATTERN_NO;
+	return pattern_match(selector->cabled->name, name)
+		       ?: pattern_match(selector->cabled->name, switch_short_name(name).text);
 }
 
 enum selector_kind subject_kind(enum node_type type, bool is_aggregation)
@@ -145,8 +145,8 @@ static const struct index *index_by(struct selection *selection, enum key key)
 
 static void add_match(struct selection *selection, const struct selector *selector, uint32_t subject)
 {
-	if (selector->kind != SELECT_CABLED || !selector->cabled.ports.count ||
-	    ranges_contain(selector->cabled.ports, selection->subjects[subject].facing->number))
+	if (selector->kind != SELECT_CABLED || !selector->cabled->ports.count ||
+	    ranges_contain(selector->cabled->ports, selection->subjects[subject].facing->number))
 		vec_push(&selection->found, subject);
 }
 
@@ -211,7 +211,7 @@ static void search_texts(struct selection *selection, struct search *search, con
 
 static void find_pattern(struct selection *selection, const struct selector *selector, enum key key, bool in_doubt)
 {
-	struct search search = { selector, key == BY_NAME ? selector->name : selector->cabled.name, in_doubt, false };
+	struct search search = { selector, key == BY_NAME ? selector->name : selector->cabled->name, in_doubt, false };
 	const struct index *index = index_by(selection, key);
 	if (index->count)
 		search_texts(selection, &search, index->at, index->count, 0);
@@ -279,11 +279,11 @@ static void find(struct selection *selection, const struct selector *selector, b
 			find_exactly(selection, *host, 0);
 		break;
 	case SELECT_CABLED:
-		if (selector->cabled.name)
+		if (selector->cabled->name)
 			find_pattern(selection, selector, BY_SWITCH_NAME, in_doubt);
 		else
 			find_range(selection, selector, BY_SWITCH_GUID,
-				   (struct range){ selector->cabled.guid, selector->cabled.guid });
+				   (struct range){ selector->cabled->guid, selector->cabled->guid });
 		break;
 	case SELECT_GROUPS:
 		each (group, selector->groups)

@@ -194,7 +194,7 @@ static void decode_mapping(struct loader *loader, const struct key *key, items m
 	size_t count = 0;
 	each (map, maps)
 		count += (*map)->pairs.count;
-	target->at = arena_alloc(&loader->policy->arena, count, key->size);
+	target->at = arena_alloc(&loader->policy->arena, count + 1, key->size); /* one may be implied */
 	each (map, maps) {
 		if (!has_kind(loader, key, *map, ITEM_MAP))
 			loader->incomplete = true;

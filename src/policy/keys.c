@@ -35,7 +35,7 @@ static const struct key selector_keys[] = {
 	{ "switch", KEY_SWITCH, IN(selector_parts, cabled),
 	  "The hosts cabled to this switch. An expression must match the whole description, or the NAME in "
 	  "MF0;NAME:MODEL/U1." },
-	{ "ports", KEY_NUMBERS, IN(selector_parts, cabled.cabled.ports),
+	{ "ports", KEY_NUMBERS, IN(selector_parts, cabled.ports),
 	  "With switch: only these of its ports.", .min = 1, .max = 254 },
 	{ "except", KEY_SELECTORS, IN(selector_parts, except.except),
 	  "Takes these ports out of the list that it stands in." },

@@ -81,7 +81,8 @@ struct label key_expected(const struct key *key);
 
 /* A selector that is a mapping fills this, and one that is a word may be among `selector_words`. */
 struct selector_parts {
-	struct selector name, hosts, cabled, except;
+	struct selector name, hosts, except;
+	struct cabling cabled;
 };
 
 extern const struct key selector_root;

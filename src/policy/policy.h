@@ -64,21 +64,25 @@ struct selectors {
 	size_t count;
 };
 
+/* Ports of one or more switches. */
+struct cabling {
+	const struct pattern *name; /* or else the GUID */
+	uint64_t guid;
+	struct ranges ports; /* empty means all */
+};
+
+/* A large policy is mostly these, so they are kept small. */
 struct selector {
 	enum selector_kind kind;
+	bool doubtful; /* a warning says that it may miss the ports that were meant */
 	struct place at;
 	const char *text; /* as the admin wrote it, for messages */
-	bool doubtful; /* a warning says that it may miss the ports that were meant */
 	union {
 		struct range guids;
 		list(const struct port_group *) groups;
 		const struct pattern *name;
 		list(const char *) hosts; /* expanded, in lower case; host names match in any case */
-		struct {
-			const struct pattern *name; /* or else the GUID */
-			uint64_t guid;
-			struct ranges ports; /* empty means all */
-		} cabled;
+		const struct cabling *cabled;
 		struct selectors except;
 	};
 };

@@ -257,12 +257,10 @@ static void order_partitions(struct loader *loader)
 			diag_fix(loader->diags, "write pkey: 0x7fff, or give this partition another name");
 		}
 	}
-	struct partition *all = arena_alloc(&loader->policy->arena, partitions->count + 1, sizeof *all);
-	partitions->at = memcpy(all, partitions->at, partitions->count * sizeof *all);
-	all[partitions->count++] = (struct partition){ .name.text = name,
-						       .pkey.value = PKEY_DEFAULT,
-						       .full = just(loader, SELECT_SM),
-						       .limited = just(loader, SELECT_ALL) };
+	partitions->at[partitions->count++] = (struct partition){ .name.text = name,
+								  .pkey.value = PKEY_DEFAULT,
+								  .full = just(loader, SELECT_SM),
+								  .limited = just(loader, SELECT_ALL) };
 }
 
 static void inherit_tables(struct policy *policy)

@@ -31,13 +31,13 @@ bool read_hosts(struct loader *loader, const struct key *, const struct item *it
 
 bool read_switch(struct loader *loader, const struct key *key, const struct item *item, void *target)
 {
-	struct selector *selector = target;
+	struct cabling *cabled = target;
 	struct range guids;
 	if (!looks_like_guid(item->text))
-		return read_pattern(loader, key, item, &selector->cabled.name);
+		return read_pattern(loader, key, item, &cabled->name);
 	if (!read_guid_range(loader, item, &guids))
 		return true;
-	selector->cabled.guid = guids.first;
+	cabled->guid = guids.first;
 	return guids.first == guids.last;
 }
 
@@ -59,13 +59,12 @@ static void describe(const struct item *item, struct label *label)
 
 static bool read_mapping(struct loader *loader, const struct item *item, struct selector *selector)
 {
-	struct selector_parts parts = { { .kind = SELECT_NAME },
-					{ .kind = SELECT_HOST_LIST },
-					{ .kind = SELECT_CABLED },
-					{ .kind = SELECT_EXCEPT } };
+	struct selector_parts parts = { .name.kind = SELECT_NAME,
+					.hosts.kind = SELECT_HOST_LIST,
+					.except.kind = SELECT_EXCEPT };
 	const struct selector *const by_type[KEY_TYPES] = { [KEY_PATTERN] = &parts.name,
 							    [KEY_HOSTS] = &parts.hosts,
-							    [KEY_SWITCH] = &parts.cabled,
+							    [KEY_SWITCH] = &(struct selector){ .kind = SELECT_CABLED },
 							    [KEY_SELECTORS] = &parts.except };
 	size_t errors = loader->diags->errors, kinds = 0;
 	decode_section(loader, &selector_root, &item, 1, &parts);
@@ -79,11 +78,13 @@ static bool read_mapping(struct loader *loader, const struct item *item, struct 
 		kinds++;
 	}
 	if (kinds > 1 || (!kinds && errors == loader->diags->errors) ||
-	    (kinds && parts.cabled.cabled.ports.count && selector->kind != SELECT_CABLED)) {
+	    (kinds && parts.cabled.ports.count && selector->kind != SELECT_CABLED)) {
 		diag_error(loader->diags, item->at, "bad-selector",
 			   "a selector has just one of name, hosts, switch (with its ports) and except");
 		diag_fix(loader->diags, "make each an entry of the list: [{hosts: ...}, {except: [...]}]");
 	}
+	if (selector->kind == SELECT_CABLED)
+		selector->cabled = arena_copy(&loader->policy->arena, &parts.cabled, 1, sizeof parts.cabled);
 	struct label label = {};
 	describe(item, &label);
 	selector->text = arena_text(&loader->policy->arena, label.text);

@@ -110,10 +110,10 @@ static bool collect_one(struct analysis *analysis, const struct selector *select
 		break;
 	case SELECT_CABLED:
 		uint64_t space =
-			selector->cabled.name ? hash(pattern_text(selector->cabled.name)) : ~selector->cabled.guid;
-		each (ports, selector->cabled.ports)
+			selector->cabled->name ? hash(pattern_text(selector->cabled->name)) : ~selector->cabled->guid;
+		each (ports, selector->cabled->ports)
 			add_span(out, selector, space, ports->first, ports->last);
-		if (!selector->cabled.ports.count)
+		if (!selector->cabled->ports.count)
 			add_span(out, selector, space, 0, UINT8_MAX);
 		break;
 	case SELECT_NAME:

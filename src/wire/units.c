@@ -158,23 +158,23 @@ bool gid_parse(const char *text, struct gid *gid)
 
 bool guid_parse(const char *text, uint64_t *guid)
 {
-	bool prefixed = strncasecmp(text, "0x", 2) == 0;
+	bool prefixed = starts_with(text, "0x");
 	const char *digits = prefixed ? text + 2 : text;
 	size_t group = strcspn(digits, ":"), count = 0;
 	bool grouped = digits[group] == ':';
 	if (grouped && group != 2 && group != 4)
 		return false;
-	char hex[17] = {};
+	*guid = 0;
 	for (size_t i = 0; digits[i]; i++) {
+		int digit = tolower((unsigned char)digits[i]);
 		if (grouped && i % (group + 1) == group) {
-			if (digits[i] != ':' || !digits[i + 1])
+			if (digit != ':' || !digits[i + 1])
 				return false;
-		} else if (count < 16 && isxdigit((unsigned char)digits[i])) {
-			hex[count++] = digits[i];
+		} else if (count++ < 16 && isxdigit(digit)) {
+			*guid = *guid << 4 | (isdigit(digit) ? digit - '0' : digit - 'a' + 10);
 		} else {
 			return false;
 		}
 	}
-	*guid = strtoull(hex, nullptr, 16);
 	return count >= (grouped ? 16 : prefixed ? 1 : 12);
 }

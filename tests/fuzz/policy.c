@@ -10,7 +10,7 @@ static bool is_whole(struct selectors list)
 			return false;
 		if (selector->kind == SELECT_NAME && !selector->name)
 			return false;
-		if (selector->kind == SELECT_CABLED && !selector->cabled.name == !selector->cabled.guid)
+		if (selector->kind == SELECT_CABLED && !selector->cabled->name == !selector->cabled->guid)
 			return false;
 	}
 	return true;

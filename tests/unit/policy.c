@@ -97,9 +97,9 @@ static void selectors_load_in_every_spelling(void **)
 	for (size_t i = 0; i < 5; i++)
 		assert_true(full[i].kind == SELECT_GUIDS && full[i].guids.first == 0x0002C90300100001);
 	assert_int_equal(full[4].guids.last, 0x0002C90300100009);
-	assert_true(full[5].kind == SELECT_SWITCHES && full[6].groups.count == 2 && full[7].cabled.ports.count == 2);
+	assert_true(full[5].kind == SELECT_SWITCHES && full[6].groups.count == 2 && full[7].cabled->ports.count == 2);
 	assert_string_equal(full[7].text, "{switch: leaf\\d, ports: 1-4,7}");
-	assert_true(pattern_match(full[7].cabled.name, "leaf1") && !pattern_match(full[7].cabled.name, "leaf12"));
+	assert_true(pattern_match(full[7].cabled->name, "leaf1") && !pattern_match(full[7].cabled->name, "leaf12"));
 	assert_int_equal(policy->partitions.at->limited.at->kind, SELECT_ALL);
 	policy_free(policy);
 }
