@@ -60,29 +60,16 @@ static void write_end(const struct port *port, FILE *out)
 	fprintf(out, node_is_switch(port->node) ? "[%u]" : "[%u](%" PRIx64 ") ", port->number, port->node->guid);
 }
 
-/* Most links are like the one before, whose words are kept. */
-struct link_words {
-	enum link_width width;
-	enum link_speed speed;
-	struct label label;
-};
-
-static void write_cable(const struct port *port, struct link_words *link, FILE *out)
+static void write_cable(const struct port *port, FILE *out)
 {
 	const struct node *far = port->neighbour;
-	if (!*link->label.text || link->width != port->width || link->speed != port->speed) {
-		*link = (struct link_words){ port->width, port->speed, link_label(port->width, port->speed) };
-		struct link_words parsed;
-		if (!link_parse(link->label.text, &parsed.width, &parsed.speed))
-			link->label = label_format("4x???");
-	}
 	write_end(port, out);
 	fprintf(out, "\t\"%c-%016" PRIx64 "\"", kinds[far->type].letter, far->node_guid);
 	write_end(port->peer, out);
 	fputs("\t\t# ", out);
 	if (!node_is_switch(port->node))
 		fprintf(out, "lid %u lmc %u ", lid_of(port->node), lmc_of(port->node));
-	fprintf(out, "\"%s\" lid %u %s\n", node_name(far), lid_of(far), link->label.text);
+	fprintf(out, "\"%s\" lid %u %s\n", node_name(far), lid_of(far), link_label(port->width, port->speed).text);
 }
 
 /* Adapters first, as ibsim attaches its clients to the first node; and the ports of one adapter together. */
@@ -104,7 +91,6 @@ void topology_write(const struct fabric *fabric, FILE *out)
 		fprintf(out, "# Initiated from node %016" PRIx64 " port %016" PRIx64 "\n", fabric->local->node_guid,
 			fabric->local->guid);
 	const struct node *previous = nullptr;
-	struct link_words link = { WIDTH_1X, SPEED_SDR, {} };
 	each (entry, nodes) {
 		const struct node *node = *entry;
 		if (!previous || node_is_switch(node) || previous->node_guid != node->node_guid ||
@@ -112,7 +98,7 @@ void topology_write(const struct fabric *fabric, FILE *out)
 			write_heading(fabric, node, out);
 		each_port (port, node)
 			if (port->peer)
-				write_cable(port, &link, out);
+				write_cable(port, out);
 		previous = node;
 	}
 }
