@@ -177,10 +177,9 @@ static int by_place(const void *left, const void *right)
 		strcmp(a->message, b->message);
 }
 
-void diags_sort(struct diags *diags, size_t first)
+void diags_sort(struct diags *diags)
 {
-	if (first < diags->all.count)
-		qsort(diags->all.at + first, diags->all.count - first, sizeof *diags->all.at, by_place);
+	put_in_order(diags->all, by_place);
 }
 
 static const char *severity_of(const struct diag *diag)

@@ -56,8 +56,8 @@ struct diags {
 void diags_append(struct diags *diags, const struct diags *more);
 /* Drops each excerpt that holds `sign`, in any letter case: its line may hold a secret. */
 void diags_hide_lines(struct diags *diags, const char *sign);
-/* Orders the diagnostics from index `first` on by file, line and column. */
-void diags_sort(struct diags *diags, size_t first);
+/* By file, line and column. */
+void diags_sort(struct diags *diags);
 /*
  * An array of {severity, code, message} and, where they have them, {fix, file, line, column, excerpt, caret}. Past
  * the limit, a last entry of severity "note" counts the rest.

@@ -71,7 +71,7 @@ struct draft {
 	vec(struct applicant) applicants; /* for a LID */
 	uint64_t *disputed; /* P_Keys that some port was found to hold, and that the policy does not give it */
 	vec(struct note) notes;
-	struct selector_list unmatched; /* perhaps with repeats */
+	struct misses misses;
 	struct arena arena;
 };
 

@@ -4,7 +4,6 @@
  * Sets here are of cable ends. What lies behind a disabled port is no longer on the fabric, so the ledger's record
  * of it stands in as a subject with one end: the policy goes on naming it, and the port stays down.
  */
-#include "base/bits.h"
 #include "plan/draft.h"
 
 constexpr size_t REPORTED_SELECTORS = 16;
@@ -67,7 +66,7 @@ static void add_remembered(struct survey *survey, const struct ledger_cable *cab
 
 static void take_survey(struct survey *survey)
 {
-	const struct draft *draft = survey->draft;
+	struct draft *draft = survey->draft;
 	each (node, draft->fabric->nodes) {
 		vec_push(&survey->first_end, survey->ends.count);
 		vec_push(&survey->subjects,
@@ -78,11 +77,10 @@ static void take_survey(struct survey *survey)
 	}
 	each (end, survey->ends)
 		end->far = end_of(survey, end->port->peer ?: end->port);
-	if (draft->ledger)
-		each (cable, draft->ledger->cut)
-			add_remembered(survey, cable);
+	each (cable, draft->ledger->cut)
+		add_remembered(survey, cable);
 	vec_push(&survey->first_end, survey->ends.count);
-	survey->selection = selection_new(draft->policy, survey->subjects.at, survey->subjects.count);
+	survey->selection = selection_new(draft->policy, survey->subjects.at, survey->subjects.count, &draft->misses);
 }
 
 /* Adds both ends of the subject's cables: those on these ports, or all. Returns whether there were any. */
@@ -102,21 +100,30 @@ static bool add_cables(const struct survey *survey, uint32_t subject, struct ran
 static void add_list(struct survey *survey, struct selectors selectors, const struct selector *only, bool in_doubt,
 		     uint64_t *set);
 
+/* Here {switch, ports} means the switch's own ports, whatever they lead to. */
+static void add_switch_ports(struct survey *survey, const struct selector *selector, bool in_doubt, uint64_t *set)
+{
+	bool any = false, gave_up = false;
+	each (subject, survey->subjects) {
+		if (subject->kind != SELECT_SWITCHES)
+			continue;
+		enum pattern_result result = selector_names_switch(selector, subject->guid, subject->name);
+		gave_up |= result == PATTERN_GAVE_UP;
+		if (result == PATTERN_GAVE_UP ? in_doubt : result)
+			any |= add_cables(survey, subject - survey->subjects.at, selector->cabled->ports, set);
+	}
+	if (gave_up)
+		vec_push(&survey->draft->misses.gave_up, selector);
+	if (!any)
+		vec_push(&survey->draft->misses.unmatched, selector);
+}
+
 static void add_selector(struct survey *survey, const struct selector *selector, bool in_doubt, uint64_t *set)
 {
 	if (selector->kind == SELECT_EXCEPT) {
 		add_list(survey, selector->except, nullptr, !in_doubt, set);
 	} else if (selector->kind == SELECT_CABLED) {
-		bool any = false;
-		each (subject, survey->subjects) {
-			if (subject->kind != SELECT_SWITCHES)
-				continue;
-			enum pattern_result result = selector_names_switch(selector, subject->guid, subject->name);
-			if (result == PATTERN_GAVE_UP ? in_doubt : result)
-				any |= add_cables(survey, subject - survey->subjects.at, selector->cabled->ports, set);
-		}
-		if (!any)
-			vec_push(&survey->draft->unmatched, selector);
+		add_switch_ports(survey, selector, in_doubt, set);
 	} else {
 		struct picks picks = selection_pick_one(survey->selection, selector, in_doubt);
 		each (subject, picks)
@@ -129,13 +136,12 @@ static void add_list(struct survey *survey, struct selectors selectors, const st
 		     uint64_t *set)
 {
 	size_t words = BIT_WORDS(survey->ends.count);
-	uint64_t *named = xcalloc(2 * words, sizeof *named), *excepted = named + words;
+	scoped uint64_t *named = xcalloc(words, sizeof *named), *excepted = xcalloc(words, sizeof *excepted);
 	each (selector, selectors)
 		if (!only || selector == only || selector->kind == SELECT_EXCEPT)
 			add_selector(survey, selector, in_doubt, selector->kind == SELECT_EXCEPT ? excepted : named);
 	for (size_t word = 0; word < words; word++)
 		set[word] |= named[word] & ~excepted[word];
-	free(named);
 }
 
 static bool has_whole(const struct survey *survey, const uint64_t *set, const struct node *node)
@@ -200,47 +206,49 @@ static char *cut_off(const struct survey *survey, const uint64_t *before, const 
 {
 	const struct fabric *fabric = survey->draft->fabric;
 	const struct node *root = disabling ? fabric->local : nullptr;
+	if (memcmp(before, after, BIT_WORDS(survey->ends.count) * sizeof *after) == 0)
+		return nullptr;
 	if (root && !node_is_switch(root) && has_whole(survey, after, root))
 		return text_format("this SM, from the whole fabric");
-	bool *had = main_part(survey, before, root), *has = main_part(survey, after, root);
+	scoped bool *had = main_part(survey, before, root), *has = main_part(survey, after, root);
 	scoped vec(const struct node *) lost = {};
 	each_node (node, fabric)
 		if (had[node->id] && !has[node->id] && !is_meant(survey, after, node, disabling))
 			vec_push(&lost, node);
-	char *names = lost.count ? draft_fold(survey->draft, lost.at, lost.count) : nullptr;
-	free(had);
-	free(has);
-	return names;
+	return lost.count ? draft_fold(survey->draft, lost.at, lost.count) : nullptr;
 }
 
-/* Adds a list's cables to those out of use. If they cut something off, each selector that does so is left out. */
+/* Adds the cables of a list, or of `only` in it, to those out of use; or else returns what they would cut off. */
+static char *try_adding(struct survey *survey, struct selectors selectors, const struct selector *only, bool disabling,
+			uint64_t *out)
+{
+	size_t size = BIT_WORDS(survey->ends.count) * sizeof *out;
+	scoped uint64_t *trial = memcpy(xcalloc(size, 1), out, size);
+	add_list(survey, selectors, only, false, trial);
+	char *lost = cut_off(survey, out, trial, disabling);
+	if (!lost)
+		memcpy(out, trial, size);
+	return lost;
+}
+
+/* If a list cuts something off, each selector that does so is left out. */
 static void admit(struct survey *survey, struct selectors selectors, bool disabling, uint64_t *out)
 {
 	struct diags *findings = &survey->draft->plan->findings;
-	size_t size = BIT_WORDS(survey->ends.count) * sizeof *out, refused = 0;
-	uint64_t *trial = new_set(survey, out);
-	add_list(survey, selectors, nullptr, false, trial);
-	char *lost = memcmp(trial, out, size) != 0 ? cut_off(survey, out, trial, disabling) : nullptr;
-	if (!lost) {
-		memcpy(out, trial, size);
-		return;
-	}
-	free(lost);
+	scoped char *lost_to_all = try_adding(survey, selectors, nullptr, disabling, out);
+	size_t refused = 0;
 	each (selector, selectors) {
-		if (selector->kind == SELECT_EXCEPT || refused == REPORTED_SELECTORS)
+		if (!lost_to_all || selector->kind == SELECT_EXCEPT || refused == REPORTED_SELECTORS)
 			continue;
-		add_list(survey, selectors, selector, false, memcpy(trial, out, size));
-		if (!(lost = cut_off(survey, out, trial, disabling))) {
-			memcpy(out, trial, size);
+		scoped char *lost = try_adding(survey, selectors, selector, disabling, out);
+		if (!lost)
 			continue;
-		}
 		refused++;
 		diag_error(findings, selector->at, disabling ? "disable-cuts-off" : "drain-cuts-off",
 			   "%s %s would cut off %s", disabling ? "disabling" : "draining", selector->text, lost);
 		diag_fix(findings, "%s",
 			 disabling ? "leave the SM and each switch a cable; to empty a switch, use links.drain"
 				   : "leave them another way; to take a host off the fabric, use links.disable");
-		free(lost);
 	}
 }
 
@@ -260,13 +268,10 @@ static uint64_t *find_drained(struct survey *survey, const uint64_t *disabled)
 			bit_set(out, survey->ends.at[end].far);
 		}
 	}
-	char *lost = memcmp(out, disabled, BIT_WORDS(survey->ends.count) * sizeof *out) != 0
-			     ? cut_off(survey, disabled, out, false)
-			     : nullptr;
+	scoped char *lost = cut_off(survey, disabled, out, false);
 	if (lost)
 		diag_warning(&survey->draft->plan->findings, selectors.at->at, "drain-in-use",
 			     "a drained link has become the only way to %s, and carries that traffic", lost);
-	free(lost);
 	admit(survey, selectors, false, out);
 	for (size_t word = 0; word < BIT_WORDS(survey->ends.count); word++)
 		out[word] &= named[word];
@@ -314,8 +319,6 @@ void drains_mark(struct draft *draft)
 			vec_push(&draft->plan->links, link);
 		}
 	}
-	each (selector, *selection_unmatched(survey.selection))
-		vec_push(&draft->unmatched, *selector);
 	selection_free(survey.selection);
 	vec_free(&survey.subjects);
 	vec_free(&survey.first_end);

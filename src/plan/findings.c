@@ -87,20 +87,17 @@ static struct label partition_label(const struct policy *policy, uint16_t pkey)
 
 static char *ports_noted(const struct draft *draft, const struct note *notes, size_t count)
 {
-	const struct node **nodes = xcalloc(count, sizeof *nodes), *node = draft->fabric->nodes.at[notes->node];
+	scoped const struct node **nodes = xcalloc(count, sizeof *nodes);
+	const struct node *node = draft->fabric->nodes.at[notes->node];
 	for (size_t i = 0; i < count; i++)
 		nodes[i] = draft->fabric->nodes.at[notes[i].node];
-	char *folded = draft_fold(draft, nodes, count), *text;
+	scoped char *folded = draft_fold(draft, nodes, count);
 	if (count > 1)
-		text = text_format("%s (%zu ports)", folded, count);
-	else if (notes->kind == NOTE_NAME_HELD)
-		text = text_format("0x%016" PRIx64 ", \"%s\" in place of \"%s\",", node->guid, node->description,
+		return text_format("%s (%zu ports)", folded, count);
+	if (notes->kind == NOTE_NAME_HELD)
+		return text_format("0x%016" PRIx64 ", \"%s\" in place of \"%s\",", node->guid, node->description,
 				   draft->plan->ports.at[node->id].name);
-	else
-		text = text_format(strncmp(folded, "0x", 2) == 0 ? "%s" : "%s (0x%016" PRIx64 ")", folded, node->guid);
-	free(folded);
-	free(nodes);
-	return text;
+	return text_format(strncmp(folded, "0x", 2) == 0 ? "%s" : "%s (0x%016" PRIx64 ")", folded, node->guid);
 }
 
 static void report_notes(struct draft *draft, const struct note *notes, size_t count)
@@ -191,20 +188,19 @@ static int by_place(const void *left, const void *right)
 static void report_selectors(struct draft *draft)
 {
 	struct plan *plan = draft->plan;
-	each (selector, *selection_gave_up(draft->selection)) {
+	each (selector, draft->misses.gave_up) {
 		(draft->checking ? diag_error : diag_warning)(
 			&plan->findings, (*selector)->at, "pattern-gave-up",
 			"%s takes too much work on some names, whose ports are left out", (*selector)->text);
 		diag_fix(&plan->findings, "simplify the pattern: avoid one repeat inside another");
 	}
 
-	each (selector, *selection_unmatched(draft->selection))
-		vec_push(&draft->unmatched, *selector);
-	put_in_order(draft->unmatched, by_place);
+	auto unmatched = draft->misses.unmatched;
+	put_in_order(unmatched, by_place);
 	size_t reported[2] = {}, kept = 0;
-	each (entry, draft->unmatched) {
+	each (entry, unmatched) {
 		const struct selector *selector = *entry;
-		if (entry > draft->unmatched.at && !by_place(entry - 1, entry))
+		if (entry > unmatched.at && !by_place(entry - 1, entry))
 			continue;
 		bool is_guid = selector->kind == SELECT_GUIDS && selector->guids.first == selector->guids.last;
 		if (is_guid)

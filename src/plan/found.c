@@ -1,5 +1,4 @@
 /* The keys that another SM left on the fabric. Its policy may have been newer than ours, so nothing is given back. */
-#include "base/bits.h"
 #include "plan/draft.h"
 
 const struct port *enforcing_port(const struct node *node)
@@ -65,6 +64,11 @@ static struct grants read_table(struct draft *draft, const struct port *port)
 	return grants;
 }
 
+static bool is_disputed(const struct draft *draft, const struct grant *grant)
+{
+	return grant->pkey != PKEY_DEFAULT && bit_test(draft->disputed, grant->pkey);
+}
+
 /* The keys of a port that was out of reach at the takeover may come from any policy at all. */
 static bool is_running(const struct port *own)
 {
@@ -76,8 +80,7 @@ static bool note_excess(struct draft *draft, enum note_kind kind, const struct n
 {
 	size_t notes = draft->notes.count;
 	each (grant, these) {
-		bool is_withheld = kind == NOTE_FOUND_LESS && !is_running(node->ports) && grant->pkey != PKEY_DEFAULT &&
-				   bit_test(draft->disputed, grant->pkey);
+		bool is_withheld = kind == NOTE_FOUND_LESS && !is_running(node->ports) && is_disputed(draft, grant);
 		if (grant->membership > grants_find(those, grant->pkey))
 			draft_note(draft, is_withheld ? NOTE_DISPUTED : kind, node, grant->pkey, 0);
 	}
@@ -86,14 +89,14 @@ static bool note_excess(struct draft *draft, enum note_kind kind, const struct n
 
 static enum found_keys verdict_on(const struct draft *draft, const struct node *node)
 {
-	const struct ledger_port *known = ledger_find(draft->ledger, node->guid);
+	const struct ledger_port *known = draft->ports[node->id].known;
 	return known ? known->found : FOUND_UNKNOWN;
 }
 
 /* Whether the table that it now faces was written for another port. */
 static bool has_moved(const struct draft *draft, const struct node *node)
 {
-	const struct ledger_port *known = ledger_find(draft->ledger, node->guid);
+	const struct ledger_port *known = draft->ports[node->id].known;
 	const struct port *seat = node->ports->peer;
 	return known && seat && (known->seat_guid != seat->node->guid || known->seat_port != seat->number);
 }
@@ -105,8 +108,7 @@ static void follow_policy(struct draft *draft, const struct node *node)
 	struct grants asked = draft->ports[node->id].grants, kept = asked;
 	kept.at = arena_copy(&draft->arena, asked.at, asked.count, sizeof *asked.at);
 	each (grant, kept)
-		if (grant->pkey != PKEY_DEFAULT && bit_test(draft->disputed, grant->pkey) &&
-		    !node_key(node, grant->pkey) &&
+		if (is_disputed(draft, grant) && !node_key(node, grant->pkey) &&
 		    (node->assigned.keys.count || !gate || !table_find(gate, grant->pkey)))
 			grant->membership = MEMBER_NONE;
 	note_excess(draft, NOTE_FOUND_LESS, node, asked, kept);
@@ -149,7 +151,7 @@ uint16_t found_adopt(struct draft *draft, const struct node *node, uint16_t aske
 	else
 		kept.at = arena_copy(&draft->arena, asked.at, asked.count, sizeof *asked.at);
 	each (grant, kept) {
-		bool withheld = is_unproved && grant->pkey != PKEY_DEFAULT && bit_test(draft->disputed, grant->pkey);
+		bool withheld = is_unproved && is_disputed(draft, grant);
 		enum member_kind allowed = moved || withheld ? MEMBER_NONE
 					   : bound	     ? table_find(bound, grant->pkey)
 							     : MEMBER_FULL;

@@ -8,16 +8,10 @@ static bool same_partition(uint16_t a, uint16_t b)
 	return !((a ^ b) & PKEY_BASE);
 }
 
-static void start_from(const struct port *port, uint16_t *table)
-{
-	for (size_t slot = 0, room = port_pkey_room(port); slot < room; slot++)
-		table[slot] = port->pkeys ? port->pkeys[slot] : 0;
-}
-
 void pkeys_after_revoking(const struct port *port, const struct assignment *owner, uint16_t *table)
 {
-	start_from(port, table);
 	for (size_t slot = 0, room = port_pkey_room(port); slot < room; slot++) {
+		table[slot] = port->pkeys ? port->pkeys[slot] : 0;
 		if (!(table[slot] & PKEY_BASE))
 			continue;
 		const uint16_t *key = assignment_key(owner, table[slot]);

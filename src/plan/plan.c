@@ -40,7 +40,7 @@ static void decide(struct draft *draft)
 {
 	read_nodes(draft);
 	lids_give(draft);
-	draft->selection = selection_new(draft->policy, draft->subjects.at, draft->subjects.count);
+	draft->selection = selection_new(draft->policy, draft->subjects.at, draft->subjects.count, &draft->misses);
 	grants_select(draft);
 	names_judge(draft);
 	if (draft->policy->has_tenants)
@@ -81,7 +81,8 @@ struct plan *plan_build(const struct plan_inputs *inputs)
 	decide(&draft);
 	vec_free(&draft.subjects);
 	vec_free(&draft.notes);
-	vec_free(&draft.unmatched);
+	vec_free(&draft.misses.unmatched);
+	vec_free(&draft.misses.gave_up);
 	arena_free(&draft.arena);
 	return plan;
 }

@@ -1,17 +1,13 @@
 /* What the ledger remembers of each port, and is to remember once this plan is in force. */
 #include "plan/draft.h"
 
-/* A record is nearly always where the last plan found it, which spares a search. */
 void records_find(struct draft *draft, const struct node *node)
 {
 	const struct roster *roster = &draft->ledger->ports;
-	uint32_t place = node->assigned.record;
-	if (place >= roster->count || roster->at[place].guid != node->guid)
-		place = lookup_find(&roster->by_guid, node->guid);
+	uint32_t place = lookup_find(&roster->by_guid, node->guid);
 	if (place == NOWHERE)
 		return;
 	draft->ports[node->id].known = &roster->at[place];
-	draft->plan->ports.at[node->id].record = place;
 	bit_set(draft->present, place);
 }
 

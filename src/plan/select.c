@@ -27,7 +27,7 @@ struct selection {
 	struct picks (*groups)[2]; /* by port group, and by whether a pattern that gives up matches */
 	vec(uint32_t) found; /* a stack: the lists being evaluated each add to its end */
 	bool *seen; /* by subject; all false between uses */
-	struct selector_list unmatched, gave_up;
+	struct misses *misses;
 	struct arena arena;
 };
 
@@ -69,10 +69,11 @@ struct subject subject_of(const struct policy *policy, const struct fabric *fabr
 	return subject;
 }
 
-struct selection *selection_new(const struct policy *policy, const struct subject *subjects, size_t count)
+struct selection *selection_new(const struct policy *policy, const struct subject *subjects, size_t count,
+				struct misses *misses)
 {
 	struct selection *selection = xcalloc(1, sizeof *selection);
-	*selection = (struct selection){ .policy = policy, .subjects = subjects, .count = count };
+	*selection = (struct selection){ .policy = policy, .subjects = subjects, .count = count, .misses = misses };
 	selection->groups = arena_alloc(&selection->arena, policy->port_groups.count, sizeof *selection->groups);
 	selection->seen = arena_alloc(&selection->arena, count, sizeof *selection->seen);
 	return selection;
@@ -85,20 +86,8 @@ void selection_free(struct selection *selection)
 	lookup_free(&selection->by_guid);
 	lookup_free(&selection->by_host);
 	vec_free(&selection->found);
-	vec_free(&selection->unmatched);
-	vec_free(&selection->gave_up);
 	arena_free(&selection->arena);
 	free(selection);
-}
-
-const struct selector_list *selection_unmatched(const struct selection *selection)
-{
-	return &selection->unmatched;
-}
-
-const struct selector_list *selection_gave_up(const struct selection *selection)
-{
-	return &selection->gave_up;
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -215,8 +204,8 @@ static void find_pattern(struct selection *selection, const struct selector *sel
 	const struct index *index = index_by(selection, key);
 	if (index->count)
 		search_texts(selection, &search, index->at, index->count, 0);
-	if (search.gave_up)
-		vec_push(&selection->gave_up, selector);
+	if (search.gave_up && selection->misses)
+		vec_push(&selection->misses->gave_up, selector);
 }
 
 static void find_list(struct selection *selection, struct selectors selectors, bool in_doubt);
@@ -296,8 +285,8 @@ static void find(struct selection *selection, const struct selector *selector, b
 		find_kind(selection, selector->kind);
 		return;
 	}
-	if (selection->found.count == start)
-		vec_push(&selection->unmatched, selector);
+	if (selection->found.count == start && selection->misses)
+		vec_push(&selection->misses->unmatched, selector);
 }
 
 /* Adds the list's members to the stack, each once. */
@@ -352,7 +341,7 @@ static const struct selector *first_match(struct selection *selection, struct se
 
 struct reason selectors_explain(const struct policy *policy, struct selectors selectors, const struct subject *subject)
 {
-	struct selection *selection = selection_new(policy, subject, 1);
+	struct selection *selection = selection_new(policy, subject, 1, nullptr);
 	struct reason reason = { .listed = first_match(selection, selectors, false) };
 	reason.excepted = reason.listed ? first_match(selection, selectors, true) : nullptr;
 	for (reason.matched = reason.listed; reason.matched && reason.matched->kind == SELECT_GROUPS;) {

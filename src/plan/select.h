@@ -25,26 +25,23 @@ struct picks {
 	size_t count;
 };
 
-struct selector_list {
-	const struct selector **at;
-	size_t count, room;
+/* Selectors of GUIDs or names that matched nothing, and those whose pattern gave up; perhaps with repeats. */
+struct misses {
+	vec(const struct selector *) unmatched, gave_up;
 };
 
 enum selector_kind subject_kind(enum node_type type, bool is_aggregation);
 /* A node as the plan in force names it. The fabric may be null, for one with no local SM. */
 struct subject subject_of(const struct policy *policy, const struct fabric *fabric, const struct node *node);
 
-[[nodiscard]] struct selection *selection_new(const struct policy *policy, const struct subject *subjects,
-					      size_t count);
+/* Picks add to `misses`, unless it is null. */
+[[nodiscard]] struct selection *selection_new(const struct policy *policy, const struct subject *subjects, size_t count,
+					      struct misses *misses);
 void selection_free(struct selection *selection);
 /* The result lasts until the next call on this selection. */
 struct picks selection_pick(struct selection *selection, struct selectors selectors);
 /* The same for one selector, perhaps with repeats. `in_doubt` says whether a pattern that gives up matches. */
 struct picks selection_pick_one(struct selection *selection, const struct selector *selector, bool in_doubt);
-
-/* What the picks so far have met: selectors of GUIDs or names that matched nothing, and patterns that gave up. */
-const struct selector_list *selection_unmatched(const struct selection *selection);
-const struct selector_list *selection_gave_up(const struct selection *selection);
 
 /* Why a port is, or is not, in a list. All are null if nothing in the list names it. */
 struct reason {

@@ -87,8 +87,7 @@ static ino_t generation_of(const char *path)
 {
 	scoped char *link = text_format("%s/..data", path);
 	struct stat status;
-	ino_t inode = stat(link, &status) == 0 ? status.st_ino : 0;
-	return inode;
+	return stat(link, &status) == 0 ? status.st_ino : 0;
 }
 
 struct policy *policy_load(const char *path, struct diags *diags)

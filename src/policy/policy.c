@@ -53,7 +53,7 @@ struct policy *policy_parse(const struct source *sources, size_t count, struct d
 		policy = nullptr;
 	}
 	hide_secrets(&found);
-	diags_sort(&found, 0);
+	diags_sort(&found);
 	diags_append(diags, &found);
 	diags_free(&found);
 	return policy;

@@ -54,8 +54,7 @@ static bool holds(const char *path, const char *text, size_t length)
 {
 	size_t held_length;
 	scoped char *held = file_read(path, length, &held_length);
-	bool same = held && held_length == length && memcmp(held, text, length) == 0;
-	return same;
+	return held && held_length == length && memcmp(held, text, length) == 0;
 }
 
 static int write_both(const char *directory, const char *name, const char *text, size_t length)
@@ -78,8 +77,7 @@ int sealed_save(const char *directory, const char *name, const char *body, size_
 	size_t total = strlen(seal.text) + length;
 	scoped char *text = xcalloc(total + 1, 1);
 	memcpy(stpcpy(text, seal.text), body, length);
-	int error = write_both(directory, name, text, total);
-	return error;
+	return write_both(directory, name, text, total);
 }
 
 bool sealed_load(const char *directory, const char *name, body_reader *read, void *target, struct diags *diags)

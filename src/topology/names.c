@@ -29,14 +29,14 @@ struct label node_brief(const struct node *node, const struct assignment *assign
 
 char *nodes_fold_as(const struct assignment *assignments, const struct node *const *nodes, size_t count, size_t width)
 {
-	scoped char **names = xcalloc(count, sizeof *names);
-	for (size_t i = 0; i < count; i++)
-		names[i] = text_format(
-			"%s",
-			node_brief(nodes[i], assignments ? &assignments[nodes[i]->id] : &nodes[i]->assigned).text);
-	char *text = fold_names((const char *const *)names, count, width);
-	for (size_t i = 0; i < count; i++)
-		free(names[i]);
+	struct arena arena = {};
+	const char **names = arena_alloc(&arena, count, sizeof *names);
+	for (size_t i = 0; i < count; i++) {
+		const struct assignment *assignment = assignments ? &assignments[nodes[i]->id] : &nodes[i]->assigned;
+		names[i] = arena_text(&arena, node_brief(nodes[i], assignment).text);
+	}
+	char *text = fold_names(names, count, width);
+	arena_free(&arena);
 	return text;
 }
 

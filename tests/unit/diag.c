@@ -29,7 +29,7 @@ static void the_caret_stands_under_its_character(void **)
 	diag_fix(&diags, "mend it");
 	diag_warning(&diags, (struct place){ &source, 1, 1 }, "a", "odd");
 	diag_warning(&diags, (struct place){}, "c", "nowhere");
-	diags_sort(&diags, 0);
+	diags_sort(&diags);
 	assert_printed(
 		&diags,
 		"warning: nowhere [c]\n"

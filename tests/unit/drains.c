@@ -140,6 +140,18 @@ static void a_drain_holds_through_faults(void **)
 	assert_int_equal(site.plan->findings.errors, 0);
 }
 
+static void a_pattern_that_gives_up_is_reported(void **)
+{
+	static const char name[] = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!";
+	node_set_description(shape_named(site.fabric, "spine000"), name, strlen(name));
+	const char *const lists[] = { "drain: [{switch: '(\\w+\\s?)+x?'}]", "disable: [{name: '(\\w+\\s?)+x?'}]" };
+	for (size_t i = 0; i < countof(lists); i++) {
+		apply(lists[i]);
+		assert_non_null(planned_finding(&site, "pattern-gave-up"));
+		assert_int_equal(site.plan->links.count, 0);
+	}
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main()
@@ -150,6 +162,7 @@ int main()
 		TEST(a_disabled_host_is_followed_to_another_port),
 		TEST(both_ends_of_a_disabled_trunk_stay_marked),
 		TEST(a_drain_holds_through_faults),
+		TEST(a_pattern_that_gives_up_is_reported),
 	};
 	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

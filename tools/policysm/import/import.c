@@ -157,7 +157,7 @@ json_t *import_opensm(const struct import_request *request, struct diags *diags)
 	translate(&run);
 	diags_hide_lines(diags, "_key");
 	diags_hide_lines(diags, "seed");
-	diags_sort(diags, 0);
+	diags_sort(diags);
 
 	json_t *result = nullptr;
 	size_t losses = 0;

@@ -123,7 +123,7 @@ static enum exit_status run(struct call *call)
 			check_on_fabric(policy, fabric, call_option(call, "json"), result, diags);
 		else
 			object_put(result, "partitions", partitions_json(policy, nullptr, false));
-		diags_sort(diags, 0);
+		diags_sort(diags);
 		status = diags->errors || (strict && diags->warnings) ? EXIT_NO : EXIT_FINE;
 		policy_free(policy);
 	}

@@ -13,7 +13,7 @@ static void lint_memberships(const struct site *site, const struct members *memb
 {
 	const struct policy *policy = site->policy;
 	struct subject unknown_sm = { .kind = SELECT_SM, .is_sm = true, .name = "" };
-	struct selection *selection = selection_new(policy, &unknown_sm, !policy->sm.peers.count);
+	struct selection *selection = selection_new(policy, &unknown_sm, !policy->sm.peers.count, nullptr);
 	each (partition, policy->partitions) {
 		const struct members *own = &members[partition - policy->partitions.at];
 		if (partition->pkey.value != PKEY_DEFAULT && own->limited.count && !own->full.count &&
