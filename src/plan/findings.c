@@ -102,7 +102,8 @@ static char *ports_noted(const struct draft *draft, const struct note *notes, si
 
 static void report_notes(struct draft *draft, const struct note *notes, size_t count)
 {
-	char *ports = ports_noted(draft, notes, count), message[1024] = "";
+	scoped char *ports = ports_noted(draft, notes, count);
+	char message[1024] = "";
 	struct label key = partition_label(draft->policy, notes->pkey), size = label_format("%u", notes->other),
 		     other = partition_label(draft->policy, notes->other);
 	const char *const values[] = { ['p'] = ports, ['k'] = key.text, ['o'] = other.text, ['s'] = size.text };
@@ -117,7 +118,6 @@ static void report_notes(struct draft *draft, const struct note *notes, size_t c
 		&draft->plan->findings, partition ? partition->name.at : (struct place){}, kinds[notes->kind].code,
 		"%s", message);
 	diag_fix(&draft->plan->findings, "%s", kinds[notes->kind].fix);
-	free(ports);
 }
 
 static void report_all_notes(struct draft *draft)

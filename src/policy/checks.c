@@ -172,8 +172,7 @@ static void check_groups(struct loader *loader)
 	groups.at = arena_copy(&loader->scratch, groups.at, groups.count, sizeof *groups.at);
 	put_in_order(groups, by_mgid);
 	each (group, groups)
-		if (group > groups.at && group->mgid.bytes[0] &&
-		    !memcmp(&group->mgid, &group[-1].mgid, sizeof group->mgid))
+		if (group > groups.at && gid_is_multicast(group->mgid) && gids_equal(group->mgid, group[-1].mgid))
 			report_repeat(loader, gid_label(group->mgid).text, group->at, group[-1].at);
 }
 

@@ -106,7 +106,7 @@ static void put_one(FILE *out, const struct key *key, const void *value)
 
 json_t *spell_value(const struct key *key, const void *value)
 {
-	char *text;
+	scoped char *text = nullptr;
 	size_t length, size = key_entry_size(key);
 	const struct collection *list = value;
 	const struct setting *setting = value;
@@ -126,7 +126,5 @@ json_t *spell_value(const struct key *key, const void *value)
 	}
 	fclose(out);
 	text_clean(text, text, length);
-	json_t *spelt = length ? json_string(text) : nullptr;
-	free(text);
-	return spelt;
+	return length ? json_string(text) : nullptr;
 }

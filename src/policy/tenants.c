@@ -65,17 +65,34 @@ static bool names_every_host(const struct span *span)
 	return span->space == SPACE_KINDS && span->first <= SELECT_HOSTS && span->last >= SELECT_HOSTS;
 }
 
-/* Orders spans and cuts each to what no earlier one covers, telling `overlapped` of each cut. */
-static void separate(struct analysis *analysis, spans *all,
-		     void (*overlapped)(struct analysis *, const struct span *, const struct span *))
+static void report_overlap(struct analysis *analysis, const struct span *a, const struct span *b)
+{
+	if (a->tenant == b->tenant)
+		return;
+	if (a->tenant > b->tenant) {
+		report_overlap(analysis, b, a);
+		return;
+	}
+	const struct span *narrow = names_every_host(b) ? a : b;
+	struct label what =
+		narrow->space == SPACE_GUIDS
+			? label_format("0x%016" PRIx64, MAX(narrow->first, a->space == b->space ? a->first : 0))
+			: label_format("%s", narrow->host ?: narrow->selector->text);
+	struct diags *diags = analysis->loader->diags;
+	diag_error(diags, b->selector->at, "tenant-overlap", "%s is in two tenants, \"%s\" and \"%s\" (%s)", what.text,
+		   b->tenant->name.text, a->tenant->name.text, place_label(a->selector->at).text);
+	diag_fix(diags, "take it out of one; shared storage belongs in a partition where tenants are limited members");
+}
+
+/* Orders spans and cuts each to what no earlier one covers. A cut between two tenants' spans is reported. */
+static void separate(struct analysis *analysis, spans *all)
 {
 	put_in_order(*all, by_start);
 	size_t count = 0;
 	each (span, *all) {
 		const struct span *before = count ? &all->at[count - 1] : nullptr;
 		if (before && before->space == span->space && before->last >= span->first) {
-			if (overlapped)
-				overlapped(analysis, before, span);
+			report_overlap(analysis, before, span);
 			if (before->last >= span->last)
 				continue;
 			span->first = before->last + 1;
@@ -160,42 +177,21 @@ static bool subtract(struct analysis *analysis, struct span span, const spans *h
 
 static bool collect(struct analysis *analysis, struct selectors list, spans *out)
 {
-	spans members = {}, holes = {};
+	scoped spans members = {}, holes = {};
 	bool whole = true, holes_known = true;
 	each (selector, list) {
 		whole &= collect_one(analysis, selector, &members);
 		if (selector->kind == SELECT_EXCEPT)
 			holes_known &= collect(analysis, selector->except, &holes);
 	}
-	separate(analysis, &holes, nullptr);
+	separate(analysis, &holes);
 	each (span, members) {
 		if (holes_known && holes.count)
 			whole &= subtract(analysis, *span, &holes, out);
 		else if (holes_known)
 			vec_push(out, *span);
 	}
-	vec_free(&members);
-	vec_free(&holes);
 	return whole && holes_known;
-}
-
-static void report_overlap(struct analysis *analysis, const struct span *a, const struct span *b)
-{
-	if (a->tenant == b->tenant)
-		return;
-	if (a->tenant > b->tenant) {
-		report_overlap(analysis, b, a);
-		return;
-	}
-	const struct span *narrow = names_every_host(b) ? a : b;
-	struct label what =
-		narrow->space == SPACE_GUIDS
-			? label_format("0x%016" PRIx64, MAX(narrow->first, a->space == b->space ? a->first : 0))
-			: label_format("%s", narrow->host ?: narrow->selector->text);
-	struct diags *diags = analysis->loader->diags;
-	diag_error(diags, b->selector->at, "tenant-overlap", "%s is in two tenants, \"%s\" and \"%s\" (%s)", what.text,
-		   b->tenant->name.text, a->tenant->name.text, place_label(a->selector->at).text);
-	diag_fix(diags, "take it out of one; shared storage belongs in a partition where tenants are limited members");
 }
 
 static void add_contact(struct contact *contact, const struct partition *tenant, const struct selector *through)
@@ -228,7 +224,7 @@ static void gather_claims(struct analysis *analysis)
 			add_contact(&analysis->everyone, partition, nullptr);
 		}
 	}
-	separate(analysis, claims, report_overlap);
+	separate(analysis, claims);
 	if (!claims->count || !names_every_host(claims->at))
 		return;
 	each (claim, *claims)

@@ -107,7 +107,7 @@ static bool read_range(struct loader *loader, const struct key *key, const struc
 static bool read_mgid(struct loader *, const struct key *, const struct item *item, void *target)
 {
 	struct gid mgid;
-	if (!gid_parse(item->text, &mgid) || mgid.bytes[0] != 0xFF)
+	if (!gid_parse(item->text, &mgid) || !gid_is_multicast(mgid))
 		return false;
 	*(struct gid *)target = mgid;
 	return true;

@@ -65,12 +65,11 @@ static char *read_trimmed(struct string path, size_t *length, struct diags *diag
 static bool load_secret(struct string path, struct keys *keys, struct diags *diags)
 {
 	size_t length;
-	char *secret = read_trimmed(path, &length, diags);
+	scoped char *secret = read_trimmed(path, &length, diags);
 	if (!secret)
 		return false;
 	hmac(secret, length, "policysm seed", 0, keys->seed);
 	explicit_bzero(secret, length);
-	free(secret);
 	if (length < SHORTEST_SECRET) {
 		diag_error(diags, path.at, "secret-too-short", "the secret in %s has fewer than %zu bytes", path.text,
 			   SHORTEST_SECRET);
@@ -86,11 +85,10 @@ static bool load_secret(struct string path, struct keys *keys, struct diags *dia
 static bool load_number(struct string path, uint64_t *key, struct diags *diags)
 {
 	size_t length;
-	char *text = read_trimmed(path, &length, diags);
+	scoped char *text = read_trimmed(path, &length, diags);
 	if (!text)
 		return false;
 	bool good = strlen(text) == length && number_parse(text, key);
-	free(text);
 	if (!good) {
 		diag_error(diags, path.at, "bad-key", "%s does not hold one number of up to 64 bits", path.text);
 		diag_fix(diags, "write the key alone, in hex after 0x or in decimal with no leading 0");
