@@ -11,9 +11,9 @@ struct label place_label(struct place at)
 void report_value(struct loader *loader, const struct key *key, const struct item *item, const char *expected)
 {
 	static const char *const kinds[] = { [ITEM_BLANK] = "blank", [ITEM_LIST] = "empty", [ITEM_MAP] = "a mapping" };
-	struct label found = item->items.count ? label_format("a list of %zu", item->items.count)
-					       : label_format(kinds[item->kind] ? "%s" : "\"%.80s\"",
-							      kinds[item->kind] ?: item->text);
+	struct label found = items_in(item).count ? label_format("a list of %zu", items_in(item).count)
+						  : label_format(kinds[item->kind] ? "%s" : "\"%.80s\"",
+								 kinds[item->kind] ?: item->text);
 	diag_error(loader->diags, item->at, "bad-value", "%s must be %s, not %s", key->name, expected, found.text);
 	if (key->fallback)
 		diag_fix(loader->diags, "correct it, or leave it out to get %s", key->fallback);
@@ -72,7 +72,7 @@ static const char *report_unknown_key(struct loader *loader, const struct key *s
 		return nullptr;
 	}
 	/* What follows a misplaced colon may be a secret. */
-	struct label word = label_format("%.*s", (int)MIN(strcspn(pair->key->text, ":= "), 80), pair->key->text);
+	struct label word = label_format("%.*s", (int)MIN(strcspn(pair->key.text, ":= "), 80), pair->key.text);
 	const char *name = word.text;
 	struct guess guess = { .typed = name };
 	struct label known = {}, inside = find_below(section, name, 1), elsewhere = {};
@@ -85,8 +85,8 @@ static const char *report_unknown_key(struct loader *loader, const struct key *s
 	for (unsigned depth = 0; depth < 4 && !*elsewhere.text; depth++)
 		elsewhere = find_below(&policy_root, name, depth);
 
-	bool glued = strcmp(name, pair->key->text) != 0;
-	diag_error(loader->diags, pair->key->at, "unknown-key", "%s has no key \"%s%s\"", section->name, name,
+	bool glued = strcmp(name, pair->key.text) != 0;
+	diag_error(loader->diags, pair->key.at, "unknown-key", "%s has no key \"%s%s\"", section->name, name,
 		   glued ? "..." : "");
 	if (glued)
 		diag_fix(loader->diags, "write KEY: VALUE, with a space after the colon and none in the key");
@@ -98,9 +98,9 @@ static const char *report_unknown_key(struct loader *loader, const struct key *s
 		diag_fix(loader->diags, "it belongs one level down, as %s", inside.text);
 	else if (suggest(loader, &guess))
 		return guess.best;
-	else if (section == &policy_root && pair->value->anchored)
+	else if (section == &policy_root && pair->value.anchored)
 		diag_fix(loader->diags, "to park anchors here, call it x-%s", name);
-	else if (section == &selector_root && pair->value->kind == ITEM_BLANK)
+	else if (section == &selector_root && pair->value.kind == ITEM_BLANK)
 		diag_fix(loader->diags, "inside {...}, quote a value that holds commas");
 	else if (*elsewhere.text)
 		diag_fix(loader->diags, "check its indentation: there is %s; the keys here are %s", elsewhere.text,
@@ -120,19 +120,19 @@ typedef vec(struct use) uses;
 
 static void find_keys(struct loader *loader, const struct key *section, const struct item *map, uses *found)
 {
-	each (pair, map->pairs) {
-		const char *name = pair->key->text;
+	each (pair, pairs_in(map)) {
+		const char *name = pair->key.text;
 		const struct key *key = key_named(section->keys, name);
 		if (key && strcmp(key->name, name) != 0) {
-			diag_warning(loader->diags, pair->key->at, "key-case", "\"%s\" is read as \"%s\"", name,
+			diag_warning(loader->diags, pair->key.at, "key-case", "\"%s\" is read as \"%s\"", name,
 				     key->name);
 			diag_fix(loader->diags, "write keys in lower case");
 		}
 		bool parking = section == &policy_root && (starts_with(name, "x-") || name[0] == '.');
 		if (key)
-			vec_push(found, (struct use){ key, pair->value, false });
+			vec_push(found, (struct use){ key, &pair->value, false });
 		else if (!parking && (name = report_unknown_key(loader, section, pair)))
-			vec_push(found, (struct use){ key_named(section->keys, name), pair->value, true });
+			vec_push(found, (struct use){ key_named(section->keys, name), &pair->value, true });
 	}
 }
 
@@ -159,17 +159,17 @@ static void decode_entries(struct loader *loader, const struct key *key, items l
 {
 	size_t count = 0;
 	each (list, lists)
-		count += (*list)->items.count;
+		count += items_in(*list).count;
 	target->at = arena_alloc(&loader->policy->arena, count, key->size);
 	struct label name = label_format("an entry of %s", key->name);
 	struct key section = { .name = name.text, .type = KEY_SECTION, .keys = key->keys, .required = true };
 	each (list, lists) {
 		if (!has_kind(loader, key, *list, ITEM_LIST))
 			continue;
-		each (item, (*list)->items) {
+		each (item, items_in(*list)) {
 			char *entry = target->at + target->count++ * key->size;
-			*(struct place *)entry = (*item)->at;
-			decode_value(loader, &section, *item, entry);
+			*(struct place *)entry = item->at;
+			decode_value(loader, &section, item, entry);
 		}
 	}
 }
@@ -193,27 +193,27 @@ static void decode_mapping(struct loader *loader, const struct key *key, items m
 {
 	size_t count = 0;
 	each (map, maps)
-		count += (*map)->pairs.count;
+		count += pairs_in(*map).count;
 	target->at = arena_alloc(&loader->policy->arena, count + 1, key->size); /* one may be implied */
 	each (map, maps) {
 		if (!has_kind(loader, key, *map, ITEM_MAP))
 			loader->incomplete = true;
-		each (pair, (*map)->pairs) {
+		each (pair, pairs_in(*map)) {
 			char *entry = target->at + target->count * key->size;
 			struct range guids;
 			if (key->type == KEY_NAMED) {
-				check_name(loader, key, pair->key);
-				*(struct string *)entry = (struct string){ pair->key->text, pair->key->at };
-			} else if (!read_guid_range(loader, pair->key, &guids)) {
+				check_name(loader, key, &pair->key);
+				*(struct string *)entry = (struct string){ pair->key.text, pair->key.at };
+			} else if (!read_guid_range(loader, &pair->key, &guids)) {
 				continue;
 			} else if (guids.first != guids.last) {
-				report_value(loader, key, pair->key, "keyed by single GUIDs");
+				report_value(loader, key, &pair->key, "keyed by single GUIDs");
 				continue;
 			} else {
 				*(uint64_t *)entry = guids.first;
 			}
 			target->count++;
-			decode_value(loader, key->value, pair->value, entry);
+			decode_value(loader, key->value, &pair->value, entry);
 		}
 	}
 }

@@ -7,7 +7,7 @@
 #include <yaml.h>
 
 struct anchor {
-	const struct item *item;
+	struct item item;
 	UT_hash_handle by_name;
 };
 
@@ -18,8 +18,8 @@ struct reader {
 	yaml_parser_t parser;
 	yaml_event_t event;
 	struct anchor *anchors;
-	vec(const struct item *) stack; /* the children of the collections that are open */
-	const struct item *dangling; /* a value left out or cut off, with nothing after it so far */
+	vec(struct item) stack; /* the children of the collections that are open */
+	struct place dangling; /* of a value left out or cut off, with nothing after it so far */
 };
 
 static struct place place_of(const struct reader *reader, yaml_mark_t mark)
@@ -102,18 +102,19 @@ static bool within_limits(struct reader *reader, size_t weight, size_t depth)
 	return false;
 }
 
-static const struct item *read_alias(struct reader *reader, size_t depth)
+static bool read_alias(struct reader *reader, struct item *item, size_t depth)
 {
 	const char *name = (const char *)reader->event.data.alias.anchor;
 	struct anchor *anchor;
 	HASH_FIND(by_name, reader->anchors, name, strlen(name), anchor);
-	if (anchor)
-		return within_limits(reader, anchor->item->weight, depth + anchor->item->depth) ? anchor->item
-												: nullptr;
+	if (anchor) {
+		*item = anchor->item;
+		return within_limits(reader, item->weight, depth + item->depth);
+	}
 	diag_error(reader->diags, place_of(reader, reader->event.start_mark), "unknown-anchor",
 		   "no anchor &%s is complete before this point in the file", name);
 	diag_fix(reader->diags, "define it earlier in the same file; if this is a glob, quote it");
-	return nullptr;
+	return false;
 }
 
 static void set_anchor(struct reader *reader, const char *name, struct item *item)
@@ -124,8 +125,8 @@ static void set_anchor(struct reader *reader, const char *name, struct item *ite
 		anchor = arena_alloc(reader->documents->tree, 1, sizeof *anchor);
 		HASH_ADD_KEYPTR(by_name, reader->anchors, name, strlen(name), anchor);
 	}
-	anchor->item = item;
 	item->anchored = true;
+	anchor->item = *item;
 }
 
 static bool read_scalar(struct reader *reader, struct item *item)
@@ -138,7 +139,7 @@ static bool read_scalar(struct reader *reader, struct item *item)
 		return false;
 	}
 	if (plain && !*text)
-		reader->dangling = item;
+		reader->dangling = item->at;
 	if (plain && (!*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0))
 		return true;
 	item->kind = ITEM_TEXT;
@@ -148,7 +149,7 @@ static bool read_scalar(struct reader *reader, struct item *item)
 
 /* A pair on its way into a mapping. Of those with one key, the first to be listed stays. */
 struct candidate {
-	struct pair pair;
+	const struct item *key, *value;
 	size_t order;
 	bool merged;
 };
@@ -157,52 +158,53 @@ typedef vec(struct candidate) candidates;
 static int by_key(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
-	return strcasecmp(a->pair.key->text, b->pair.key->text) ?: compare_numbers(a->order, b->order);
+	return strcasecmp(a->key->text, b->key->text) ?: compare_numbers(a->order, b->order);
 }
 
 static void add_merged(struct reader *reader, const struct item *key, const struct item *value, candidates *all)
 {
-	each (inner, value->items)
-		add_merged(reader, key, *inner, all);
-	each (pair, value->pairs)
-		vec_push(all, (struct candidate){ *pair, all->count, true });
+	each (inner, items_in(value))
+		add_merged(reader, key, inner, all);
+	each (pair, pairs_in(value))
+		vec_push(all, (struct candidate){ &pair->key, &pair->value, all->count, true });
 	if (value->kind != ITEM_MAP && value->kind != ITEM_LIST) {
 		diag_error(reader->diags, key->at, "bad-merge", "<< merges only mappings");
 		diag_fix(reader->diags, "write <<: *anchor, where the anchor is on a mapping");
 	}
 }
 
-static void make_map(struct reader *reader, struct item *map, const struct item **children, size_t count)
+static void make_map(struct reader *reader, struct item *map, const struct item *children, size_t count)
 {
 	scoped candidates all = {};
-	for (size_t i = 0; i + 1 < count; i += 2) {
-		if (children[i]->kind != ITEM_TEXT) {
-			diag_error(reader->diags, children[i]->at, "bad-key", "a key must be plain text");
+	for (const struct item *key = children; key < children + count; key += 2) {
+		if (key->kind != ITEM_TEXT) {
+			diag_error(reader->diags, key->at, "bad-key", "a key must be plain text");
 			diag_fix(reader->diags, "write name: value; if this is a {{ template }}, render it first");
-		} else if (strcmp(children[i]->text, "<<") != 0) {
-			vec_push(&all, (struct candidate){ { children[i], children[i + 1] }, all.count, false });
+		} else if (strcmp(key->text, "<<") != 0) {
+			vec_push(&all, (struct candidate){ key, key + 1, all.count, false });
 		}
 	}
-	for (size_t i = 0; i + 1 < count; i += 2)
-		if (strcmp(children[i]->text, "<<") == 0)
-			add_merged(reader, children[i], children[i + 1], &all);
+	for (const struct item *key = children; key < children + count; key += 2)
+		if (strcmp(key->text, "<<") == 0)
+			add_merged(reader, key, key + 1, &all);
 	put_in_order(all, by_key);
 
-	struct pair *pairs = map->pairs.at = arena_alloc(reader->documents->tree, all.count, sizeof *pairs);
+	struct pair *pairs = arena_alloc(reader->documents->tree, all.count, sizeof *pairs);
 	const struct item *kept = nullptr;
 	each (next, all) {
-		if (!kept || strcasecmp(kept->text, next->pair.key->text) != 0) {
-			kept = next->pair.key;
-			pairs[next->order] = next->pair;
+		if (!kept || strcasecmp(kept->text, next->key->text) != 0) {
+			kept = next->key;
+			pairs[next->order] = (struct pair){ *next->key, *next->value };
 		} else if (!next->merged) {
-			diag_error(reader->diags, next->pair.key->at, "repeated", "\"%s\" is already given on line %u",
-				   next->pair.key->text, kept->at.line);
+			diag_error(reader->diags, next->key->at, "repeated", "\"%s\" is already given on line %u",
+				   next->key->text, kept->at.line);
 			diag_fix(reader->diags, "keep one of the two, or join them");
 		}
 	}
+	map->children = pairs;
 	for (size_t i = 0; i < all.count; i++)
-		if (pairs[i].key)
-			pairs[map->pairs.count++] = pairs[i];
+		if (pairs[i].key.text)
+			pairs[map->count++] = pairs[i];
 }
 
 /* A GUID with fewer digits than the full one before it, and not even a line's end after it. */
@@ -214,7 +216,7 @@ static bool ends_within_guid(const struct source *source, const struct item *bef
 	       strcmp(source->text + source->length - length, last->text) == 0;
 }
 
-static const struct item *read_item(struct reader *reader, size_t depth);
+static bool read_item(struct reader *reader, struct item *item, size_t depth);
 
 static bool read_collection(struct reader *reader, struct item *item, size_t depth)
 {
@@ -225,24 +227,25 @@ static bool read_collection(struct reader *reader, struct item *item, size_t dep
 			return false;
 		if (reader->event.type == YAML_MAPPING_END_EVENT || reader->event.type == YAML_SEQUENCE_END_EVENT)
 			break;
-		const struct item *child = read_item(reader, depth + 1);
-		if (!child)
+		struct item child;
+		if (!read_item(reader, &child, depth + 1))
 			return false;
-		item->depth = MAX(item->depth, child->depth + 1);
-		item->weight += child->weight;
-		item->anchored |= child->anchored;
+		item->depth = MAX(item->depth, child.depth + 1);
+		item->weight += child.weight;
+		item->anchored |= child.anchored;
 		vec_push(&reader->stack, child);
 	}
 	if (reader->event.end_mark.index > reader->event.start_mark.index)
-		reader->dangling = nullptr; /* a closing bracket follows it */
+		reader->dangling = (struct place){}; /* a closing bracket follows it */
 	size_t count = reader->stack.count - first;
 	if (count && item->kind == ITEM_MAP) {
 		make_map(reader, item, reader->stack.at + first, count);
 	} else if (count) {
-		item->items.at = arena_copy(reader->documents->tree, reader->stack.at + first, count, sizeof item);
-		item->items.count = count;
-		if (count > 1 && ends_within_guid(reader->source, item->items.at[count - 2], item->items.at[count - 1]))
-			reader->dangling = item->items.at[count - 1];
+		const struct item *last = &reader->stack.at[reader->stack.count - 1];
+		item->children = arena_copy(reader->documents->tree, reader->stack.at + first, count, sizeof *item);
+		item->count = count;
+		if (count > 1 && ends_within_guid(reader->source, last - 1, last))
+			reader->dangling = last->at;
 	}
 	reader->stack.count = first;
 	return true;
@@ -258,19 +261,18 @@ static size_t text_weight(const char *text)
 }
 
 /* Reads the value that starts with the current event. */
-static const struct item *read_item(struct reader *reader, size_t depth)
+static bool read_item(struct reader *reader, struct item *item, size_t depth)
 {
 	const yaml_event_t *event = &reader->event;
-	reader->dangling = nullptr;
+	reader->dangling = (struct place){};
 	if (event->type == YAML_ALIAS_EVENT)
-		return read_alias(reader, depth);
+		return read_alias(reader, item, depth);
 
 	bool scalar = event->type == YAML_SCALAR_EVENT;
-	struct item *item = arena_alloc(reader->documents->tree, 1, sizeof *item);
 	*item = (struct item){ .at = place_of(reader, event->start_mark), .text = "" };
 	item->weight = 1 + (scalar ? text_weight((const char *)event->data.scalar.value) : 0);
 	if (!within_limits(reader, item->weight, depth))
-		return nullptr;
+		return false;
 
 	/* Scalars, sequences and mappings all start with these two members. */
 	const char *anchor = (const char *)event->data.scalar.anchor, *tag = (const char *)event->data.scalar.tag;
@@ -278,14 +280,14 @@ static const struct item *read_item(struct reader *reader, size_t depth)
 		diag_error(reader->diags, item->at, "syntax", "the YAML tag %s means nothing in a policy", tag);
 		diag_fix(reader->diags,
 			 "to leave ports out write {except: [...]}; to join files, put them in a directory");
-		return nullptr;
+		return false;
 	}
 	anchor = anchor ? arena_text(reader->documents->tree, anchor) : nullptr;
 	if (scalar ? !read_scalar(reader, item) : !read_collection(reader, item, depth))
-		return nullptr;
+		return false;
 	if (anchor)
 		set_anchor(reader, anchor, item);
-	return item;
+	return true;
 }
 
 /* A file that was caught half written must not pass for a smaller policy. */
@@ -297,23 +299,23 @@ static const struct item *read_stream(struct reader *reader)
 			return nullptr;
 		if (reader->event.type != YAML_DOCUMENT_START_EVENT)
 			continue;
-		const struct item *next = advance(reader) ? read_item(reader, 0) : nullptr;
-		if (!next)
+		struct item next;
+		if (!advance(reader) || !read_item(reader, &next, 0))
 			return nullptr;
-		if (next->kind == ITEM_BLANK)
+		if (next.kind == ITEM_BLANK)
 			continue;
 		if (root) {
-			diag_error(reader->diags, next->at, "documents", "a second YAML document starts here");
+			diag_error(reader->diags, next.at, "documents", "a second YAML document starts here");
 			diag_fix(reader->diags, "remove the --- line, or give each document a file in one directory");
 			return nullptr;
 		}
-		if (reader->dangling) {
-			diag_error(reader->diags, reader->dangling->at, "truncated",
+		if (reader->dangling.source) {
+			diag_error(reader->diags, reader->dangling, "truncated",
 				   "the file ends before this value is whole, as if cut short");
 			diag_fix(reader->diags, "finish the entry; an empty list is [], and an empty mapping {}");
 			return nullptr;
 		}
-		root = next;
+		root = arena_copy(reader->documents->tree, &next, 1, sizeof next);
 	}
 	if (!root) {
 		diag_error(reader->diags, (struct place){ reader->source, 1, 1 }, "empty", "the file is empty");

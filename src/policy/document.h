@@ -9,10 +9,10 @@
 
 enum item_kind : uint8_t { ITEM_BLANK, ITEM_TEXT, ITEM_LIST, ITEM_MAP };
 
-struct pair {
-	const struct item *key, *value; /* the key is always text */
-};
+typedef list(const struct item) item_list;
+typedef list(const struct pair) pair_list;
 
+/* A large policy has these by the hundred thousand, so they are small, and lie within their parents' arrays. */
 struct item {
 	enum item_kind kind;
 	bool anchored; /* it, or something in it, has an anchor */
@@ -20,9 +20,24 @@ struct item {
 	uint32_t weight; /* values in it, with aliases expanded */
 	struct place at;
 	const char *text; /* trimmed; empty unless it is text */
-	list(const struct item *) items;
-	list(struct pair) pairs;
+	const void *children;
+	size_t count;
 };
+
+struct pair {
+	struct item key, value; /* the key is always text */
+};
+
+/* Each is empty for an item of another kind. */
+static inline item_list items_in(const struct item *item)
+{
+	return (item_list){ item->children, item->kind == ITEM_LIST ? item->count : 0 };
+}
+
+static inline pair_list pairs_in(const struct item *item)
+{
+	return (pair_list){ item->children, item->kind == ITEM_MAP ? item->count : 0 };
+}
 
 /* What the documents of one policy share. */
 struct documents {

@@ -45,14 +45,14 @@ bool read_switch(struct loader *loader, const struct key *key, const struct item
 static void describe(const struct item *item, struct label *label)
 {
 	label_add(label, "", item->kind == ITEM_LIST ? "[" : item->kind == ITEM_MAP ? "{" : item->text);
-	for (size_t i = 0; i < item->items.count && strlen(label->text) < sizeof label->text - 1; i++) {
+	for (size_t i = 0; i < items_in(item).count && strlen(label->text) < sizeof label->text - 1; i++) {
 		label_add(label, "", i ? ", " : "");
-		describe(item->items.at[i], label);
+		describe(&items_in(item).at[i], label);
 	}
-	each (pair, item->pairs) {
-		label_add(label, pair > item->pairs.at ? ", " : "", pair->key->text);
+	each (pair, pairs_in(item)) {
+		label_add(label, pair > pairs_in(item).at ? ", " : "", pair->key.text);
 		label_add(label, "", ": ");
-		describe(pair->value, label);
+		describe(&pair->value, label);
 	}
 	label_add(label, "", item->kind == ITEM_LIST ? "]" : item->kind == ITEM_MAP ? "}" : "");
 }
@@ -68,12 +68,12 @@ static bool read_mapping(struct loader *loader, const struct item *item, struct 
 							    [KEY_SELECTORS] = &parts.except };
 	size_t errors = loader->diags->errors, kinds = 0;
 	decode_section(loader, &selector_root, &item, 1, &parts);
-	each (pair, item->pairs) {
-		const struct key *key = key_named(selector_root.keys, pair->key->text);
+	each (pair, pairs_in(item)) {
+		const struct key *key = key_named(selector_root.keys, pair->key.text);
 		if (!key || !by_type[key->type])
 			continue;
-		if (key->type == KEY_SELECTORS && pair->value->kind == ITEM_BLANK)
-			report_value(loader, key, pair->value, key_expected(key).text);
+		if (key->type == KEY_SELECTORS && pair->value.kind == ITEM_BLANK)
+			report_value(loader, key, &pair->value, key_expected(key).text);
 		*selector = *by_type[key->type];
 		kinds++;
 	}
@@ -108,8 +108,8 @@ static bool read_list(struct loader *loader, const struct key *key, const struct
 		      selector_vec *selectors)
 {
 	bool selects = false;
-	each (inner, item->items)
-		selects |= read_list(loader, key, *inner, depth + 1, selectors);
+	each (inner, items_in(item))
+		selects |= read_list(loader, key, inner, depth + 1, selectors);
 	if (item->kind == ITEM_LIST || (item->kind == ITEM_BLANK && !depth))
 		return selects;
 	if (item->kind == ITEM_BLANK) {
@@ -135,7 +135,7 @@ bool read_selectors(struct loader *loader, const struct key *key, const struct i
 {
 	struct selectors *kept = target;
 	selector_vec selectors = {};
-	selectors.at = xreserve(nullptr, &selectors.room, item->items.count, sizeof *selectors.at);
+	selectors.at = xreserve(nullptr, &selectors.room, items_in(item).count, sizeof *selectors.at);
 	if (!read_list(loader, key, item, 0, &selectors) && selectors.count) {
 		diag_error(loader->diags, selectors.at[0].at, "lone-except", "except has nothing to take ports out of");
 		diag_fix(loader->diags, "say what to start from: [all, {except: [...]}]");

@@ -6,8 +6,8 @@
 
 static void split_into(struct loader *loader, const struct item *item, bool at_commas, items *values)
 {
-	each (inner, item->items)
-		split_into(loader, *inner, at_commas, values);
+	each (inner, items_in(item))
+		split_into(loader, inner, at_commas, values);
 	if (!at_commas || !strchr(item->text, ',')) {
 		if (item->kind != ITEM_LIST)
 			vec_push(values, item);

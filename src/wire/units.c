@@ -166,12 +166,12 @@ bool guid_parse(const char *text, uint64_t *guid)
 		return false;
 	*guid = 0;
 	for (size_t i = 0; digits[i]; i++) {
-		int digit = tolower((unsigned char)digits[i]);
+		unsigned char digit = digits[i];
 		if (grouped && i % (group + 1) == group) {
 			if (digit != ':' || !digits[i + 1])
 				return false;
 		} else if (count++ < 16 && isxdigit(digit)) {
-			*guid = *guid << 4 | (isdigit(digit) ? digit - '0' : digit - 'a' + 10);
+			*guid = *guid << 4 | ((digit & 0xF) + (digit > '9' ? 9 : 0));
 		} else {
 			return false;
 		}
