@@ -28,7 +28,7 @@ static bool names_partition(const struct qos_rule *rule, const struct partition 
 	bool in_partition = !rule->partitions.count;
 	each (named, rule->partitions)
 		in_partition |= *named == partition;
-	return in_partition && (holds(rule->pkey, true, pkey & PKEY_BASE) || holds(rule->pkey, true, pkey | PKEY_FULL));
+	return in_partition && holds(rule->pkey, true, pkey & PKEY_BASE);
 }
 
 bool qos_rule_has_partition(const struct qos_rule *rule, const struct partition *partition)

@@ -139,7 +139,7 @@ struct multicast_group {
 struct qos_rule {
 	struct place at;
 	list(const struct partition *) partitions;
-	struct ranges pkey, service_id, qos_class;
+	struct ranges pkey, service_id, qos_class; /* P_Keys have no membership bit */
 	struct selectors source, destination;
 	bool has_source, has_destination;
 	const struct qos_class *class;
