@@ -260,3 +260,14 @@ def test_completion(line, offers):
         _policysm "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
     argv = ["bash", "-c", script, "bash", paths.ROOT / "tools/package/policysm.bash", paths.POLICYSM, *line.split()]
     assert sorted(subprocess.check_output(argv, text=True).split()) == offers.split()
+
+
+def test_a_plan_finds_no_change_in_a_relative_secret_file(sim, tmp_path):
+    policy = POLICY + "sm: {secret_file: secret}\n"
+    sm = PolicySM(sim, policy=policy)
+    (sm.dir / "secret").write_text("a secret that is long enough for a test\n")
+    sm.start()
+    (tmp_path / "copy.yaml").write_text(policy)
+    for new in (sm.policy, os.path.relpath(sm.policy), tmp_path / "copy.yaml"):
+        planned = sm.json("plan", new)
+        assert (planned["accepted"], planned["settings"]) == (True, [])
