@@ -82,12 +82,21 @@ static const char *family_text(const struct term *first, const struct term *end,
 	return arena_text(arena, text);
 }
 
-/* Joins the terms that differ only in their next number. Returns whether any had one. */
-static bool fold_once(terms *all, struct arena *arena)
+/* Goes on to each term's next number, sorts by that and drops repeats. The terms with no number left come last. */
+static void line_up(terms *all)
 {
 	each (term, *all)
 		take_earlier_number(term);
 	put_in_order(*all, by_family);
+	size_t kept = 0;
+	each (term, *all)
+		if (!kept || by_family(&all->at[kept - 1], term))
+			all->at[kept++] = *term;
+	all->count = kept;
+}
+
+static void join_families(terms *all, struct arena *arena)
+{
 	struct term *end = all->at + all->count;
 	all->count = 0;
 	for (struct term *first = all->at, *next; first < end; first = next) {
@@ -97,7 +106,6 @@ static bool fold_once(terms *all, struct arena *arena)
 			first->text = family_text(first, next, arena);
 		all->at[all->count++] = *first;
 	}
-	return all->at->digits;
 }
 
 /* Leaves out the ranges that start past `width`, and returns how many names it has written. */
@@ -126,16 +134,11 @@ char *fold_names(const char *const *names, size_t count, size_t width)
 		bool stays_whole = is_guid(names[i]) || strchr(names[i], '[');
 		vec_push(&all, (struct term){ names[i], names[i], .prefix = stays_whole ? 0 : strlen(names[i]) });
 	}
-	put_in_order(all, by_name);
-	all.count = 0;
-	for (size_t i = 0; i < count; i++)
-		if (!all.count || by_name(&all.at[all.count - 1], &all.at[i]))
-			all.at[all.count++] = all.at[i];
-
+	line_up(&all);
 	size_t unwritten = all.count, length;
 	struct arena arena = {};
-	while (all.count && fold_once(&all, &arena))
-		continue;
+	for (; all.count && all.at->digits; line_up(&all))
+		join_families(&all, &arena);
 	put_in_order(all, by_name);
 	char *text;
 	FILE *out = text_stream(&text, &length);
