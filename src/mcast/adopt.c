@@ -174,12 +174,12 @@ static bool identify_as(struct mcast *mcast, struct tree *tree, uint16_t pkey)
 
 /*
  * OpenSM, like this SM, gives the lowest MLIDs to configured groups, and the very first to the default partition's
- * broadcast group. So one of those is taken for the broadcast group of a partition that all its heirs were in.
+ * broadcast group. So the lowest tree whose heirs were all in a partition is taken for its broadcast group.
  * Any other group gets a new MLID as its members rejoin, while the old tree goes on delivering.
  */
 void heirs_identify(struct mcast *mcast, struct tree *tree)
 {
-	const struct node *heir = tree->heir_count ? heir_at(mcast, tree, 0) : nullptr;
+	const struct node *heir = tree->heir_count && !tree->memories ? heir_at(mcast, tree, 0) : nullptr;
 	if (heir && !tree->index && policy_partition(mcast->policy, PKEY_DEFAULT)->ipoib.value)
 		identify_as(mcast, tree, PKEY_DEFAULT);
 	else if (heir)

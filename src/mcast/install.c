@@ -215,8 +215,8 @@ void mcast_follow_plan(struct mcast *mcast, const struct policy *policy)
 	mcast->policy = policy;
 	mcast->configured = groups_configured(policy);
 	bind_entries(mcast, true);
-	if (is_first && !mcast->memories)
-		backlog->identifiable = MIN(mcast->configured.count, mcast->adopted);
+	if (is_first)
+		backlog->identifiable = mcast->adopted;
 	backlog->slots = mcast->slots.count;
 	mcast->provided_for = 0;
 }

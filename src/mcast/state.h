@@ -283,7 +283,7 @@ void heirs_sift(struct mcast *mcast, struct tree *tree, uint16_t pkey);
 void heir_check_keys(struct mcast *mcast, const struct node *node);
 /* Whether the tree may go on with its heirs as this group's, when a ledger says that it was. */
 bool heirs_allow(const struct mcast *mcast, const struct tree *tree, const struct mlid_need *need);
-/* With no ledger to go by, works out whether an inherited tree is a broadcast group's. */
+/* Where the ledger does not say, works out whether an inherited tree is a broadcast group's. */
 void heirs_identify(struct mcast *mcast, struct tree *tree);
 
 /* groups.c */

@@ -47,12 +47,9 @@ struct rig rig_new(struct fabric *fabric, struct policy *policy)
 	return rig;
 }
 
-void rig_take_over(struct rig *rig, bool remembers, struct policy *policy)
+void rig_restart(struct rig *rig, struct policy *policy)
 {
-	mcast_remember(rig->mcast);
 	mcast_free(rig->mcast);
-	if (!remembers)
-		rig->ledger->groups.count = 0;
 	each (node, rig->fabric->switches)
 		each (block, (*node)->mft)
 			if (*block)
@@ -62,6 +59,14 @@ void rig_take_over(struct rig *rig, bool remembers, struct policy *policy)
 	rig->mcast = mcast_new(rig->fabric, rig->ledger, nullptr);
 	mcast_adopt(rig->mcast, 0);
 	rig_install(rig, policy);
+}
+
+void rig_take_over(struct rig *rig, bool remembers, struct policy *policy)
+{
+	mcast_remember(rig->mcast);
+	if (!remembers)
+		rig->ledger->groups.count = 0;
+	rig_restart(rig, policy);
 }
 
 void rig_remove(struct rig *rig, struct node *node)

@@ -26,6 +26,8 @@ struct rig {
 void rig_install(struct rig *rig, struct policy *policy);
 /* A new master, with the ledger's groups or without, finds what the switches hold. */
 void rig_take_over(struct rig *rig, bool remembers, struct policy *policy);
+/* The same, with the ledger as it stands. */
+void rig_restart(struct rig *rig, struct policy *policy);
 void rig_remove(struct rig *rig, struct node *node);
 void rig_free(struct rig *rig);
 

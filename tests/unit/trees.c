@@ -374,6 +374,22 @@ static void test_takeover_with_no_ledger(void **)
 	rig_free(&rig);
 }
 
+/* As after OpenSM, which has a group more, and tells a standby only of that one. */
+static void test_takeover_with_part_of_a_ledger(void **)
+{
+	for (size_t remembered = 0; remembered < 2; remembered++) {
+		struct rig rig = busy_rig();
+		mcast_remember(rig.mcast);
+		rig.ledger->groups.count = remembered;
+		rig_restart(&rig, policy_of("version: 1\npartitions:\n"
+					    "  a: {pkey: 1, ipoib: true, full: [{hosts: 'node0000[0,2,4]'}]}\n"
+					    "  b: {pkey: 2, ipoib: true, full: [{hosts: 'node0000[1,3,5]'}]}\n"));
+		assert_int_equal(rig_join(&rig, host(&rig, 0), A_BROADCAST, 1), MLID_FIRST + 1);
+		assert_int_equal(rig_join(&rig, host(&rig, 1), B_BROADCAST, 2), MLID_FIRST + 2);
+		rig_free(&rig);
+	}
+}
+
 static void test_heirs_lose_trees_with_their_key(void **)
 {
 	for (unsigned variant = 0; variant < 4; variant++) {
@@ -417,6 +433,7 @@ int main()
 		cmocka_unit_test(test_takeover_moves_nothing),
 		cmocka_unit_test(test_heirs_expire_if_they_could_rejoin),
 		cmocka_unit_test(test_takeover_with_no_ledger),
+		cmocka_unit_test(test_takeover_with_part_of_a_ledger),
 		cmocka_unit_test(test_heirs_lose_trees_with_their_key),
 		cmocka_unit_test(test_garbage_is_made_sound),
 	};
