@@ -1,5 +1,10 @@
-/* Keeping the state directory up to date, beside the engine. A failure is reported and retried, and stops nothing. */
+/*
+ * Keeping the state directory up to date, beside the engine. A failure is reported and stops nothing. After one, every
+ * file is saved again, since the others may have been lost too.
+ */
 #include "sm/engine.h"
+
+#include <errno.h>
 
 constexpr usec SAVE_INTERVAL = 500 * MILLISECOND;
 constexpr usec RETRY_INTERVAL = 10 * SECOND;
@@ -41,10 +46,17 @@ bool persist_holds_up_writing(const struct sm *sm)
 	return sm->persistence.saves_awaited && sm->now < sm->persistence.hold_until;
 }
 
+/* If the directory has gone, it is made again for the next attempt. */
+static int after_saving(const struct sm *sm, int error)
+{
+	return error == ENOENT ? store_prepare(sm->options.state_directory) ?: error : error;
+}
+
 static void save_ledger(void *engine)
 {
 	struct sm *sm = engine;
-	sm->persistence.ledger_result = store_save_ledger(sm->options.state_directory, sm->persistence.copy);
+	int error = store_save_ledger(sm->options.state_directory, sm->persistence.copy);
+	sm->persistence.ledger_result = after_saving(sm, error);
 }
 
 static void ledger_saved(void *engine)
@@ -58,6 +70,8 @@ static void ledger_saved(void *engine)
 		sm->ledger->dirty = true;
 		state->saves_awaited = 0;
 		state->ledger_allowed = sm->now + RETRY_INTERVAL;
+		state->policy_due |= !sm->policy->built_in;
+		state->policy_allowed = state->policy_error ? state->policy_allowed : 0;
 	}
 	report(sm);
 }
@@ -67,9 +81,9 @@ static void save_policy(void *engine)
 {
 	struct sm *sm = engine;
 	const char *directory = sm->options.state_directory;
-	int error = sm->persistence.keys_error ? store_save_keyring(directory, &sm->ring) : 0;
+	int error = store_save_keyring(directory, &sm->ring);
 	int policy_error = store_save_policy(directory, sm->policy);
-	sm->persistence.policy_result = error ?: policy_error;
+	sm->persistence.policy_result = after_saving(sm, error ?: policy_error);
 }
 
 static void policy_saved(void *engine)
@@ -79,6 +93,7 @@ static void policy_saved(void *engine)
 	state->policy_busy = false;
 	state->policy_error = state->policy_result;
 	state->policy_due = state->policy_error;
+	sm->ledger->dirty |= state->policy_error;
 	state->policy_allowed = sm->now + RETRY_INTERVAL;
 	if (!state->policy_error)
 		state->keys_error = 0;
