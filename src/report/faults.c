@@ -5,6 +5,8 @@
 const struct fault_description fault_descriptions[FAULT_KINDS] = {
 	[FAULT_FOREIGN_SM] = { "foreign-sm", "foreign SM", "runs an SM that is not under sm.peers",
 			       .fix = "stop it, or list its port GUID under sm.peers" },
+	[FAULT_PEER_KEY] = { "peer-key", "other SM_Key", "runs a peer that does not show this SM's SM_Key",
+			     .fix = "give both hosts the same secret, and reload; until then neither can take over from the other" },
 	[FAULT_SILENT_NODE] = { "silent-node", "silent", "has stopped answering",
 				.fix = "it is being retried; if that goes on, reset it" },
 	[FAULT_REFUSING_SWITCH] = { "refusing-switch", "refuses tables",
@@ -125,6 +127,9 @@ struct faults faults_find(const struct site *site)
 	bool at_rest = site->live && site->live->subnet_up && site->live->settled;
 	each_node (node, site->fabric) {
 		note(&faults, node_runs_foreign_sm(site, node), FAULT_FOREIGN_SM, node, nullptr);
+		note(&faults,
+		     node->manager.answered && !node->manager.knows_key && policy_peer(site->policy, node->guid),
+		     FAULT_PEER_KEY, node, nullptr);
 		note(&faults, node->silent, FAULT_SILENT_NODE, node, nullptr);
 		note(&faults, node->refusing, FAULT_REFUSING_SWITCH, node, nullptr);
 		note(&faults, at_rest && !node->serving && !node->silent && !node->refusing, FAULT_UNCONFIGURED, node,

@@ -152,7 +152,7 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 	for (struct port *end = port; end; end = end == port ? far : nullptr) {
 		struct port_progress *progress = progress_of(end);
 		progress->probed_in = sm->round.survey;
-		progress->probe_due = progress->contested = false;
+		progress->probe_due = progress->contested = progress->unheard = false;
 		if (node->progress->surveyed)
 			progress->backoff = (struct backoff){};
 		if (changed) {
@@ -165,6 +165,7 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 			log_event(sm->log, "link up: %s to %s", port_label(port).text, port_label(far).text);
 		port->left_out = far->left_out = FAR_FINE;
 		node->progress->silent = false;
+		node->silent &= node_is_switch(node); /* routes are about to be planned, which tells a switch */
 		survey_port(sm, far);
 		survey_node(sm, node, node_is_switch(node) ? NEED_SWITCH_INFO : NEED_DESCRIPTION);
 		/* Either switch may have restarted, or had another master. */
@@ -205,7 +206,9 @@ static void contest(struct sm *sm, struct port *port, struct node *node, struct 
 		return;
 	}
 	progress_of(port)->contested = false;
-	if (node_is_switch(node) && !node->progress->doubted)
+	if (rival && rival->node->progress->silent) /* then only the node itself can tell whether it is still there */
+		watch_chore(sm, node, CHORE_CHECK);
+	else if (node_is_switch(node) && !node->progress->doubted)
 		doubt(sm, node);
 	scoped char *detail = text_format(", 0x%016" PRIx64 ", which is also at %s", node->guid,
 					  rival ? port_label(rival).text : "the SM's own port");
@@ -233,7 +236,10 @@ static void meet_again(struct sm *sm, struct port *port, struct node *node, cons
 {
 	unsigned entry = field_get(info, IB_NODE_LOCAL_PORT_F);
 	struct port *far = entry && is_same_device(node, info) ? node_port(node, entry) : nullptr;
-	if (!far || far == port || (node->progress->doubted && node->progress->reachable && far->peer != port)) {
+	/* Only a doubted switch's own probes say where its cables lead. For a loopback cable, it takes both ends'. */
+	bool is_unconfirmed = far && node->progress->doubted && node->progress->reachable && far->peer != port &&
+			      !(node == port->node && far->left_out == FAR_DUPLICATE);
+	if (!far || far == port || is_unconfirmed) {
 		contest(sm, port, node, node->progress->via);
 		return;
 	}
@@ -241,7 +247,9 @@ static void meet_again(struct sm *sm, struct port *port, struct node *node, cons
 	/* A host that is in service has a better claim than one that has just appeared. */
 	bool outranks = rival && !node_is_switch(node) && port->state == LINK_ACTIVE && rival->state == LINK_INIT &&
 			node != sm->fabric->local;
-	if (rival && !outranks && !port->node->progress->doubted && rival->node->progress->reachable) {
+	bool is_rival_gone = rival && (!rival->node->progress->reachable ||
+				       (rival->node->progress->silent && node->progress->silent));
+	if (rival && !outranks && !port->node->progress->doubted && !is_rival_gone) {
 		contest(sm, port, node, rival);
 		return;
 	}
@@ -250,6 +258,26 @@ static void meet_again(struct sm *sm, struct port *port, struct node *node, cons
 	if (outranks || field_get(info, IB_NODE_PARTITION_CAP_F) != port_pkey_room(node->ports))
 		meet_anew(sm, node, info);
 	cable(sm, port, far, false);
+}
+
+/* The far end may be dead, or only the cable. It is the cable if, between two probes, that switch answers otherwise. */
+static void probe_of_cable_failed(struct sm *sm, struct port *port)
+{
+	struct progress *far = port->neighbour->progress;
+	struct port_progress *notes = progress_of(port);
+	if (!port_is_trunk(port) || far->silent) {
+		notes->unheard = false;
+		watch_chore(sm, port->neighbour, CHORE_CHECK);
+	} else if (notes->unheard && far->identified_in) {
+		cables_port_failed(sm, port, FAR_SILENT);
+		cables_port_failed(sm, port->peer, FAR_SILENT);
+		uncable(sm, port);
+	} else {
+		notes->unheard = notes->verify_due = true;
+		notes->probed_in = far->identified_in = 0;
+		survey_port(sm, port->peer);
+		survey_port(sm, port);
+	}
 }
 
 static void probed(struct sm *sm, struct smp *smp, enum smp_result result, const uint8_t *answer)
@@ -265,7 +293,7 @@ static void probed(struct sm *sm, struct smp *smp, enum smp_result result, const
 		return;
 	if (result != SMP_ANSWERED) {
 		if (port->peer)
-			watch_chore(sm, port->neighbour, CHORE_CHECK);
+			probe_of_cable_failed(sm, port);
 		else
 			cables_port_failed(sm, port, FAR_SILENT);
 		return;

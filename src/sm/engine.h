@@ -34,6 +34,7 @@ struct hint {
 
 struct port_progress {
 	bool read_due, probe_due, verify_due, retry_due;
+	bool unheard; /* the latest probe through its cable got no answer */
 	bool contested; /* its far end gave a GUID that is known elsewhere */
 	bool keys_known, keys_stale; /* its P_Key table was read once; must be read before it is written */
 	bool keys_partial; /* the first reading of that table is under way */
@@ -367,6 +368,8 @@ void outages_note_disabled(struct sm *sm);
 
 /* fences.c */
 extern const struct step fence_step;
+/* Parts that are apart at a takeover may run different policies. All but the largest count as having come later. */
+void fences_find_latecomers(struct sm *sm);
 void fences_find_quarantine(struct sm *sm);
 /* Whether this link may not come up, since it leads to hosts whose old keys stand. */
 bool fences_bar(const struct sm *sm, const struct port *port);

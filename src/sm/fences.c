@@ -96,10 +96,10 @@ static bool fence(struct sm *sm, struct port *port, struct smp *smp)
 const struct step fence_step = { "change the state of", .switches_only = true, .about_ports = true,
 				 .enter = begin_fencing, .once_for_port = fence };
 
-/* Numbers all that Active links join to this switch. Returns whether a host other than the SM is there. */
-static bool flood(struct sm *sm, struct node *first, uint32_t part)
+/* Numbers all that Active links join to this switch. Returns how many hosts are there, other than the SM. */
+static size_t flood(struct sm *sm, struct node *first, uint32_t part)
 {
-	bool has_hosts = false;
+	size_t hosts = 0;
 	scoped vec(struct node *) found = {};
 	vec_push(&found, first);
 	first->progress->part = part;
@@ -108,14 +108,30 @@ static bool flood(struct sm *sm, struct node *first, uint32_t part)
 			struct node *next = port->neighbour;
 			if (link_state_of(port) != LINK_ACTIVE || next->progress->part)
 				continue;
-			has_hosts |= !node_is_switch(next) && next != sm->fabric->local;
+			hosts += !node_is_switch(next) && next != sm->fabric->local;
 			if (node_is_switch(next)) {
 				next->progress->part = part;
 				vec_push(&found, next);
 			}
 		}
 	}
-	return has_hosts;
+	return hosts;
+}
+
+void fences_find_latecomers(struct sm *sm)
+{
+	struct node *own = switch_of(sm->fabric->local);
+	if (!node_is_switch(own))
+		return;
+	uint32_t parts = 1, largest = 1;
+	size_t most = flood(sm, own, parts);
+	each (node, sm->fabric->switches) {
+		size_t hosts = (*node)->progress->part ? 0 : flood(sm, *node, ++parts);
+		largest = hosts > most ? parts : largest;
+		most = MAX(most, hosts);
+	}
+	each_node (node, sm->fabric)
+		node->latecomer = switch_of(node)->progress->part != largest;
 }
 
 static const struct port *find_old_keys(const struct sm *sm, const struct node *node)
@@ -154,7 +170,7 @@ void fences_find_quarantine(struct sm *sm)
 			flood(sm, (*gate)->node, SAFE_PART + ++parts);
 	each (node, sm->fabric->switches)
 		if (!(*node)->progress->part)
-			has_hosts |= flood(sm, *node, SAFE_PART);
+			has_hosts |= flood(sm, *node, SAFE_PART) > 0;
 	sm->round.quarantines = parts + has_hosts > 1;
 	each (gate, gates)
 		if (is_quarantined(sm, (*gate)->node))

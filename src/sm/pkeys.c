@@ -63,11 +63,18 @@ static bool is_overwritten(const struct sm *sm, const struct port *port)
 	return progress_of(port)->overwritten_in == sm->round.serial;
 }
 
-/* A standby needs only its own table, to reach the master's SA. */
+static bool is_pinned(const struct sm *sm, const struct node *node)
+{
+	const struct ledger_port *known = ledger_find(sm->ledger, node->guid);
+	return known && *known->name;
+}
+
+/* A standby needs only its own table, to reach the master's SA, and those that may vouch for a first name. */
 static bool is_to_be_read(const struct sm *sm, const struct port *port)
 {
 	return progress_of(port)->keys_stale && owner_of(port) && !is_overwritten(sm, port) &&
-	       (sm->election.state == SM_MASTER || port->node == sm->fabric->local);
+	       (sm->election.state == SM_MASTER || port->node == sm->fabric->local ||
+		(sm->policy->has_tenants && sm->ledger->named && !is_pinned(sm, owner_of(port))));
 }
 
 static bool next_read(struct sm *sm, struct port *port, struct smp *smp)
@@ -88,7 +95,8 @@ static void finish_reading(struct sm *sm, struct node *node)
 	each_port (port, node) {
 		struct port_progress *progress = progress_of(port);
 		if (is_to_be_read(sm, port) && !progress->refused) {
-			sm->round.plan_due |= !progress->keys_known && sm->ledger->keeps_found_keys;
+			sm->round.plan_due |= (!progress->keys_known && sm->ledger->keeps_found_keys) ||
+					      (!sm->may_write && owner_of(port)->assigned.name_held);
 			progress->keys_known = true;
 			progress->keys_stale = progress->keys_partial = false;
 		}

@@ -95,6 +95,7 @@ static enum flow allow_writing(struct sm *sm)
 		log_notice(
 			sm->log,
 			"took over from a peer, whose policy may be newer: configured ports keep their P_Keys until the next reload");
+	fences_find_latecomers(sm);
 	if (had_company(sm))
 		audit_soon(sm);
 	sm->may_write = sm->round.plan_due = sm->round.routes_due = true;

@@ -103,8 +103,11 @@ static void checked(struct sm *sm, struct smp *smp, enum smp_result result, cons
 		set_silent(sm, node, false);
 		if (node_capabilities(node) & CAP_IS_SM && node != sm->fabric->local)
 			survey_node(sm, node, NEED_SM_INFO); /* it may have become a master meanwhile */
-		if (node_is_switch(node)) /* another SM may have reached it meanwhile */
+		if (node_is_switch(
+			    node)) { /* the cable may have been at fault, and another SM have reached it meanwhile */
+			progress_of(node_port(node, node->progress->shunned_port))->verify_due = true;
 			survey_all_of(sm, node);
+		}
 		if (hides_an_sm(sm, node))
 			audit_soon(sm);
 		try_again(sm, node);

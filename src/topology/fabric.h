@@ -88,7 +88,7 @@ struct node {
 	bool refusing; /* a switch that does not take its tables, which routes go around */
 	bool drained; /* a switch that the plan in force takes out of the routes */
 	bool has_links_out; /* that plan drains or disables it, or a port of it */
-	bool latecomer; /* it was found after this SM became master */
+	bool latecomer; /* it was away, or apart from the rest, when this SM became master */
 	bool must_rejoin; /* the engine owes it a ClientReregister */
 	bool touched; /* see fabric_touch */
 	struct manager manager;

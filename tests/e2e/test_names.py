@@ -2,9 +2,9 @@
 
 import shutil
 
-from sites import BLUE, LIMITED, RED, guid, host, keys, lines, split
+from sites import BLUE, LIMITED, RED, guid, host, keys, lines, peers, split
 
-from lab import PolicySM, Snapshot, await_fabric, shapes
+from lab import PolicySM, Snapshot, await_fabric, shapes, wait_until
 
 
 def reboot_with_names(simulate, names):
@@ -46,10 +46,14 @@ def test_a_placeholder_keeps_a_hosts_keys_and_a_harmless_name_is_accepted(simula
     assert sm.command("status", "--strict").returncode == 0
 
 
+def with_a_tenant(sim, sm="sm:\n", secret="a secret that is long enough for a test"):
+    path = sim.write(f"secret{next(sim.serial)}", secret)
+    path.chmod(0o600)
+    return split().replace("pkey: 0x10,", "pkey: 0x10, tenant: true,") + f"{sm}  secret_file: {path}\n"
+
+
 def test_a_newcomer_does_not_name_itself_into_a_tenant(sim):
-    secret = sim.write("secret", "a secret that is long enough for a test\n")
-    secret.chmod(0o600)
-    policy = split().replace("pkey: 0x10,", "pkey: 0x10, tenant: true,") + f"sm: {{secret_file: {secret}}}\n"
+    policy = with_a_tenant(sim)
     for n in 3, 6:
         sim.unlink(host(n))
     sm = PolicySM(sim, policy=policy).start()
@@ -61,3 +65,38 @@ def test_a_newcomer_does_not_name_itself_into_a_tenant(sim):
 
     assert sm.command("accept-names", "node00003").returncode == 0
     assert keys(sim, 3) == {LIMITED, RED}
+
+
+def test_a_new_standby_holds_the_name_that_its_master_holds_and_pins_the_rest(sim):
+    policy = with_a_tenant(sim, peers({0: 10, 7: 5}))
+    sim.unlink(host(3))
+    master = PolicySM(sim, host(0), policy=policy).start()
+    sim.relink(host(3))
+    await_fabric(sim)
+    standby = PolicySM(sim, host(7), policy=policy).start(until="STANDBY")
+    standby.wait_for("name-held")
+    assert standby.command("show", "names", "--held").stdout.count("node0000") == 1
+
+    assert master.stop() == 0
+    standby.wait_for("SUBNET UP")
+    assert standby.reload().returncode == 0
+    assert (keys(sim, 2), keys(sim, 3)) == ({LIMITED, RED}, {LIMITED})
+
+
+def test_peers_with_different_secrets_both_say_so(sim):
+    sm = peers({0: 10, 7: 5})
+    master = PolicySM(sim, host(0), policy=with_a_tenant(sim, sm)).start()
+    standby = PolicySM(sim, host(7), policy=with_a_tenant(sim, sm, "quite another secret")).start(until="STANDBY")
+    for manager in master, standby:
+        wait_until(lambda sm=manager: "peer-key" in sm.command("status").stdout)
+        assert manager.command("status", "--strict").returncode == 1
+
+
+def test_a_state_directory_that_is_removed_is_made_again_whole(sim):
+    sm = PolicySM(sim, policy=with_a_tenant(sim)).start()
+    wait_until(lambda: (sm.state / "policy.twin").exists() and "node00001" in (sm.state / "ledger").read_text())
+    sm.state.rename(sm.dir / "gone")
+    assert "state-not-saved" in sm.reload().stderr
+    wait_until(lambda: "node00001" in "".join(path.read_text() for path in sm.state.glob("ledger")))
+    assert sm.reload().returncode == 0
+    assert (sm.state / "keys").read_text() == (sm.dir / "gone/keys").read_text()

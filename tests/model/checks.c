@@ -306,7 +306,6 @@ void guard_narrow(struct guard *guard)
 	each (host, world->hosts)
 		(*host)->tampered = false;
 	guard->in_play.count = 0;
-	memset(guard->merged, 0, sizeof guard->merged);
 	for (struct station *station = world->stations; station < world->stations + world->station_count; station++)
 		if (station->sm)
 			vec_push(&guard->in_play, site_version_at(station));

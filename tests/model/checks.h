@@ -17,7 +17,6 @@ struct guard {
 	vec(unsigned) in_play; /* the versions that the fabric may be between */
 	size_t host_count; /* when the rest was worked out */
 	uint64_t allowed[SITE_HOSTS]; /* whom each host may reach under any of those */
-	uint64_t merged[SITE_HOSTS]; /* and whom by keys that a new master found, and had to leave */
 	bool against_root; /* all of them have tenants, so a host may send any key that its switch lets in */
 	struct key_set sends[SITE_HOSTS], takes[SITE_HOSTS];
 	bool keys_open_a_way; /* for some pair that is not allowed, so that only the routes hold it apart */

@@ -44,18 +44,7 @@ static void read_keys(struct guard *guard, size_t index)
 	guard->takes[index] = common(own, enforced & ENFORCE_OUT ? admitted : EVERY_KEY);
 }
 
-static bool keeps_found_keys(const struct world *world)
-{
-	for (const struct station *station = world->stations; station < world->stations + world->station_count;
-	     station++)
-		if (station->sm && station_state(station) == SM_MASTER &&
-		    sm_status(station->sm).ledger->keeps_found_keys)
-			return true;
-	return false;
-}
-
-/* After a takeover keys are left as found, even in parts that were apart and so come from different policies. */
-static void judge_isolation(struct guard *guard, bool keys_changed)
+static void judge_isolation(struct guard *guard)
 {
 	struct world *world = guard->world;
 	guard->keys_open_a_way = false;
@@ -66,15 +55,9 @@ static void judge_isolation(struct guard *guard, bool keys_changed)
 				continue;
 			struct jack *from = world->hosts.at[a], *to = world->hosts.at[b];
 			guard->keys_open_a_way = true;
-			if (follow_lid(from, jack_lid(to), true, &(struct trail){}) != to)
-				continue;
-			if (!keys_changed && keeps_found_keys(world)) {
-				guard->allowed[a] |= 1ULL << b;
-				guard->merged[a] |= 1ULL << b;
-			} else {
+			if (follow_lid(from, jack_lid(to), true, &(struct trail){}) == to)
 				world_violate(world, "isolation: %s reaches %s, and no policy in play allows that",
 					      jack_label(from).text, jack_label(to).text);
-			}
 		}
 	}
 }
@@ -98,12 +81,12 @@ void guard_refresh(struct guard *guard)
 {
 	guard->host_count = guard->world->hosts.count;
 	guard->against_root = true;
-	memcpy(guard->allowed, guard->merged, sizeof guard->allowed);
+	memset(guard->allowed, 0, sizeof guard->allowed);
 	each (version, guard->in_play)
 		allow(guard, &guard->sites.at[*version]);
 	for (size_t i = 0; i < guard->host_count; i++)
 		read_keys(guard, i);
-	judge_isolation(guard, true);
+	judge_isolation(guard);
 }
 
 struct search {
@@ -161,7 +144,7 @@ static void watch(struct jack *jack, unsigned attribute, uint32_t modifier)
 		if (device->world->hosts.at[i] == host)
 			read_keys(guard, i);
 	if (host || guard->keys_open_a_way)
-		judge_isolation(guard, host);
+		judge_isolation(guard);
 
 	if (attribute == MULTICAST_TABLE)
 		judge_loops(device, (modifier & 0xFFFF) * 32, 32);

@@ -99,6 +99,11 @@ static void bounce_link(struct history *history)
 	link_restart(named(any_cable(history)->ends[0]));
 }
 
+static void deaden_cable(struct history *history)
+{
+	named(any_cable(history)->ends[0])->dead = history->has_detours = true;
+}
+
 static void make_noise(struct history *history, struct jack *jack, unsigned count, usec interval,
 		       void (*fire)(void *jack, uint64_t tag))
 {
@@ -442,6 +447,7 @@ static const struct mishap {
 	MISHAP(3, move_cable),
 	MISHAP(3, swap_hosts),
 	MISHAP(3, bounce_link),
+	MISHAP(2, deaden_cable),
 	MISHAP(2, flap_link),
 	MISHAP(1, storm_traps),
 	MISHAP(6, reboot),
@@ -503,6 +509,8 @@ void mishaps_calm(struct history *history)
 		(*device)->refusal = TAKES_TABLES;
 		if ((*device)->is_clone)
 			cable_pull((*device)->jacks + 1);
+		each_jack (jack, *device)
+			jack->dead = false;
 		/* Only the SM that disabled a port knows that it may enable it. */
 		each_jack (jack, *device)
 			if (peek(jack->info, PI_PHYSICAL) == DISABLED &&

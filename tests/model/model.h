@@ -52,6 +52,7 @@ struct jack {
 	list(uint16_t) pkeys;
 	uint8_t *sl_to_vl, *arbitration; /* 8 bytes by input port, and 4 blocks; null until written */
 	unsigned epoch; /* counts changes of state */
+	bool dead; /* a fault, for tests to set: its link stays up, and passes no SMP */
 
 	/* What each station can know: since when it has seen this state, and whether it has seen the far end. */
 	usec seen_at[MAX_STATIONS];

@@ -136,7 +136,7 @@ static bool survives(struct world *world, const struct trail *trail)
 	for (unsigned i = 0; i < trail->count; i++) {
 		const struct jack *out = trail->jacks[i];
 		unsigned loss = out->cable->device->loss + (i ? 0 : out->device->loss);
-		if (loss && world_random(world, 200) < loss)
+		if (out->dead || out->cable->dead || (loss && world_random(world, 200) < loss))
 			return false;
 	}
 	return true;

@@ -315,6 +315,32 @@ static void two_subnets_merge(void **)
 	scene_end(scene);
 }
 
+/* Host 4, on the small side of a split, is to make way for host 8, on the large. Only one SM hears of that. */
+static void parts_that_ran_different_policies_do_not_pool_their_keys(void **)
+{
+	for (unsigned told = 0; told < 2; told++) {
+		struct scene *scene = scene_running(SHAPE, 2);
+		struct jack *uplinks = scene_switch(scene, 1)->jacks + 4, *far[3];
+		cable_plug(scene->sm[1].jack, scene_switch(scene, 1)->jacks + 7);
+		assert_well_within(scene, 20 * SECOND);
+		for (size_t i = 0; i < countof(far); i++) {
+			far[i] = uplinks[i].cable;
+			cable_pull(far[i]);
+		}
+		world_run(scene->world, 20 * SECOND);
+		scene->site.partitions[0].full = told ? 0x0D8 : 0x1E0;
+		scene_write(scene, &scene->sm[told]);
+		station_reload(&scene->sm[told]);
+		world_run(scene->world, SECOND);
+		for (size_t i = 0; i < countof(far); i++)
+			cable_plug(uplinks + i, far[i]);
+		world_run(scene->world, 20 * SECOND);
+		assert_int_equal(jack_state(uplinks), ACTIVE);
+		assert_int_equal(jack_key(scene_host(scene, told ? 3 : 4), 1), 0);
+		scene_end(scene);
+	}
+}
+
 static void crash_during_a_change_of_secret_locks_no_one_out(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -364,6 +390,7 @@ int main()
 		cmocka_unit_test(hosts_that_move_after_a_takeover_keep_what_both_policies_give),
 		cmocka_unit_test(standby_reads_no_host_in_the_place_of_another),
 		cmocka_unit_test(two_subnets_merge),
+		cmocka_unit_test(parts_that_ran_different_policies_do_not_pool_their_keys),
 		cmocka_unit_test(crash_during_a_change_of_secret_locks_no_one_out),
 		cmocka_unit_test(each_port_has_a_key_of_its_own),
 	};

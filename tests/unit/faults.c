@@ -325,6 +325,57 @@ static void duplicate_guid_is_named_and_the_first_keeps_its_place(void **)
 	scene_end(scene);
 }
 
+static void host_that_is_moved_off_a_hung_leaf_is_no_duplicate(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	struct jack *host = scene_host(scene, 5);
+	scene_switch(scene, 1)->hung = true;
+	world_run(scene->world, 10 * SECOND);
+	cable_plug(host, scene_switch(scene, 3)->jacks + 7);
+	world_run(scene->world, 10 * SECOND);
+	assert_ptr_equal(follow_lid(scene_host(scene, 6), jack_lid(host), true, &(struct trail){}), host);
+	assert_false(fabric_by_guid(sm_status(scene->sm->sm).fabric, host->guid)->silent);
+	scene_end(scene);
+}
+
+static void switch_whose_guid_was_met_twice_may_have_a_loopback_cable(void **)
+{
+	struct scene *scene = scene_running("fattree2 6 4 +3", 1);
+	struct device *leaf = scene_switch(scene, 2), *twin = device_add(scene->world, true, 9, leaf->guid, "twin");
+	twin->is_clone = leaf->is_cloned = true;
+	cable_plug(twin->jacks + 4, scene_switch(scene, 3)->jacks + 7);
+	world_run(scene->world, 10 * SECOND);
+	assert_int_equal(jack_state(twin->jacks + 4), INIT);
+	device_power(twin, false);
+	cable_plug(leaf->jacks + 7, leaf->jacks + 8);
+	world_run(scene->world, 10 * SECOND);
+	assert_int_equal(jack_state(leaf->jacks + 7), ACTIVE);
+	scene_end(scene);
+}
+
+/* The SM's ways cross the first spine, so a poll finds a fault there; one at the last takes an audit. */
+static void routes_leave_a_cable_that_stays_active_and_passes_nothing(void **)
+{
+	for (unsigned port = 4; port <= 6; port += 2) {
+		struct scene *scene = scene_running(SHAPE, 1);
+		struct jack *dead = scene_switch(scene, 2)->jacks + port;
+		dead->dead = true;
+		world_run(scene->world, (port == 4 ? 10 : 70) * SECOND);
+		each (from, scene->world->hosts) {
+			each (to, scene->world->hosts) {
+				struct trail trail;
+				assert_ptr_equal(follow_lid(*from, jack_lid(*to), true, &trail), *to);
+				for (unsigned hop = 0; hop < trail.count; hop++)
+					assert_true(trail.jacks[hop] != dead && trail.jacks[hop] != dead->cable);
+			}
+		}
+		dead->dead = false;
+		assert_well_within(scene, 20 * SECOND);
+		assert_int_equal(jack_state(dead), ACTIVE);
+		scene_end(scene);
+	}
+}
+
 static void tables_changed_behind_its_back_are_named_and_mended(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -381,6 +432,9 @@ int main()
 		cmocka_unit_test(storms_leave_the_log_and_the_sweeps_bounded),
 		cmocka_unit_test(full_disk_is_reported_and_costs_nothing),
 		cmocka_unit_test(duplicate_guid_is_named_and_the_first_keeps_its_place),
+		cmocka_unit_test(host_that_is_moved_off_a_hung_leaf_is_no_duplicate),
+		cmocka_unit_test(switch_whose_guid_was_met_twice_may_have_a_loopback_cable),
+		cmocka_unit_test(routes_leave_a_cable_that_stays_active_and_passes_nothing),
 		cmocka_unit_test(tables_changed_behind_its_back_are_named_and_mended),
 		cmocka_unit_test(alias_guid_reaches_the_port),
 		cmocka_unit_test(table_arrives_as_one_whole_message),
