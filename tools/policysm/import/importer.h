@@ -71,7 +71,7 @@ struct import {
 	unsigned lmc;
 
 	struct old_partition **partitions; /* by P_Key */
-	json_t *pkeys; /* by OpenSM's name */
+	json_t *pkeys; /* by OpenSM's name, and by # and that name in lower case */
 	unsigned default_sl; /* of the default class */
 };
 
@@ -88,6 +88,8 @@ void feed_starved_lanes(struct import *import);
 unsigned partition_sl(const struct old_partition *partition);
 /* Adds selectors for all the members of a partition, of whatever membership. */
 void add_members(const struct old_partition *partition, json_t *selectors);
+/* Null if OpenSM finds none by that name. */
+struct old_partition *partition_named(struct import *import, struct token name);
 
 /* Reading: tokens.c. */
 lines read_lines(struct import *import, const struct source *source);
@@ -95,6 +97,7 @@ lines read_lines(struct import *import, const struct source *source);
 struct token next_token(struct token *rest, const char *separators);
 /* Takes off a pair of quotes around the text, if it has one. */
 struct token unquoted(struct token token);
+char *lower_case(struct import *import, const char *text);
 /* By C's rules, so that a leading zero means octal. */
 [[nodiscard]] bool c_number(const char *text, uint64_t *value);
 /* The same, for a number from `least` to `most`; reports any other. */

@@ -2,6 +2,7 @@
 #include "policysm/import/importer.h"
 #include "wire/mgid.h"
 
+#include <byteswap.h>
 #include <ctype.h>
 
 /* A rule, from its header to its semicolon. */
@@ -22,25 +23,32 @@ struct reader {
 
 static bool read_group_flag(struct import *import, struct token name, struct token value, struct group_flags *flags)
 {
-	uint64_t scope = 0;
+	uint64_t scope = 0, number;
 	const struct {
 		const char *name;
 		uint64_t least, most, *value;
+		bool checked; /* by OpenSM, which then skips a bad value, as it does a missing one */
 	} rows[] = {
-		{ "mtu", 1, MTU_MAX, &flags->mtu },
-		{ "rate", RATE_SLOWEST, RATE_FASTEST, &flags->rate },
-		{ "scope", 1, 15, &scope },
-		{ "Q_Key", 0, UINT32_MAX, &flags->qkey },
-		{ "TClass", 0, UINT8_MAX, &flags->tclass },
-		{ "sl", 0, 15, &flags->sl },
-		{ "FlowLabel", 0, 0xFFFFF, &flags->flow_label },
+		{ "mtu", 1, MTU_MAX, &flags->mtu, false },
+		{ "rate", RATE_SLOWEST, RATE_FASTEST, &flags->rate, false },
+		{ "scope", 1, 15, &scope, true },
+		{ "Q_Key", 0, UINT32_MAX, &flags->qkey, false },
+		{ "TClass", 0, UINT8_MAX, &flags->tclass, false },
+		{ "sl", 0, 15, &flags->sl, true },
+		{ "FlowLabel", 0, 0xFFFFF, &flags->flow_label, true },
 	};
 	for (size_t i = 0; i < countof(rows); i++) {
-		if (token_is(import, name, rows[i].name, true)) {
+		if (!token_is(import, name, rows[i].name, true))
+			continue;
+		bool sound = c_number(value.text, &number) && number >= rows[i].least && number <= rows[i].most;
+		if (!sound && (rows[i].checked || !*value.text))
+			judge(import, name.at, rows[i].name, LOST,
+			      "it needs a number from %" PRIu64 " to %" PRIu64 ", so as in OpenSM it is left out",
+			      rows[i].least, rows[i].most);
+		else
 			read_number(import, value, rows[i].name, rows[i].least, rows[i].most, rows[i].value);
-			flags->scopes |= scope ? 1U << scope : 0;
-			return true;
-		}
+		flags->scopes |= scope ? 1U << scope : 0;
+		return true;
 	}
 	return false;
 }
@@ -68,6 +76,35 @@ static void ignore_flag(struct import *import, struct token flag)
 		      "OpenSM does not know it either, so it is left out");
 }
 
+static struct label caseless(struct import *import, const char *name)
+{
+	return label_format("#%s", lower_case(import, name));
+}
+
+/* OpenSM keeps 31 bytes of a name, and searches in order of the P_Key's low byte, then its high one. */
+static void record_name(struct import *import, const char *given, uint16_t pkey)
+{
+	struct label name = *given ? label_format("%.31s", given) : label_format("%04x", pkey);
+	uint16_t earlier = json_integer_value(json_object_get(import->pkeys, name.text));
+	if (!earlier || bswap_16(pkey) < bswap_16(earlier))
+		json_object_set_new_nocheck(import->pkeys, name.text, json_integer(pkey));
+	json_object_set_new_nocheck(import->pkeys, caseless(import, given).text, json_integer(pkey));
+}
+
+struct old_partition *partition_named(struct import *import, struct token name)
+{
+	const json_t *pkey = json_object_get(import->pkeys, name.text),
+		     *alike = json_object_get(import->pkeys, caseless(import, name.text).text);
+	if (!pkey && alike) {
+		diag_warning(
+			import->diags, name.at, "other-name",
+			"as in OpenSM, this does not name partition 0x%04llx: letter case counts, and so does a length over 31",
+			json_integer_value(alike));
+		diag_fix(import->diags, "if that one is meant, give its P_Key");
+	}
+	return import->partitions[json_integer_value(pkey)];
+}
+
 static struct old_partition *partition_for(struct import *import, uint16_t pkey, struct token name)
 {
 	if (import->partitions[pkey])
@@ -79,8 +116,7 @@ static struct old_partition *partition_for(struct import *import, uint16_t pkey,
 				     pkey == PKEY_DEFAULT ? "default"
 				     : *name.text	  ? name.text
 							  : label_format("pkey_%04x", pkey).text);
-	if (!json_object_get(import->pkeys, name.text))
-		json_object_set_new_nocheck(import->pkeys, name.text, json_integer(pkey));
+	record_name(import, name.text, pkey);
 	return partition;
 }
 
@@ -96,8 +132,9 @@ static struct old_partition *read_identity(struct reader *reader, struct token r
 	}
 	if (rest.text && !read_number(import, next_token(&rest, ""), "a P_Key", 0, UINT16_MAX, &pkey))
 		return nullptr;
-	if (!(pkey &= PKEY_BASE) && *name.text)
-		pkey = json_integer_value(json_object_get(import->pkeys, name.text));
+	struct old_partition *named = !(pkey &= PKEY_BASE) && *name.text ? partition_named(import, name) : nullptr;
+	if (named)
+		return named;
 	while (!pkey && reader->last_free_pkey < PKEY_DEFAULT)
 		pkey = import->partitions[++reader->last_free_pkey] ? 0 : reader->last_free_pkey;
 	if (!pkey)
@@ -112,13 +149,14 @@ static void read_header(struct reader *reader, struct token header)
 	struct place at = header.at;
 	rule->partition = read_identity(reader, next_token(&header, ","));
 	while (header.text) {
-		struct token rest = next_token(&header, ","), flag = next_token(&rest, "="),
-			     value = next_token(&rest, "");
+		struct token rest = next_token(&header, ","), flag = next_token(&rest, "=");
+		bool has_value = rest.text;
+		struct token value = next_token(&rest, "");
 		if (read_group_flag(import, flag, value, &rule->flags))
 			continue;
 		if (token_is(import, flag, "ipoib", true))
 			rule->ipoib = true;
-		else if (token_is(import, flag, "defmember", true) && *value.text)
+		else if (token_is(import, flag, "defmember", true) && has_value)
 			rule->membership = read_membership(import, value);
 		else if (token_is(import, flag, "indx0", false))
 			rule->index0 = true;
@@ -191,19 +229,31 @@ static void read_group(struct reader *reader, struct token address, struct token
 	}
 }
 
+/* In the wrong letter case, one or two letters are too few to tell a keyword from a name. */
+static bool is_keyword(struct import *import, struct token name, const char *word)
+{
+	size_t length = strlen(name.text);
+	return (length > 2 || strncmp(name.text, word, length) == 0) && token_is(import, name, word, true);
+}
+
 static void read_member(struct reader *reader, struct token name, struct token rest, const char *comment)
 {
 	static const char *const kinds[KINDS] = { "ALL_CAS", "ALL_SWITCHES", "ALL_ROUTERS" };
 	struct import *import = reader->import;
 	struct old_partition *partition = reader->rule.partition;
-	if (!*name.text || token_is(import, name, "NONE", true))
+	if (!*name.text || is_keyword(import, name, "NONE"))
 		return;
 	struct mention mention = { .index0 = reader->rule.index0, .order = ++reader->mentions, .comment = comment };
-	bool all = token_is(import, name, "ALL", true);
+	bool all = is_keyword(import, name, "ALL");
 	size_t kind = 0;
-	while (!all && kind < KINDS && !token_is(import, name, kinds[kind], true))
+	while (!all && kind < KINDS && !is_keyword(import, name, kinds[kind]))
 		kind++;
-	if (kind == KINDS && !token_is(import, name, "SELF", true) &&
+	if (kind == KINDS && is_keyword(import, name, "ALL_VCAS")) {
+		judge(import, name.at, label_format("ALL_VCAS in %s", partition->name).text, LOST,
+		      "virtual ports are not supported, so it adds no member");
+		return;
+	}
+	if (kind == KINDS && !is_keyword(import, name, "SELF") &&
 	    (!c_number(name.text, &mention.guid) || !mention.guid)) {
 		refuse(import, name.at,
 		       "a member is 0xPORT_GUID, ALL, ALL_CAS, ALL_SWITCHES, ALL_ROUTERS or SELF; a rule ends with ;",
@@ -215,6 +265,18 @@ static void read_member(struct reader *reader, struct token name, struct token r
 		vec_push(&partition->ports, mention);
 	for (; kind < KINDS; kind += all ? 1 : KINDS)
 		partition->kinds[kind] = mention;
+}
+
+/* Among members, only an MGID has colons. Any other is the next rule's, whose name may well pass for a member. */
+static void check_ended(struct reader *reader, struct token members)
+{
+	const char *colon = strchr(members.text, ':'), *mgid = strcasestr(members.text, "mgid");
+	if (!colon || (mgid && mgid < colon && strchr(" \t=", mgid[strlen("mgid")])))
+		return;
+	refuse(reader->import, members.at, "end the rule before this one with ; and write a GUID as 0xPORT_GUID",
+	       "there is a colon among the members of \"%s\", so its semicolon may be missing",
+	       reader->rule.partition->name);
+	reader->rule.partition = nullptr;
 }
 
 /* The part of a line up to a semicolon. */
@@ -231,6 +293,8 @@ static void read_part(struct reader *reader, struct token part, const char *comm
 			       "this rule has no colon; OpenSM would ignore the whole file, and leave the fabric open");
 		comment = "";
 	}
+	if (part.text && reader->rule.partition)
+		check_ended(reader, part);
 	for (bool first = true; part.text && reader->rule.partition; first = false) {
 		struct token rest = next_token(&part, ","), name = next_token(&rest, "=");
 		if (token_is(reader->import, name, "mgid", false)) {
@@ -241,6 +305,33 @@ static void read_part(struct reader *reader, struct token part, const char *comm
 	}
 }
 
+static void read_line(struct reader *reader, const struct line *line)
+{
+	constexpr size_t LONGEST = 4094;
+	struct import *import = reader->import;
+	if (line->body.at.column + strlen(line->body.text) > LONGEST + 1) {
+		diag_warning(import->diags, line->body.at, "long-line",
+			     "OpenSM cuts this line after %zu bytes, even within a GUID; the import takes it whole",
+			     LONGEST);
+		diag_fix(import->diags, "check that the policy says what the fabric should do");
+	}
+	if (*line->body.text == ';' && reader->rule.open) {
+		diag_warning(import->diags, line->body.at, "lone-semicolon",
+			     "OpenSM misreads a semicolon that starts a line, and may have ignored the whole file");
+		diag_fix(import->diags,
+			 "if its log has a PARSE ERROR, the fabric is open now, and this policy will divide it");
+	}
+	for (struct token rest = line->body; rest.text;) {
+		struct token part = next_token(&rest, ";");
+		read_part(reader, part, line->comment);
+		if (rest.text && !reader->rule.open)
+			refuse(import, part.at, "remove it",
+			       "this semicolon ends no rule; OpenSM would ignore the whole file, and leave the fabric open");
+		if (rest.text)
+			reader->rule = (struct rule){};
+	}
+}
+
 void read_partitions(struct import *import, lines file)
 {
 	struct reader reader = { .import = import, .groups = json_object() };
@@ -248,13 +339,8 @@ void read_partitions(struct import *import, lines file)
 	open->ipoib = !file.count;
 	for (size_t kind = 0; kind < KINDS; kind++)
 		open->kinds[kind].membership = file.count ? LIMITED : FULL;
-	each (line, file) {
-		for (struct token rest = line->body; rest.text;) {
-			read_part(&reader, next_token(&rest, ";"), line->comment);
-			if (rest.text)
-				reader.rule = (struct rule){};
-		}
-	}
+	each (line, file)
+		read_line(&reader, line);
 	if (reader.rule.partition) {
 		diag_warning(import->diags, file.at[file.count - 1].body.at, "truncated",
 			     "the last rule has no semicolon; OpenSM takes it, but the file may be cut short");

@@ -63,6 +63,14 @@ struct token unquoted(struct token token)
 	return token;
 }
 
+char *lower_case(struct import *import, const char *text)
+{
+	char *copy = arena_text(&import->arena, text);
+	for (char *c = copy; *c; c++)
+		*c = tolower((unsigned char)*c);
+	return copy;
+}
+
 bool c_number(const char *text, uint64_t *value)
 {
 	char *end;
