@@ -93,6 +93,7 @@ static void translate(struct run *run)
 		diag_fix(import->diags, "if the site has partitions, give their file with --partitions");
 	}
 	read_partitions(import, partitions);
+	settle_index0(import);
 
 	lines qos = import->qos || has_qos_policy ? open_file(run, IMPORT_QOS_POLICY) : (lines){};
 	if (qos.count && !import->qos) {

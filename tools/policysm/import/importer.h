@@ -35,6 +35,7 @@ enum { ADAPTERS, SWITCHES, ROUTERS, KINDS };
 struct mention {
 	uint64_t guid; /* 0 for the SM's own port */
 	enum member_kind membership;
+	uint16_t pkey;
 	bool index0;
 	size_t order;
 	const char *comment;
@@ -50,7 +51,7 @@ struct old_partition {
 	const char *name; /* in the policy */
 	struct place at;
 	uint16_t pkey;
-	bool ipoib;
+	bool ipoib, index0;
 	struct group_flags broadcast;
 	uint8_t path_sl;
 	struct mention kinds[KINDS];
@@ -72,12 +73,14 @@ struct import {
 
 	struct old_partition **partitions; /* by P_Key */
 	json_t *pkeys; /* by OpenSM's name, and by # and that name in lower case */
+	struct mention kind_claims[KINDS]; /* the last with indx0, in any partition */
 	unsigned default_sl; /* of the default class */
 };
 
 /* The steps, in their order. */
 void import_options(struct import *import, lines config, bool has_qos_policy);
 void read_partitions(struct import *import, lines file);
+void settle_index0(struct import *import);
 void import_qos(struct import *import, lines file);
 void write_partitions(struct import *import);
 void import_lids(struct import *import, lines file);

@@ -133,24 +133,6 @@ static void warn_of_unknown_kind(struct import *import, const struct old_partiti
 	}
 }
 
-static bool takes_index0(struct import *import, const struct old_partition *partition)
-{
-	mentions all = final_mentions(partition);
-	for (size_t kind = 0; kind < KINDS; kind++)
-		if (partition->kinds[kind].membership)
-			vec_push(&all, partition->kinds[kind]);
-	size_t with = 0, count = all.count;
-	each (mention, all)
-		with += mention->index0;
-	vec_free(&all);
-	if (partition->pkey == PKEY_DEFAULT)
-		return false;
-	if (with && with < count)
-		judge(import, partition->at, partition->name, LOST,
-		      "only some members have indx0, but index0 is for a whole partition, and all get it");
-	return with;
-}
-
 /* The values that differ from those that a group would get anyway. */
 static json_t *values_beyond(const struct group_flags *flags, const struct group_flags *usual)
 {
@@ -196,7 +178,7 @@ static json_t *write_partition(struct import *import, const struct old_partition
 	json_t *entry = json_pack("{so}", "pkey", json_sprintf("0x%04x", partition->pkey));
 	if (partition->ipoib)
 		put(entry, "ipoib", json_string("true"));
-	if (takes_index0(import, partition))
+	if (partition->index0)
 		put(entry, "index0", json_string("true"));
 	struct group_flags flags = partition->broadcast, usual = USUAL_FLAGS;
 	usual.qkey = IPOIB_QKEY;

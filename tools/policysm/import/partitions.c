@@ -243,7 +243,9 @@ static void read_member(struct reader *reader, struct token name, struct token r
 	struct old_partition *partition = reader->rule.partition;
 	if (!*name.text || is_keyword(import, name, "NONE"))
 		return;
-	struct mention mention = { .index0 = reader->rule.index0, .order = ++reader->mentions, .comment = comment };
+	struct mention mention = {
+		.pkey = partition->pkey, .index0 = reader->rule.index0, .order = ++reader->mentions, .comment = comment
+	};
 	bool all = is_keyword(import, name, "ALL");
 	size_t kind = 0;
 	while (!all && kind < KINDS && !is_keyword(import, name, kinds[kind]))
@@ -263,8 +265,11 @@ static void read_member(struct reader *reader, struct token name, struct token r
 	mention.membership = rest.text ? read_membership(import, next_token(&rest, "")) : reader->rule.membership;
 	if (kind == KINDS)
 		vec_push(&partition->ports, mention);
-	for (; kind < KINDS; kind += all ? 1 : KINDS)
+	for (; kind < KINDS; kind += all ? 1 : KINDS) {
 		partition->kinds[kind] = mention;
+		if (mention.index0)
+			import->kind_claims[kind] = mention;
+	}
 }
 
 /* Among members, only an MGID has colons. Any other is the next rule's, whose name may well pass for a member. */
@@ -349,7 +354,7 @@ void read_partitions(struct import *import, lines file)
 	json_decref(reader.groups);
 	/* OpenSM lets ALL=limited demote its own port, which then serves nobody. */
 	vec_push(&open->ports, (struct mention){ .membership = MAX(FULL, open->kinds[ADAPTERS].membership),
-						 .index0 = open->kinds[ADAPTERS].index0,
+						 .pkey = PKEY_DEFAULT,
 						 .order = ++reader.mentions,
 						 .comment = "" });
 }
