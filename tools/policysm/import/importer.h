@@ -91,6 +91,7 @@ void feed_starved_lanes(struct import *import);
 unsigned partition_sl(const struct old_partition *partition);
 /* Adds selectors for all the members of a partition, of whatever membership. */
 void add_members(const struct old_partition *partition, json_t *selectors);
+bool has_two_full_members(const struct old_partition *partition);
 /* Null if OpenSM finds none by that name. */
 struct old_partition *partition_named(struct import *import, struct token name);
 
@@ -108,6 +109,8 @@ bool read_number(struct import *import, struct token token, const char *what, ui
 		 uint64_t *value);
 /* Whether the token is `word`, or with `abbreviated` a start of it. Another letter case passes with a warning. */
 bool token_is(struct import *import, struct token token, const char *word, bool abbreviated);
+/* The token in lower case, with that warning if it was not. */
+char *keyword(struct import *import, struct token token);
 /* A file that OpenSM would reject. */
 [[gnu::format(printf, 4, 5)]] void refuse(struct import *import, struct place at, const char *fix, const char *format,
 					  ...);

@@ -120,6 +120,15 @@ void add_members(const struct old_partition *partition, json_t *selectors)
 	json_decref(members);
 }
 
+bool has_two_full_members(const struct old_partition *partition)
+{
+	scoped mentions ports = final_mentions(partition);
+	size_t full = 0;
+	each (port, ports)
+		full += port->membership >= FULL;
+	return full > 1 || kinds_between(partition, FULL, BOTH);
+}
+
 static void warn_of_unknown_kind(struct import *import, const struct old_partition *partition)
 {
 	each (port, partition->ports) {

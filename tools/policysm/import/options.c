@@ -39,8 +39,8 @@ static void read_option(struct options *options, struct token rest)
 			       "this is not a line of opensm.conf");
 			return;
 		}
-		*c = tolower(*c);
 	}
+	line.key.text = keyword(import, line.key);
 	struct option_line *earlier = take_option(options, line.key.text);
 	if (earlier)
 		judge_option(options, earlier, NOT_NEEDED, "a later line sets it again");

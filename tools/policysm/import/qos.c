@@ -1,90 +1,63 @@
 /* qos-policy.conf. Its blocks are first read into fields, since a rule may name a level that comes later. */
-#include "policysm/import/importer.h"
+#include "policysm/import/blocks.h"
 
-enum block_kind { PORT_GROUP, LEVEL, MATCH_RULE, ULPS, SETUP, OUTSIDE };
-static const char *const block_names[] = { "port-group", "qos-level", "qos-match-rule", "qos-ulps", "qos-setup" };
-static const char *const field_names[] = {
-	[PORT_GROUP] = " name use port-guid port-name partition pkey node-type ",
-	[LEVEL] = " name use sl mtu-limit rate-limit packet-life pkey path-bits ",
-	[MATCH_RULE] = " use source destination qos-class service-id pkey qos-level-name ",
-};
-
-struct field {
-	enum block_kind kind;
-	bool opens; /* the block's own first line */
-	struct token name, value;
-};
 typedef list(struct field) block;
 typedef vec(struct range) range_vec;
 
 struct reader {
 	struct import *import;
-	vec(struct field) fields;
-	json_t *groups, *levels; /* their names in the policy, by their names here */
+	field_vec fields;
+	json_t *groups, *levels; /* their names in the policy, by name_key */
 	const char *default_class;
-	bool default_has_sl;
+	const struct field *default_ulp; /* the last, which wins */
 };
-
-static void read_field(struct reader *reader, enum block_kind kind, struct token rest)
-{
-	struct field field = { .kind = kind, .name = next_token(&rest, ":") };
-	if (kind == OUTSIDE || !rest.text ||
-	    (kind != ULPS && !strcasestr(field_names[kind], label_format(" %s ", field.name.text).text))) {
-		refuse(reader->import, field.name.at,
-		       kind < ULPS ? label_format("write FIELD: VALUE, where FIELD is one of%s", field_names[kind]).text
-		       : kind == ULPS ? "write ULP[, OPTION VALUES] : SL"
-				      : "put it inside a block, such as qos-level ... end-qos-level",
-		       "this line is not understood here; OpenSM would ignore the whole file");
-		return;
-	}
-	field.value = next_token(&rest, "");
-	if (strcasestr(field.name.text, "name") && !starts_with(field.name.text, "port-"))
-		field.value = unquoted(field.value);
-	vec_push(&reader->fields, field);
-}
-
-static void read_blocks(struct reader *reader, lines file)
-{
-	enum block_kind open = OUTSIDE;
-	struct place opened = {};
-	each (line, file) {
-		const char *text = line->body.text, *word = starts_with(text, "end-") ? text + 4 : text;
-		enum block_kind kind = 0;
-		while (kind < OUTSIDE && !starts_with(word, block_names[kind]))
-			kind++;
-		const char *tail = kind < OUTSIDE ? word + strlen(block_names[kind]) : word;
-		if (open == OUTSIDE && kind < ULPS && strcasecmp(tail, "s") == 0)
-			continue; /* the plural around such blocks */
-		if (!*tail && open == (word == text ? OUTSIDE : kind)) {
-			open = word == text ? kind : OUTSIDE;
-			opened = line->body.at;
-			if (open != OUTSIDE)
-				vec_push(&reader->fields,
-					 (struct field){ .kind = kind, .opens = true, .name = line->body });
-		} else if (open != SETUP) {
-			read_field(reader, open, line->body);
-		}
-	}
-	if (open != OUTSIDE)
-		refuse(reader->import, opened, label_format("add end-%s", block_names[open]).text,
-		       "this block is never closed");
-}
 
 static bool is(const struct field *field, const char *name)
 {
 	return strcasecmp(field->name.text, name) == 0;
 }
 
-/* Numbers and ranges, with `base` added. */
-static range_vec ranges_in(struct import *import, struct token rest, uint64_t most, uint64_t base)
+/* OpenSM compares names without letter case, quotes, or the spaces outside quotes. */
+static const char *name_key(struct import *import, const char *name)
 {
+	char *key = lower_case(import, name), *end = key;
+	bool in_quotes = false;
+	for (const char *c = key; *c; c++) {
+		if (*c == '"')
+			in_quotes = !in_quotes;
+		else if (in_quotes || !strchr(" \t\n", *c))
+			*end++ = *c;
+	}
+	*end = '\0';
+	return key;
+}
+
+/* The next of a list of names, which within quotes may hold a comma. */
+static struct token next_name(struct token *rest)
+{
+	char *start = rest->text + strspn(rest->text, " \t\n"), *end = *start == '"' ? strchr(start + 1, '"') : nullptr;
+	for (char *c = start; end && c < end; c++)
+		*c = *c == ',' ? '\r' : *c;
+	struct token name = next_token(rest, ",");
+	for (char *c = name.text; *c; c++)
+		*c = *c == '\r' ? ',' : *c;
+	return name;
+}
+
+enum number_kind { GUIDS, PKEYS, SERVICE_IDS, QOS_CLASSES, TCP_PORTS };
+
+/* Numbers and ranges, with `base` added. The ends of a range of P_Keys lose their top bit before they are ordered. */
+static range_vec ranges_in(struct import *import, struct token rest, enum number_kind kind, uint64_t base)
+{
+	static const uint64_t limits[] = { UINT64_MAX, UINT16_MAX, UINT64_MAX, 0xFFF, UINT16_MAX };
+	uint64_t most = limits[kind], mask = kind == PKEYS ? PKEY_BASE : UINT64_MAX;
 	range_vec ranges = {};
 	while (rest.text) {
 		struct token token = next_token(&rest, ",");
 		struct range range;
 		if (range_parse(token.text, c_number, &range) && MAX(range.first, range.last) <= most)
-			vec_push(&ranges, (struct range){ base + MIN(range.first, range.last),
-							  base + MAX(range.first, range.last) });
+			vec_push(&ranges, (struct range){ base + MIN(range.first & mask, range.last & mask),
+							  base + MAX(range.first & mask, range.last & mask) });
 		else
 			refuse(import, token.at, "write numbers and ranges, as in 1, 0x10-0x1f",
 			       "this is not a number up to %#" PRIx64, most);
@@ -92,18 +65,12 @@ static range_vec ranges_in(struct import *import, struct token rest, uint64_t mo
 	return ranges;
 }
 
-enum number_kind { GUIDS, PKEYS, SERVICE_IDS, QOS_CLASSES, TCP_PORTS };
-
 static void add_ranges(struct import *import, json_t *map, const char *key, struct token text, enum number_kind kind,
 		       uint64_t base)
 {
-	static const uint64_t most[] = { UINT64_MAX, UINT16_MAX, UINT64_MAX, 0xFFF, UINT16_MAX };
-	range_vec ranges = ranges_in(import, text, most[kind], base);
+	range_vec ranges = ranges_in(import, text, kind, base);
 	each (range, ranges) {
-		if (kind == PKEYS && (range->first ^ range->last) & PKEY_FULL)
-			*range = (struct range){ 1, PKEY_BASE };
-		uint64_t mask = kind == PKEYS ? PKEY_BASE : UINT64_MAX, first = range->first & mask,
-			 last = range->last & mask;
+		uint64_t last = range->last, first = kind == PKEYS && last ? MAX(range->first, 1) : range->first;
 		int digits = kind == GUIDS ? 16 : 4;
 		append(map, key,
 		       kind == QOS_CLASSES
@@ -117,7 +84,8 @@ static void add_ranges(struct import *import, json_t *map, const char *key, stru
 static void add_port_name(struct import *import, json_t *selectors, struct token name)
 {
 	char *port = strrchr(name.text, '/'), pattern[sizeof(struct label)], *end = pattern;
-	if (!port || port - name.text > 64 || !starts_with(port, "/P")) {
+	uint64_t number;
+	if (!port || port - name.text > 64 || !starts_with(port, "/P") || !c_number(port + 2, &number) || !number) {
 		refuse(import, name.at, "write DESCRIPTION/P1", "this is not a port's name");
 		return;
 	}
@@ -134,15 +102,14 @@ static void add_named(struct import *import, const struct field *field, json_t *
 						{ "SWITCH", "switches" }, { "ROUTER", "routers" },
 						{ "ALL", "all" },	  { "SELF", "sm" } };
 	size_t before = json_array_size(selectors);
-	if (is(field, "port-name") && *word.text != '"' && strchr(word.text, ' '))
+	if (!is(field, "node-type") && *word.text != '"' && strchr(word.text, ' '))
 		diag_warning(import->diags, word.at, "unquoted",
-			     "OpenSM drops the spaces of an unquoted name and finds no such port, but the policy will");
+			     "OpenSM drops the spaces of an unquoted name and so misses it, but the import keeps them");
 	word = unquoted(word);
 	if (is(field, "port-name")) {
 		add_port_name(import, selectors, word);
 	} else if (is(field, "partition")) {
-		const struct old_partition *partition =
-			import->partitions[json_integer_value(json_object_get(import->pkeys, word.text))];
+		const struct old_partition *partition = partition_named(import, word);
 		if (partition)
 			add_members(partition, selectors);
 		else
@@ -162,10 +129,14 @@ static const char *name_block(struct import *import, block fields, json_t *known
 	each (field, fields) {
 		if (!is(field, "name"))
 			continue;
-		if (json_object_get(known, field->value.text))
+		const char *key = name_key(import, field->value.text), *given = unquoted(field->value).text;
+		if (json_object_get(known, key)) {
+			judge(import, field->value.at, given, UNSUPPORTED,
+			      "letter case and spaces aside, an earlier block has this name, so as in OpenSM this one is left out");
 			return nullptr;
-		const char *name = claim_name(import, section, field->value.text);
-		json_object_set_new_nocheck(known, field->value.text, json_string(name));
+		}
+		const char *name = claim_name(import, section, given);
+		json_object_set_new_nocheck(known, key, json_string(name));
 		return name;
 	}
 	refuse(import, fields.at->name.at, "add name: NAME", "this block has no name");
@@ -186,13 +157,12 @@ static void read_port_group(struct reader *reader, block fields)
 			add_ranges(import, import->policy, path.text, field->value, GUIDS, 0);
 		for (struct token rest = field->value;
 		     rest.text && (is(field, "port-name") || is(field, "partition") || is(field, "node-type"));)
-			add_named(import, field, selectors, next_token(&rest, ","));
-		scoped range_vec pkeys =
-			is(field, "pkey") ? ranges_in(import, field->value, UINT16_MAX, 0) : (range_vec){};
+			add_named(import, field, selectors, next_name(&rest));
+		scoped range_vec pkeys = is(field, "pkey") ? ranges_in(import, field->value, PKEYS, 0) : (range_vec){};
 		each (range, pkeys)
 			for (uint64_t pkey = range->first; pkey <= range->last; pkey++)
-				if (import->partitions[pkey & PKEY_BASE])
-					add_members(import->partitions[pkey & PKEY_BASE], selectors);
+				if (import->partitions[pkey])
+					add_members(import->partitions[pkey], selectors);
 	}
 	judge(import, fields.at->name.at, name, TRANSLATED, "port_groups");
 }
@@ -200,15 +170,19 @@ static void read_port_group(struct reader *reader, block fields)
 static void read_level(struct reader *reader, block fields)
 {
 	struct import *import = reader->import;
+	bool has_sl = false, had_default = json_object_get(reader->levels, "default");
+	each (field, fields)
+		has_sl |= is(field, "sl");
+	if (!has_sl)
+		refuse(import, fields.at->name.at, "add sl: NUMBER",
+		       "this level has no SL; OpenSM would ignore the whole file");
 	const char *name = name_block(import, fields, reader->levels, "classes");
 	if (!name)
 		return;
 	json_t *class = json_pack("{ss}", "sl", "0");
-	bool has_sl = false, is_default = false;
 	uint64_t sl = 0, code;
 	each (field, fields) {
-		is_default |= is(field, "name") && strcasecmp(field->value.text, "DEFAULT") == 0;
-		if (is(field, "sl") && (has_sl = read_number(import, field->value, "sl", 0, 15, &sl)))
+		if (is(field, "sl") && read_number(import, field->value, "sl", 0, 15, &sl))
 			put(class, "sl", json_sprintf("%" PRIu64, sl));
 		else if (is(field, "mtu-limit") && read_number(import, field->value, "mtu-limit", 1, MTU_MAX, &code))
 			put(class, "mtu", spelt("qos.classes.mtu", code));
@@ -223,15 +197,10 @@ static void read_level(struct reader *reader, block fields)
 		else if (is(field, "path-bits"))
 			judge(import, field->name.at, "path-bits", NOT_NEEDED, "OpenSM ignores it too");
 	}
-	if (has_sl || is_default)
-		judge(import, fields.at->name.at, name, TRANSLATED, "qos.classes");
-	else
-		judge(import, fields.at->name.at, name, UNSUPPORTED,
-		      "a class needs an SL, so its paths get 0, and not their partition's");
+	judge(import, fields.at->name.at, name, TRANSLATED, "qos.classes");
 	put(import->policy, label_format("qos.classes.%s", name).text, class);
-	if (is_default) {
+	if (!had_default && json_object_get(reader->levels, "default")) {
 		reader->default_class = name;
-		reader->default_has_sl = has_sl;
 		import->default_sl = sl;
 	}
 }
@@ -239,7 +208,7 @@ static void read_level(struct reader *reader, block fields)
 /* The class that is nothing but this SL. */
 static const char *class_for(struct reader *reader, unsigned sl)
 {
-	struct label key = label_format("#%u", sl);
+	struct label key = label_format("SL%u", sl); /* no name_key has capitals */
 	if (!json_object_get(reader->levels, key.text)) {
 		const char *name = claim_name(reader->import, "classes", label_format("sl%u", sl).text);
 		json_object_set_new(reader->levels, key.text, json_string(name));
@@ -281,7 +250,7 @@ static void add_rule(struct import *import, struct place at, json_t *match, cons
 
 static const char *look_up(struct import *import, const json_t *known, struct token name, const char *what)
 {
-	const char *found = json_string_value(json_object_get(known, name.text));
+	const char *found = json_string_value(json_object_get(known, name_key(import, name.text)));
 	if (!found)
 		refuse(import, name.at, "define it, or correct the name",
 		       "there is no %s of this name; OpenSM would ignore the whole file", what);
@@ -304,9 +273,7 @@ static void read_match_rule(struct reader *reader, block fields)
 			add_ranges(import, match, "qos_class", field->value, QOS_CLASSES, 0);
 		for (struct token rest = field->value; rest.text && (is(field, "source") || is(field, "destination"));)
 			append(match, is(field, "source") ? "source" : "destination",
-			       json_string(
-				       look_up(import, reader->groups, unquoted(next_token(&rest, ",")), "port-group")
-					       ?: "all"));
+			       json_string(look_up(import, reader->groups, next_name(&rest), "port-group") ?: "all"));
 	}
 	const char *class = look_up(import, reader->levels, level, "qos-level");
 	if (class)
@@ -338,28 +305,53 @@ static const struct ulp {
 	{ "any", "source-target-port-guid", "source", GUIDS, 0, nullptr },
 };
 
+static void check_ipoib(struct import *import, struct place at, const json_t *pkeys)
+{
+	for (size_t i = 0; i < json_array_size(pkeys); i++) {
+		struct range range;
+		if (!range_parse(json_string_value(json_array_get(pkeys, i)), c_number, &range))
+			continue;
+		for (uint64_t pkey = range.first; pkey <= range.last; pkey++) {
+			if (import->partitions[pkey] && has_two_full_members(import->partitions[pkey]))
+				continue;
+			diag_warning(
+				import->diags, at, "ipoib-members",
+				"P_Key 0x%04" PRIx64
+				" lacks two full members, so OpenSM ignores this file; it is imported all the same",
+				pkey);
+			return;
+		}
+	}
+}
+
 static void read_ulp(struct reader *reader, const struct field *field)
 {
 	struct import *import = reader->import;
-	struct token values = field->name, name = next_token(&values, ","), option = next_token(&values, " \t");
+	struct token values = field->name, name = next_token(&values, ","), option = next_token(&values, " \t\n");
 	uint64_t sl;
 	if (!read_number(import, field->value, "the SL", 0, 15, &sl))
 		return;
-	judge(import, name.at, name.text, TRANSLATED, strcasecmp(name.text, "default") ? "qos.rules" : "qos.default");
-	if (strcasecmp(name.text, "default") == 0) {
-		if (!reader->default_class) {
+	option.text = keyword(import, option);
+	if (strcasecmp(name.text, "default") == 0 && !*option.text) {
+		if (field != reader->default_ulp || reader->default_class) {
+			judge(import, name.at, name.text, NOT_NEEDED,
+			      "a later default, or the DEFAULT level, overrides it");
+		} else {
+			judge(import, name.at, name.text, TRANSLATED, "qos.default");
 			reader->default_class = class_for(reader, import->default_sl = sl);
-			reader->default_has_sl = true;
 		}
 		return;
 	}
+	judge(import, name.at, name.text, TRANSLATED, "qos.rules");
 	for (const struct ulp *ulp = ulps; ulp < ulps + countof(ulps); ulp++) {
-		if (strcasecmp(ulp->name, name.text) != 0 || strcasecmp(ulp->option, option.text) != 0 ||
+		if (strcasecmp(ulp->name, name.text) != 0 || strcmp(ulp->option, option.text) != 0 ||
 		    !values.text == !ulp->values)
 			continue;
 		json_t *match = json_object();
 		values.text = values.text ?: arena_text(&import->arena, ulp->values);
 		add_ranges(import, match, ulp->key, values, ulp->kind, ulp->base);
+		if (strcmp(ulp->name, "ipoib") == 0)
+			check_ipoib(import, name.at, json_object_get(match, "pkey"));
 		if (starts_with(ulp->option, "source-target"))
 			json_object_set(match, "destination", json_object_get(match, "source"));
 		add_rule(import, name.at, match, class_for(reader, sl));
@@ -387,12 +379,11 @@ static void keep_path_sls(struct reader *reader)
 	struct import *import = reader->import;
 	for (unsigned pkey = 1; pkey <= PKEY_BASE; pkey++) {
 		struct old_partition *partition = import->partitions[pkey];
-		if (partition && reader->default_has_sl)
+		if (partition && reader->default_class)
 			partition->path_sl = import->default_sl;
 		if (partition && partition->path_sl != partition_sl(partition))
 			add_rule(import, partition->at, json_pack("{s[o]}", "pkey", json_sprintf("0x%04x", pkey)),
-				 reader->default_has_sl ? reader->default_class
-							: class_for(reader, partition->path_sl));
+				 reader->default_class ?: class_for(reader, partition->path_sl));
 	}
 }
 
@@ -401,7 +392,10 @@ void import_qos(struct import *import, lines file)
 	static void (*const readers[])(struct reader *, block) = { read_port_group, read_level, read_match_rule,
 								   read_ulps, read_setup };
 	struct reader reader = { .import = import, .groups = json_object(), .levels = json_object() };
-	read_blocks(&reader, file);
+	reader.fields = read_blocks(import, file);
+	each (field, reader.fields)
+		if (field->kind == ULPS && is(field, "default"))
+			reader.default_ulp = field;
 	for (enum block_kind kind = 0; kind < OUTSIDE; kind++) {
 		each (field, reader.fields) {
 			block fields = { field, 1 };

@@ -4,12 +4,19 @@
 #include <ctype.h>
 #include <errno.h>
 
+/* A token may span lines, once they are joined. */
+static struct token moved_to(struct token token, char *text)
+{
+	for (; token.text < text; token.text++) {
+		token.at.line += *token.text == '\n';
+		token.at.column = *token.text == '\n' ? 1 : token.at.column + 1;
+	}
+	return token;
+}
+
 static struct token trimmed(struct token token)
 {
-	char *start = trim(token.text);
-	token.at.column += start - token.text;
-	token.text = start;
-	return token;
+	return moved_to(token, trim(token.text));
 }
 
 lines read_lines(struct import *import, const struct source *source)
@@ -48,8 +55,7 @@ struct token next_token(struct token *rest, const char *separators)
 	struct token token = trimmed(*rest);
 	char *after = token.text;
 	strsep(&after, separators);
-	*rest = (struct token){ after, token.at };
-	rest->at.column += after ? after - token.text : 0;
+	*rest = after ? moved_to(token, after) : (struct token){ nullptr, token.at };
 	return trimmed(token);
 }
 
@@ -104,6 +110,13 @@ bool token_is(struct import *import, struct token token, const char *word, bool 
 		diag_fix(import->diags, "check that the policy says what the fabric should do");
 	}
 	return true;
+}
+
+char *keyword(struct import *import, struct token token)
+{
+	char *word = lower_case(import, token.text);
+	token_is(import, token, word, false);
+	return word;
 }
 
 void refuse(struct import *import, struct place at, const char *fix, const char *format, ...)
