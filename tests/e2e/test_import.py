@@ -1,6 +1,7 @@
 """`policysm import`, alone and against OpenSM running the same files."""
 
 import json
+import re
 import struct
 
 import pytest
@@ -131,13 +132,42 @@ def observe(sim):
     return seen
 
 
-def observe_both(simulate, config, qos_policy):
-    theirs, ours = simulate(), simulate()
-    opensm = OpenSM(theirs)
-    opensm.partitions.write_text(PARTITIONS)
-    qos_file = theirs.write("qos-policy.conf", qos_policy) if qos_policy else theirs.dir / "absent.conf"
+def with_guids(text):
+    """@3 stands for the GUID of host 3."""
+    return re.sub(r"@(\d)", lambda found: hex(guid(int(found[1]))), text)
+
+
+def section(kind, *blocks):
+    return f"{kind}s\n" + "".join(f"{kind}\n{block}\nend-{kind}\n" for block in blocks) + f"end-{kind}s\n"
+
+
+def ulps(lines):
+    return f"qos-ulps\n{lines}\nend-qos-ulps\n"
+
+
+OPEN = "Default=0x7fff, ipoib : ALL=full;\n"
+THREE = OPEN + "a=0x10 : ALL=full;\nb=0x20 : @0=full, @2=full;\n"
+LEVELS = section("qos-level", "name: DEFAULT\nsl: 0", "name: Fast\nsl: 1")
+
+
+def fast(criteria, *groups):
+    """A QoS policy that gives SL 1 to what meets the criteria."""
+    rule = section("qos-match-rule", f"{criteria}\nqos-level-name: fast")
+    return (section("port-group", *groups) if groups else "") + LEVELS + rule
+
+
+def opensm_with(sim, config, qos_policy, partitions):
+    opensm = OpenSM(sim)
+    opensm.partitions.write_text(with_guids(partitions))
+    qos_file = sim.write("qos-policy.conf", with_guids(qos_policy)) if qos_policy else sim.dir / "absent.conf"
     opensm.config.write_text(f"{config}partition_config_file {opensm.partitions}\nqos_policy_file {qos_file}\n")
-    imported = policysm("import", "--config", opensm.config)
+    return opensm
+
+
+def observe_both(simulate, config, qos_policy, partitions=PARTITIONS, flags=()):
+    theirs, ours = simulate(), simulate()
+    opensm = opensm_with(theirs, config, qos_policy, partitions)
+    imported = policysm("import", "--config", opensm.config, *flags)
     assert imported.returncode == 0, imported.stderr
     opensm.start()
     PolicySM(ours, policy=imported.stdout).start()
@@ -151,6 +181,151 @@ def test_hosts_see_the_same_fabric_as_under_opensm(simulate, config, qos_policy)
     theirs, ours = observe_both(simulate, config, qos_policy)
     assert sum(key[0] == "group" for key in theirs) == 5
     assert ours == theirs
+
+
+QOS_CASES = {
+    "names in another case": fast("destination: slowdisks", "name: Slow Disks\nport-guid: @2"),
+    "the first of two names": fast("destination: disks", "name: Disks\nport-guid: @1", "name: disks\nport-guid: @2")
+    + section("qos-level", "name: fast\nsl: 2", "name: default\nsl: 3"),
+    "wrapped lines": fast(
+        "use: a remark,\ndestination: x,\n  y\nservice-id:\n  0x1000 -\n  0x1fff",
+        "name: x\nuse: a long\n  remark\nport-guid: @1, # one\n\n  @2\n  , @3",
+        "name: y\nport-guid: @5",
+    )
+    + ulps("any, target-port-guid @6,\n  @7\n  : 4"),
+    "a comma in quotes": fast('destination: "x,y", z', 'name: "x,y"\nport-guid: @1', "name: z\nport-guid: @2"),
+    "the last default": ulps("default: 3\ndefault: 4") + ulps("default: 2"),
+    "a level before a default": ulps("default: 3") + fast("qos-class: 8"),
+    "P_Keys across the top bit": fast("pkey: 0x6000-0x8015"),
+    "P_Keys from zero": fast("pkey: 0x8000-0x8010"),
+    "a group by such P_Keys": fast("destination: x", "name: x\npkey: 0x30-0x8018"),
+    "a partition in another case": fast("destination: x", "name: x\npartition: A, b"),
+}
+
+
+@pytest.mark.parametrize("case", QOS_CASES)
+def test_a_qos_policy_is_read_as_opensm_reads_it(simulate, case):
+    theirs, ours = observe_both(simulate, CONFIG, QOS_CASES[case], THREE)
+    assert any(path[0] for key, path in theirs.items() if key[0] == "path" and isinstance(path, tuple))
+    assert ours == theirs
+
+
+PARTITION_CASES = {
+    "indx0, the lower key last": "b=0x20, indx0 : @1, @2; a=0x10, indx0 : @2, @3;",
+    "indx0, wholly overridden": "a=0x10, indx0 : @1, @2; b=0x20, indx0 : ALL;",
+    "indx0, given back": "a=0x10, indx0 : @1; b=0x20, indx0 : @2; Default=0x7fff, indx0 : @1;",
+    "indx0, withdrawn": "a=0x10, indx0 : @1; b=0x20, indx0 : @1; b=0x20 : ALL;",
+    "an empty defmember": "a=0x10, defmember= : @0, @1;",
+    "one name for three keys": "a=0x20 : @1; a=0x110 : @2; a=0x30 : @3; a : @4;",
+    "names that are not found": f"{'n' * 32}=0x10 : @1; {'n' * 32} : @2; default : @3;",
+}
+
+
+@pytest.mark.parametrize("case", PARTITION_CASES)
+def test_partitions_are_read_as_opensm_reads_them(simulate, case):
+    theirs, ours = observe_both(simulate, "", "", OPEN + PARTITION_CASES[case] + "\n")
+    assert len(theirs["keys", shapes.host_name(1)][0]) > 1
+    assert ours == theirs
+
+
+def test_a_flag_that_opensm_skips_is_a_loss(simulate, run):
+    partitions = OPEN + "a=0x10, ipoib, sl=2, sl=16, mtu, FlowLabel=0x100000 : ALL=full;\n"
+    status, result = run(partitions=partitions)
+    assert (status, result["losses"]) == (1, 3)
+    theirs, ours = observe_both(simulate, CONFIG, "", partitions, ["--accept-losses"])
+    assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    ("partitions", "theirs_first"),
+    [
+        ("a=0x10, indx0 : @1, @2; b=0x20, indx0 : @2, @3;", 0x20),
+        ("a=0x10, indx0 : ALL; b=0x20, indx0 : @2;", 0x20),
+        ("a=0x10, indx0 : @1; a=0x10 : @2;", 0xFFFF),
+        ("a=0x10, indx0 : @1, @2; Default=0x7fff, indx0 : @2=full;", 0xFFFF),
+    ],
+)
+def test_an_index_0_that_no_policy_can_give_is_a_loss(simulate, run, partitions, theirs_first):
+    status, result = run(partitions=with_guids(OPEN + partitions))
+    assert (status, result["losses"]) == (1, 1)
+    assert f"such as {guid(2):#018x}" in result["policy"]
+    theirs, ours = observe_both(simulate, "", "", OPEN + partitions + "\n", ["--accept-losses"])
+    differing = {key: (theirs[key][1], ours[key][1]) for key in theirs if theirs[key] != ours[key]}
+    assert differing == {("keys", shapes.host_name(2)): (theirs_first, 0x10)}
+
+
+def test_a_path_with_no_pkey_is_in_the_partition_at_index_0(simulate):
+    sims = simulate(), simulate()
+    opensm = opensm_with(sims[0], "qos TRUE\n", "", OPEN + "io=0x10, sl=3 : ALL=full;\n").start()
+    PolicySM(sims[1], policy=policysm("import", "--config", opensm.config).stdout).start()
+    answers = []
+    for sim in sims:
+        with Host(sim) as host:
+            _, (path,) = host.sa(mads.GET, mads.PATH_RECORD, *mads.path_query(mads.gid(guid(1)), host.gid))
+            answers.append((int.from_bytes(path[50:52]), path[53] & 15))
+    assert answers == [(0x8010, 3), (0xFFFF, 0)]
+
+
+@pytest.mark.parametrize(
+    ("option", "text", "line", "cause"),
+    [
+        ("partitions", "secret=0x10 : @1\nall=0x20 : @2;\n", 2, "semicolon may be missing"),
+        ("partitions", "secret=0x10 : @1\na=0x20, ipoib : @2;\n", 2, "semicolon may be missing"),
+        ("partitions", "secret=0x10 : @1, self=0x20 : @2;\n", 1, "semicolon may be missing"),
+        ("partitions", "secret=0x10 : @1, a;\n", 1, "not a member"),
+        ("partitions", "a=0x10 : @1;;\n", 1, "ends no rule"),
+        ("partitions", "a=0x10 : @1; ;\n", 1, "ends no rule"),
+        ("qos_policy", section("qos-level", "name: DEFAULT\nmtu-limit: 3"), 2, "no SL"),
+        ("qos_policy", section("qos-level", "name: DEFAULT\nsl: 1\nsl: 2"), 5, "already has sl"),
+        ("qos_policy", section("qos-level", "name: DEFAULT\nuse:\nsl: 1"), 4, "no value"),
+        ("qos_policy", LEVELS.removesuffix("end-qos-levels\n"), 1, "never closed"),
+        ("qos_policy", "qos-level\nname: DEFAULT\nsl: 1\nend-qos-level\n", 1, "outside its section"),
+        ("qos_policy", section("port-group") + LEVELS, 1, "empty"),
+        ("qos_policy", ulps("# default: 1") + LEVELS, 1, "empty"),
+        ("qos_policy", ulps("default, pkey 1 : 1"), 2, "not a ULP"),
+        ("qos_policy", fast("source: x", "name: x\nport-guid: @1,\n\n  @2,\n  node3"), 7, "not a number"),
+        ("qos_policy", fast("source: x", 'name: x\nport-name: "a/P1"\n  @2'), 4, "not a port's name"),
+    ],
+)
+def test_what_opensm_rejects_is_refused_with_its_cause(sim, run, option, text, line, cause):
+    status, result = run("--accept-losses", **{option: with_guids(text)})
+    assert (status, result["tree"]) == (1, None)
+    (error,) = (found for found in result["diagnostics"] if found["code"] == "opensm-syntax")
+    assert (error["line"], cause in error["message"]) == (line, True)
+    texts = {"qos_policy": "", "partitions": OPEN, option: text}
+    log = opensm_with(sim, "qos TRUE\n", **texts).start().program.output()
+    assert ("PARSE ERROR" if option == "partitions" else "Failed parsing QoS policy") in log
+
+
+def test_a_rule_named_as_a_keyword_is_not_taken_for_members(run):
+    """OpenSM would put every port in the first partition."""
+    status, result = run(partitions="secret=0x10 : 0x1\nALL=0x20 : 0x2;\n")
+    assert (status, result["codes"]) == (1, [("opensm-syntax", 2)])
+
+
+def test_virtual_ports_are_a_loss(run):
+    partitions = "a=0x10 : ALL_VCAS=full, 0x1=full;"
+    assert run(partitions=partitions)[0] == 1
+    status, result = run("--accept-losses", partitions=partitions)
+    assert (status, result["losses"], result["tree"]["partitions"]["a"]) == (0, 1, {"pkey": 0x10, "full": [1]})
+
+
+@pytest.mark.parametrize(
+    ("option", "text", "code", "line"),
+    [
+        ("config", "LMC 1\n", "letter-case", 1),
+        ("qos_policy", LEVELS.replace("sl: 1", "SL: 1"), "letter-case", 8),
+        ("qos_policy", ulps("default : 0\nipoib, pkey 0x10 : 1"), "ipoib-members", 3),
+        ("partitions", "default : ALL=full;\n", "other-name", 1),
+        ("partitions", "a=1 : ALL\n  ;\n", "lone-semicolon", 2),
+        ("partitions", "a=1 : " + "0x1234, " * 600 + ";\n", "long-line", 1),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_what_opensm_may_have_misread_is_pointed_out(run, option, text, code, line):
+    status, result = run(**{option: text})
+    assert status == 0
+    assert (code, line) in result["codes"]
 
 
 def test_both_keys_go_to_the_same_ports(simulate):
