@@ -278,6 +278,7 @@ def test_a_path_with_no_pkey_is_in_the_partition_at_index_0(simulate):
         ("qos_policy", section("qos-level", "name: DEFAULT\nmtu-limit: 3"), 2, "no SL"),
         ("qos_policy", section("qos-level", "name: DEFAULT\nsl: 1\nsl: 2"), 5, "already has sl"),
         ("qos_policy", section("qos-level", "name: DEFAULT\nuse:\nsl: 1"), 4, "no value"),
+        ("qos_policy", section("qos-level", "name:\nsl: 1"), 3, "no value"),
         ("qos_policy", LEVELS.removesuffix("end-qos-levels\n"), 1, "never closed"),
         ("qos_policy", "qos-level\nname: DEFAULT\nsl: 1\nend-qos-level\n", 1, "outside its section"),
         ("qos_policy", section("port-group") + LEVELS, 1, "empty"),

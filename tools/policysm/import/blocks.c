@@ -24,7 +24,7 @@ static bool continues(const char *field, const char *line, const char *next)
 	char last = line[strlen(line) - 1];
 	if (starts_with(field, "use") && strchr(" \t:", field[strlen("use")]))
 		return !strpbrk(next, "0123456789:,-*");
-	if (starts_with(next, "end-"))
+	if (starts_with(next, "end-") || (isalpha((unsigned char)*next) && strchr(next, ':')))
 		return false;
 	return last == ',' || last == ':' || strchr(",-:", *next) || isdigit((unsigned char)*next);
 }
