@@ -208,3 +208,5 @@ void aliases_forget(struct sa *sa, const struct node *node);
 
 /* services.c */
 void services_drop(struct sa *sa, struct client *client);
+/* Drops those whose lease has run out, or whose P_Key the port has lost. */
+void services_prune(struct sa *sa, struct client *client);

@@ -205,6 +205,9 @@ void sa_install(struct sa *sa, const struct policy *policy, uint64_t sa_key)
 {
 	sa->policy = policy;
 	sa->key = sa_key;
+	each (node, sa->fabric->touched)
+		if (sa->clients[(*node)->id])
+			services_prune(sa, sa->clients[(*node)->id]);
 }
 
 struct sa *sa_new(struct io *io, struct log *log, struct fabric *fabric, struct mcast *mcast,

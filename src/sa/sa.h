@@ -23,7 +23,7 @@ struct sa_counters {
 /* Goes before mcast_free and fabric_free. */
 void sa_free(struct sa *sa);
 
-/* Called after each plan_install, the first time before any other call. */
+/* Called after each plan_install, while what that touched is still listed; the first time, before any other call. */
 void sa_install(struct sa *sa, const struct policy *policy, uint64_t sa_key);
 
 /* Takes any packet of the SA class: a request, an answer to a Report, or a time-out. Small jobs are done at once. */

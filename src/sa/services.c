@@ -56,11 +56,20 @@ void services_drop(struct sa *sa, struct client *client)
 		forget(sa, client->services);
 }
 
-/* One that is not live is not shown. It is freed when its owner next registers any, or goes. */
-static bool is_live(const struct query *query, const struct service *service)
+/* One that is not live is not shown. It is freed when its owner next registers any, has its keys changed, or goes. */
+static bool is_live(const struct sa *sa, const struct service *service)
 {
-	return service && (service->expires == NEVER || query->sa->io->now(query->sa->io) < service->expires) &&
+	return service && (service->expires == NEVER || sa->io->now(sa->io) < service->expires) &&
 	       (!service->identity.pkey || node_key(service->owner->node, service->identity.pkey));
+}
+
+void services_prune(struct sa *sa, struct client *client)
+{
+	for (struct service *service = client->services, *next; service; service = next) {
+		next = service->next;
+		if (!is_live(sa, service))
+			forget(sa, service);
+	}
 }
 
 /* Clients put any prefix before the GUID; osmtest's has its bytes swapped. */
@@ -80,7 +89,7 @@ static bool is_visible(const struct query *query, const struct service *service)
 static void offer_services(struct query *query, const struct client *client)
 {
 	for (const struct service *service = client->services; service; service = service->next, query->work++)
-		if (is_live(query, service) && is_visible(query, service))
+		if (is_live(query->sa, service) && is_visible(query, service))
 			query_offer(query, &service->record);
 }
 
@@ -118,14 +127,9 @@ static void set_service(struct query *query)
 	if (!query_requires(query, 1 << SERVICE_ID | 1 << SERVICE_GID, STATUS_INVALID) || !check_ports(query, asked))
 		return;
 	struct client *client = sa_client(sa, query->requester);
-	struct service *service, *next;
-	for (service = client->services; service; service = next) {
-		next = service->next;
-		if (!is_live(query, service))
-			forget(sa, service);
-	}
+	services_prune(sa, client);
 	struct service *old = find(sa, identity_of(asked));
-	if (is_live(query, old) && !may_change(query, old, asked))
+	if (is_live(sa, old) && !may_change(query, old, asked))
 		return;
 	if ((!old || old->owner != client) &&
 	    !query_has_room(query, STATUS_NO_RESOURCES, client->service_count, HASH_COUNT(sa->services),
@@ -135,7 +139,7 @@ static void set_service(struct query *query)
 		forget(sa, old);
 
 	uint32_t lease = query_has(query, SERVICE_LEASE) ? be32toh(asked->lease) : FOREVER;
-	service = xcalloc(1, sizeof *service);
+	struct service *service = xcalloc(1, sizeof *service);
 	*service = (struct service){ identity_of(asked), *asked, .owner = client,
 				     .expires = lease == FOREVER ? NEVER : sa->io->now(sa->io) + lease * SECOND };
 	service->record.lease = htobe32(lease);
@@ -150,7 +154,7 @@ static void delete_service(struct query *query)
 {
 	const struct service_record *asked = query_data(query);
 	struct service *service = find(query->sa, identity_of(asked));
-	if (!is_live(query, service) || !is_visible(query, service)) {
+	if (!is_live(query->sa, service) || !is_visible(query, service)) {
 		query_refuse(query, STATUS_NO_RECORDS, "it sees no service of that ID and P_Key at %s",
 			     gid_label(asked->gid).text);
 	} else if (may_change(query, service, asked)) {

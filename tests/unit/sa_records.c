@@ -328,6 +328,10 @@ static void services_last_as_leased(void **state)
 	{ "one of them in the store", { 7, TABLE, SERVICE, 4, {{ 24, 2, 0x30 }} }, 0, 1 });
 	sa_rig_reload(rig, "version: 1\npartitions: {store: {pkey: 0x30, full: [{hosts: node00007}]}}\n", 1);
 	CHECK(rig, { "gone with its port's key", { 7, TABLE, SERVICE, 4, {{ 24, 2, 0x30 }} }, 0, 0 });
+	sa_rig_reload(rig, PARTITIONS, 1);
+	CHECK(rig,
+	{ "and not back with it", { 7, TABLE, SERVICE, 4, {{ 24, 2, 0x30 }} }, 0, 0 },
+	{ "while the one with no P_Key stays", { 2, TABLE, SERVICE }, 0, 1, {{ 0, 8, 3 }} });
 	sa_rig_remove(rig, shape_host(rig->fabric, 1));
 	CHECK(rig, { "gone with its port", { 0, TABLE, SERVICE }, 0, 0 });
 	assert_int_equal(sa_rig_run(rig), NEVER);
