@@ -72,8 +72,9 @@ struct node *site_find_port(const struct site *site, const char *text, struct di
 	enum likeness best = UNLIKE;
 	each (node, found)
 		best = MAX(best, compare(*node, parse(text)));
+	/* A number may as well be a host's name as a LID. */
 	each (node, found)
-		if (compare(*node, parse(text)) == best)
+		if (best == LID || compare(*node, parse(text)) == best)
 			vec_push(&surest, *node);
 	if (surest.count > 1)
 		report_ambiguity(surest, text, diags);
