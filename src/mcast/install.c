@@ -39,28 +39,30 @@ static struct revision revise(const struct live_group *group, const struct polic
 }
 
 /* GROUP_MTU or GROUP_RATE if these values, or its link under `plan`, would shut a member out; else GROUP_FIELDS. */
-static enum group_field shortfall(const struct plan *plan, bool links_change, const struct live_group *group,
+static enum group_field shortfall(const struct policy *running, const struct plan *plan, const struct live_group *group,
 				  const struct node *node, const uint32_t *values)
 {
 	struct port link = *node->ports;
-	if (links_change && link.peer)
+	if (link_limits_differ(running, plan->policy) && link.peer)
 		link.mtu = link_terms(plan->policy, node->ports, true).mtu;
+	link.rate = link_rate(plan->policy, node->ports);
 	enum group_field field = group_beyond_link(&link, values[GROUP_MTU], values[GROUP_RATE]);
 	/* A link that has fallen behind its group is no reason to refuse an edit that has nothing to do with it. */
-	if (field == GROUP_FIELDS ||
-	    (values[field] == group->values.of[field] && (field == GROUP_RATE || link.mtu >= node->ports->mtu)))
+	bool link_falls = field == GROUP_MTU ? link.mtu < node->ports->mtu
+					     : rate_rank(link.rate) < rate_rank(link_rate(running, node->ports));
+	if (field == GROUP_FIELDS || (values[field] == group->values.of[field] && !link_falls))
 		return GROUP_FIELDS;
 	return assignment_key(&plan->ports.at[node->id], group->pkey) ? field : GROUP_FIELDS;
 }
 
-static bool report_shut_out(const struct plan *plan, bool links_change, const struct live_group *group,
+static bool report_shut_out(const struct policy *running, const struct plan *plan, const struct live_group *group,
 			    const struct revision *next, struct diags *diags)
 {
 	enum group_field worst = GROUP_FIELDS;
 	char names[NAMES_SHOWN * (sizeof(struct label) + 2)], *end = names;
 	size_t count = 0;
 	each (member, group->public.members) {
-		enum group_field field = shortfall(plan, links_change, group, member->node, next->values.of);
+		enum group_field field = shortfall(running, plan, group, member->node, next->values.of);
 		worst = MIN(worst, field);
 		if (field != GROUP_FIELDS && count++ < NAMES_SHOWN)
 			end += sprintf(end, "%s%s", end > names ? ", " : "", node_label(member->node).text);
@@ -81,7 +83,9 @@ void mcast_check_reload(const struct mcast *mcast, const struct plan *next, stru
 {
 	if (!mcast->policy)
 		return;
-	bool links_change = link_limits_differ(mcast->policy, next->policy);
+	bool links_change = link_limits_differ(mcast->policy, next->policy) ||
+			    mcast->policy->links.speeds.value != next->policy->links.speeds.value ||
+			    mcast->policy->links.widths.value != next->policy->links.widths.value;
 	/* A partition's IPoIB groups all have the same values: if one does not rise, none does. One error is enough. */
 	uint64_t settled[BIT_WORDS(PKEY_BASE + 1)] = {};
 	scoped struct configured_groups configured = groups_configured(next->policy);
@@ -100,7 +104,7 @@ void mcast_check_reload(const struct mcast *mcast, const struct plan *next, stru
 			revise(group, next->policy, entries[group->slot], groups_anchor(&configured, group->mgid));
 		bool is_harmless = !links_change && !revision.rises;
 		if ((is_harmless ||
-		     (!revision.closes && report_shut_out(next, links_change, group, &revision, diags))) &&
+		     (!revision.closes && report_shut_out(mcast->policy, next, group, &revision, diags))) &&
 		    mgid_is_ipoib(group->mgid))
 			bit_set(settled, group->pkey);
 	}

@@ -45,3 +45,10 @@ bool link_is_allowed(const struct policy *policy, const struct port *port)
 	return (!policy->links.speeds.given || policy->links.speeds.value & port->speed) &&
 	       (!policy->links.widths.given || policy->links.widths.value & port->width);
 }
+
+uint8_t link_rate(const struct policy *policy, const struct port *port)
+{
+	if (!port->peer || link_is_allowed(policy, port))
+		return port->rate;
+	return rate_of_link_within(port->width, port->speed, policy->links.widths.value, policy->links.speeds.value);
+}

@@ -94,6 +94,26 @@ static void check_group_mtu(struct loader *loader, const struct setting *mtu)
 	diag_fix(loader->diags, "set the multicast mtu to %u, or raise links.max_mtu", mtu_bytes(most->value));
 }
 
+static void check_group_rate(struct loader *loader, const struct setting *rate)
+{
+	const struct setting *speeds = &loader->policy->links.speeds, *widths = &loader->policy->links.widths;
+	uint8_t most = rate_of_link_within(WIDTH_12X, SPEED_XDR, widths->value, speeds->value);
+	if (rate_rank(rate->value) <= rate_rank(most))
+		return;
+	diag_error(loader->diags, rate->given ? rate->at : (speeds->given ? speeds : widths)->at, "rate-too-high",
+		   "no port could join a group of rate %g, since links.speeds and links.widths allow at most %g Gb/s",
+		   rate_gbps(rate->value), rate_gbps(most));
+	diag_fix(loader->diags, "set the multicast rate to %g, or allow faster links", rate_gbps(most));
+}
+
+static void check_group_values(struct loader *loader, const struct group_values *values)
+{
+	if (values->mtu.given)
+		check_group_mtu(loader, &values->mtu);
+	if (values->rate.given)
+		check_group_rate(loader, &values->rate);
+}
+
 static void check_partition_groups(struct loader *loader, const struct partition *partition)
 {
 	const struct group_values *own = &partition->multicast;
@@ -104,8 +124,10 @@ static void check_partition_groups(struct loader *loader, const struct partition
 			   (unsigned)own->sl.value, class->name.text, (unsigned)class->sl.value);
 		diag_fix(loader->diags, "remove this sl: the class gives one SL to the partition's paths and groups");
 	}
-	if (partition->ipoib.value)
-		check_group_mtu(loader, own->mtu.given ? &own->mtu : &loader->policy->multicast.defaults.mtu);
+	if (!partition->ipoib.value)
+		return;
+	check_group_mtu(loader, own->mtu.given ? &own->mtu : &loader->policy->multicast.defaults.mtu);
+	check_group_rate(loader, own->rate.given ? &own->rate : &loader->policy->multicast.defaults.rate);
 }
 
 /* Holds the P_Key in an IPoIB MGID against the partition that is named, or finds the partition by it. */
@@ -142,8 +164,7 @@ static void check_ipoib_values(struct loader *loader, const struct group_values 
 
 static void check_group(struct loader *loader, struct multicast_group *group)
 {
-	if (group->values.mtu.given)
-		check_group_mtu(loader, &group->values.mtu);
+	check_group_values(loader, &group->values);
 	if (!mgid_is_ipoib(group->mgid)) {
 		group->partition = group->partition ?: policy_partition(loader->policy, PKEY_DEFAULT);
 		return;
@@ -178,8 +199,7 @@ static void check_groups(struct loader *loader)
 
 static void check_multicast_rule(struct loader *loader, struct multicast_rule *rule)
 {
-	if (rule->values.mtu.given)
-		check_group_mtu(loader, &rule->values.mtu);
+	check_group_values(loader, &rule->values);
 	if (rule->mgid_bits < 32 || !mgid_is_ipoib(rule->mgid))
 		return;
 	check_ipoib_values(loader, &rule->values, rule->partition, diag_warning);

@@ -92,6 +92,16 @@ uint8_t rate_of_link(enum link_width width, enum link_speed speed)
 	return speeds[speed_row(speed)].rates[width_row(width)];
 }
 
+uint8_t rate_of_link_within(enum link_width width, enum link_speed speed, unsigned width_mask, unsigned speed_mask)
+{
+	size_t widest = width_row(width), fastest = speed_row(speed);
+	for (size_t i = 0; i <= widest; i++)
+		width = widths[i].width & width_mask ? widths[i].width : width;
+	for (size_t i = 0; i <= fastest; i++)
+		speed = speeds[i].speed & speed_mask ? speeds[i].speed : speed;
+	return rate_of_link(width, speed);
+}
+
 uint8_t rate_known_to(uint8_t code, uint16_t capabilities2)
 {
 	static const struct {

@@ -41,6 +41,8 @@ unsigned rate_rank(uint8_t code);
 uint8_t rate_of_rank(unsigned rank);
 double rate_gbps(uint8_t code);
 uint8_t rate_of_link(enum link_width width, enum link_speed speed);
+/* The same once each is lowered to the best that its mask has. One with nothing at or below it stays. */
+uint8_t rate_of_link_within(enum link_width width, enum link_speed speed, unsigned width_mask, unsigned speed_mask);
 /* The fastest code, up to `code`, that a port with this CapabilityMask2 knows. */
 uint8_t rate_known_to(uint8_t code, uint16_t capabilities2);
 

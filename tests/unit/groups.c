@@ -18,6 +18,7 @@
 	"  rules:\n" \
 	"    - {match: {mgid: 'ff15:dead::/32'}, deny: true}\n" \
 	"    - {match: {partition: hpc}, mtu: 1024, tclass: 7, required_components: {create: [mgid, port_gid, join_state]}}\n"
+#define SLOWED "version: 1\npartitions: {hpc: {pkey: 0x10, full: [all], ipoib: true}}\nlinks: {%s}"
 #define HPC_BROADCAST "ff12:401b:8010::ffff:ffff"
 
 enum { INVALID = UMAD_SA_STATUS_REQ_INVALID, ABOVE = 0x00, BELOW = 0x40, EXACTLY = 0x80 };
@@ -440,6 +441,11 @@ static void test_reloads(void **)
 		    "rate 200 Gb/s, beyond the link of 3");
 	assert_string_equal(objection(&rig, hpc_policy("0,2", larger)).text, "");
 	assert_string_equal(objection(&rig, hpc_policy("0-2", "ipoib: true, multicast: {rate: 100}")).text, "");
+
+	/* The links are 4xEDR, and the group needs 10 Gb/s. */
+	assert_says(objection(&rig, policy_of(SLOWED, "speeds: [SDR], widths: [1x, 12x]")).text,
+		    "rate 10 Gb/s, beyond the link of 3");
+	assert_string_equal(objection(&rig, policy_of(SLOWED, "speeds: [SDR]")).text, "");
 
 	rig_install(&rig, hpc_policy("0-2", larger));
 	const struct group *group = rig_group(&rig, "ff12:401b:8010::1");
