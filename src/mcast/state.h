@@ -20,7 +20,7 @@ constexpr uint8_t JOIN_STATE_BITS = 0xF;
 constexpr uint8_t FULL_STATES = UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER | UMAD_SA_MCM_JOIN_STATE_SEND_ONLY_FULL_MEMBER;
 
 /* Work on many groups, ports or switches is done in slices. A unit of effort is about one cache miss. */
-enum : size_t { SLICE_EFFORT = 30'000, GROUP_EFFORT = 6, MEMBER_EFFORT = 4, HUB_EFFORT = 8 };
+enum : size_t { SLICE_EFFORT = 30'000, GROUP_EFFORT = 24, MEMBER_EFFORT = 4, HUB_EFFORT = 8 };
 
 typedef vec(struct hub *) hub_list;
 

@@ -1,6 +1,7 @@
 #include "mcast/values.h"
 
 #include "plan/qos.h"
+#include "policy/sieve.h"
 
 #define FIELD(member, ...) { #member, offsetof(struct group_values, member), __VA_ARGS__ }
 
@@ -52,31 +53,12 @@ bool group_is_within(const struct umad_sa_mcmember_record *record, struct bound 
 	return group_field_nearest(bound, field, value) == value;
 }
 
-static bool prefix_matches(const struct multicast_rule *rule, struct gid mgid)
-{
-	/* As in a group's entry, an IPoIB prefix may leave the P_Key out. */
-	if (mgid_is_ipoib(rule->mgid) && !mgid_pkey(rule->mgid))
-		memcpy(&mgid.bytes[4], &rule->mgid.bytes[4], sizeof(uint16_t));
-	unsigned whole = rule->mgid_bits / 8, rest = rule->mgid_bits % 8;
-	return memcmp(&mgid, &rule->mgid, whole) == 0 &&
-	       !(rest && (mgid.bytes[whole] ^ rule->mgid.bytes[whole]) >> (8 - rest));
-}
-
-static const struct multicast_rule *first_rule(const struct policy *policy, const struct partition *partition,
-					       struct gid mgid)
-{
-	each (rule, policy->multicast.rules)
-		if ((!rule->partition || rule->partition == partition) && prefix_matches(rule, mgid))
-			return rule;
-	return nullptr;
-}
-
 struct group_terms group_resolve(const struct policy *policy, struct gid mgid, uint16_t pkey,
 				 const struct multicast_group *entry)
 {
 	struct group_terms terms = { .partition = policy_partition(policy, pkey),
 				     .required = policy->multicast.required_components };
-	const struct multicast_rule *rule = terms.rule = first_rule(policy, terms.partition, mgid);
+	const struct multicast_rule *rule = terms.rule = policy_multicast_rule(policy, mgid, pkey);
 	terms.denied = rule && rule->deny.value;
 	if (rule && rule->required_components.create.given)
 		terms.required.create = rule->required_components.create;

@@ -7,8 +7,9 @@ static void mark_qos_ends(struct draft *draft)
 		return;
 	uint64_t **ends = arena_alloc(&draft->arena, draft->subjects.count, sizeof *ends);
 	for (size_t bit = 0; bit < 2 * rules.count; bit++) {
-		const struct qos_rule *rule = &rules.at[bit / 2];
-		struct picks picks = selection_pick(draft->selection, bit % 2 ? rule->destination : rule->source);
+		const struct qos_rule *rule = &rules.at[bit % rules.count];
+		struct picks picks =
+			selection_pick(draft->selection, bit < rules.count ? rule->source : rule->destination);
 		each (subject, picks) {
 			if (!ends[*subject])
 				ends[*subject] =

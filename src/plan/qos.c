@@ -1,7 +1,7 @@
 /* Which class, and so which SL, a path gets. */
 #include "plan/qos.h"
 
-#include "base/bits.h"
+#include "policy/sieve.h"
 
 bool qos_discards(const struct policy *policy, unsigned kinds, uint8_t sl)
 {
@@ -13,37 +13,22 @@ bool qos_discards(const struct policy *policy, unsigned kinds, uint8_t sl)
 	return false;
 }
 
-static bool is_end_of(const struct node *node, size_t bit)
+static const struct qos_rule *first_rule(const struct policy *policy, const struct qos_request *request)
 {
-	return node && node->assigned.qos_ends && bit_test(node->assigned.qos_ends, bit);
-}
-
-static bool holds(struct ranges criterion, bool carried, uint64_t value)
-{
-	return !criterion.count || (carried && ranges_contain(criterion, value));
-}
-
-static bool names_partition(const struct qos_rule *rule, const struct partition *partition, uint16_t pkey)
-{
-	bool in_partition = !rule->partitions.count;
-	each (named, rule->partitions)
-		in_partition |= *named == partition;
-	return in_partition && holds(rule->pkey, true, pkey & PKEY_BASE);
-}
-
-bool qos_rule_has_partition(const struct qos_rule *rule, const struct partition *partition)
-{
-	return names_partition(rule, partition, partition->pkey.value);
-}
-
-static bool rule_matches(const struct qos_rule *rule, size_t index, const struct qos_request *request,
-			 const struct partition *partition)
-{
-	return names_partition(rule, partition, request->pkey) &&
-	       holds(rule->service_id, request->has_service_id, request->service_id) &&
-	       holds(rule->qos_class, request->has_qos_class, request->qos_class) &&
-	       (!rule->has_source || is_end_of(request->source, 2 * index)) &&
-	       (!rule->has_destination || is_end_of(request->destination, 2 * index + 1));
+	uint16_t pkey = request->pkey & PKEY_BASE;
+	struct scope asked = { .sides = {
+				       { &(struct range){ pkey, pkey }, 1 },
+				       { &(struct range){ request->service_id, request->service_id },
+					 request->has_service_id },
+				       { &(struct range){ request->qos_class, request->qos_class },
+					 request->has_qos_class },
+			       } };
+	const uint64_t *among[SIDES] = {
+		[SIDE_SOURCE] = request->source ? request->source->assigned.qos_ends : nullptr,
+		[SIDE_DESTINATION] = request->destination ? request->destination->assigned.qos_ends : nullptr,
+	};
+	size_t first = sieve_first(policy->qos.sieve, &asked, among);
+	return first < policy->qos.rules.count ? &policy->qos.rules.at[first] : nullptr;
 }
 
 static struct qos_verdict verdict_for(const struct qos_class *class, struct place at)
@@ -59,9 +44,9 @@ static struct qos_verdict verdict_for_sl(const struct setting *sl)
 struct qos_verdict qos_classify(const struct policy *policy, const struct qos_request *request)
 {
 	const struct partition *partition = policy_partition(policy, request->pkey);
-	each (rule, policy->qos.rules)
-		if (rule_matches(rule, rule - policy->qos.rules.at, request, partition))
-			return verdict_for(rule->class, rule->at);
+	const struct qos_rule *rule = first_rule(policy, request);
+	if (rule)
+		return verdict_for(rule->class, rule->at);
 	if (partition && partition->class)
 		return verdict_for(partition->class, partition->class_at);
 	if (partition && partition->multicast.sl.given)

@@ -39,8 +39,6 @@ struct qos_verdict {
 	struct place at; /* the line that decided */
 };
 
-/* Whether the rule's `partition` and `pkey` both allow this partition. */
-bool qos_rule_has_partition(const struct qos_rule *rule, const struct partition *partition);
 /* The first rule that matches, or else the partition's SL. */
 struct qos_verdict qos_classify(const struct policy *policy, const struct qos_request *request);
 /* The one place that a partition's broadcast group and its paths take their SL from. */

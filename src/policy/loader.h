@@ -5,6 +5,7 @@
  *   decode.c     trees to structs, as keys.c directs; values.c reads the leaves, with settings.c and selectors.c
  *   resolve.c    names to pointers, and what the policy implies
  *   checks.c     rules that span keys; tenants.c has those of tenants
+ *   sieve.c      indexes the rules of a policy that has no error
  *
  * compare.c reads two loaded policies by the same keys, and spell.c turns their values back into words.
  *

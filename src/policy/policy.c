@@ -1,6 +1,7 @@
 #include "policy/policy.h"
 
 #include "policy/loader.h"
+#include "policy/sieve.h"
 
 static struct source copy_source(struct arena *arena, const struct source *source)
 {
@@ -51,6 +52,8 @@ struct policy *policy_parse(const struct source *sources, size_t count, struct d
 	if (found.errors) {
 		policy_free(policy);
 		policy = nullptr;
+	} else {
+		policy_sift(policy);
 	}
 	hide_secrets(&found);
 	diags_sort(&found);

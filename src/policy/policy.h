@@ -215,6 +215,7 @@ struct policy {
 		struct group_values defaults;
 		struct required_components required_components;
 		list(struct multicast_rule) rules;
+		const struct sieve *sieve; /* of the rules */
 		list(struct multicast_group) groups;
 		struct setting share_solicited_node;
 	} multicast;
@@ -225,6 +226,7 @@ struct policy {
 		const struct qos_class *default_class; /* may be null */
 		struct place default_at;
 		list(struct qos_rule) rules;
+		const struct sieve *sieve; /* of the rules */
 		struct qos_tables tables[PORT_KINDS]; /* with `tables.all` merged in */
 		struct qos_tables all_tables;
 		struct place tables_at;

@@ -111,7 +111,8 @@ static const struct selectors *next_qos_end(const struct policy *policy, const s
 	*end = found + 1;
 	if (found == ends)
 		return nullptr;
-	return found % 2 ? &policy->qos.rules.at[found / 2].destination : &policy->qos.rules.at[found / 2].source;
+	auto rules = policy->qos.rules;
+	return found < rules.count ? &rules.at[found].source : &rules.at[found - rules.count].destination;
 }
 
 /* An edit to a port group changes what a rule matches, and not the rule. Rules may move, so go by how they read. */

@@ -60,7 +60,7 @@ struct assignment {
 	uint16_t first_key; /* the one for index 0 */
 	list(const uint16_t) keys; /* with membership bits, by ascending base, limited before full */
 	uint32_t spent_slots; /* a bit for each slot of its table that holds a key, or did lately */
-	const uint64_t *qos_ends; /* bit 2r: a source of QoS rule r; bit 2r + 1: a destination. Null if none */
+	const uint64_t *qos_ends; /* the ends of QoS rules that it is at, by qos_end_bit. Null if none */
 	const char *name; /* what selectors and messages call it: the admin's name, the pinned one, or its own */
 	enum found_keys found;
 	bool name_is_placeholder;

@@ -12,6 +12,7 @@ from lab import PolicySM, Snapshot, paths, policysm, shapes
 
 HEAD = "version: 1\npartitions:\n"
 BLUE = HEAD + '  blue: {pkey: 0x10, ipoib: true, full: [{hosts: "node[00001-00003]"}]}\n'
+DENY = "multicast: {rules: [{match: {mgid: 'ff12::/16'}, deny: true}]}\n"
 CLASSES = "qos:\n  default: c0\n  classes:\n" + "".join(f"    c{sl}: {{sl: {sl}}}\n" for sl in range(9))
 SITES = sorted(path for path in (paths.ROOT / "examples").iterdir() if path.is_dir())
 
@@ -66,6 +67,15 @@ def plan(offline):
             6,
             "no path",
         ),
+        (BLUE + "multicast: {defaults: {rate: 20}}\nlinks: {speeds: [SDR]}\n", "link-too-slow", 4, "links.speeds"),
+        (BLUE + DENY, "group-denied", 4, 'broadcast group ff12:401b:8010::ffff:ffff of partition "blue"'),
+        (
+            BLUE + "multicast:\n  groups: [{mgid: 'ff15::1', partition: blue}, {mgid: 'ff15::2', partition: blue}]\n"
+            "  rules: [{match: {mgid: 'ff12::/16'}}, {deny: true}]\n",
+            "group-denied",
+            6,
+            'group ff15::1 of partition "blue", nor 1 more',
+        ),
         (BLUE + CLASSES, "too-few-vls", 15, "need 9 VLs"),
     ],
     ids=lambda value: value if isinstance(value, str) and re.fullmatch("[a-z-]+", value) else "",
@@ -78,6 +88,42 @@ def test_check_finds_what_only_the_fabric_shows(offline, policy, code, line, wor
     strict = offline("check", "policy", "--strict")
     assert strict.returncode == 1
     assert re.match(rf"policy:{line}:\d+: warning: ", strict.stderr)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "how"),
+    [
+        ("pkey: 0x10", "partition: blue, qos_class: 3", ""),
+        ("partition: blue", "pkey: 0x1-0x20", ""),
+        ("partition: [blue, default]", "service_id: 5", ""),
+        ("service_id: [1-4, 5-8]", "service_id: 3-6", ""),
+        ("source: [all]", "service_id: 5", ""),
+        ("destination: [all]", "partition: blue", " a path between ports"),
+        ("source: [hosts]", "source: [hosts, {except: [{hosts: slow}]}]", ""),
+        ("source: [hosts]", "source: [{hosts: node00001}]", " on this fabric"),
+        ("destination: [all, {except: [{hosts: slow}]}]", "destination: [{name: 'node.*'}]", " on this fabric"),
+        ("source: [hosts, switches]", "qos_class: 3", " on this fabric"),
+        ("partition: blue", "pkey: 0x10-0x7fff", None),
+        ("service_id: [1-4, 6-8]", "service_id: 3-6", None),
+        ("service_id: 0-0xffffffffffffffff", "partition: blue", None),
+        ("source: [hosts]", "service_id: 5", None),
+        ("source: [{hosts: node00001}]", "source: [hosts]", None),
+        ("source: [{hosts: node00001}]", "destination: [{hosts: node00001}]", None),
+        ("source: [all, {except: [{hosts: slow}]}]", "source: [hosts]", None),
+        (*(f"source: [{{hosts: '{'node00001,' * 20}node0000{n}'}}]" for n in (2, 3)), None),
+    ],
+    ids=itertools.count(),
+)
+def test_check_finds_a_qos_rule_that_an_earlier_one_hides(offline, first, second, how):
+    policy = (
+        BLUE.replace('[{hosts: "node[00001-00003]"}]', "[{name: 'node.*'}]")
+        + "  default: {pkey: 0x7fff, full: [all]}\n"
+    )
+    policy += "qos:\n  classes: {c: {sl: 1}}\n  rules:\n"
+    policy += "".join(f"    - {{match: {{{match}}}, class: c}}\n" for match in (first, second))
+    found = json.loads(offline("check", "policy", "--json", policy=policy).stdout)["diagnostics"]
+    expected = [(9, f"this rule can never match{how}: the one at policy:8 takes all that it would")]
+    assert [(diag["line"], diag["message"]) for diag in found] == ([] if how is None else expected)
 
 
 def test_a_saved_topology_has_the_real_mtus(sm):

@@ -1,7 +1,5 @@
-#include "base/bits.h"
 #include "mcast/values.h"
 #include "plan/links.h"
-#include "plan/qos.h"
 #include "plan/select.h"
 #include "policysm/review/lint.h"
 #include "topology/names.h"
@@ -34,6 +32,7 @@ static struct port link_of(const struct policy *policy, const struct node *node)
 {
 	struct port link = *node->ports;
 	link.mtu = link_terms(policy, node->ports, true).mtu;
+	link.rate = link_rate(policy, node->ports);
 	return link;
 }
 
@@ -76,8 +75,11 @@ static void lint_group(const struct policy *policy, const struct joiners *joiner
 			"%s cannot join %s of partition \"%s\": its %s is %s, and their links have as little as %s",
 			names, group, terms->partition->name.text, group_field_name(field),
 			group_value_label(field, value.value).text, least.text);
-		diag_fix(diags, "lower %s to %s, or see to those links", group_value_key(terms, field).text,
-			 least.text);
+		diag_fix(diags, "lower %s to %s, or see to those links%s", group_value_key(terms, field).text,
+			 least.text,
+			 field == GROUP_RATE && (policy->links.speeds.given || policy->links.widths.given)
+				 ? ", and to links.speeds and links.widths"
+				 : "");
 	}
 }
 
@@ -110,47 +112,6 @@ static void lint_groups(const struct site *site, const struct members *members, 
 		vec_free(&joiners[i].hosts);
 }
 
-/* Bit 0 if one of the nodes can be the rule's source, and bit 1 its destination. */
-static unsigned ends_among(const struct qos_rule *rule, size_t index, struct node_list nodes)
-{
-	unsigned ends = nodes.count ? (rule->has_source ? 0 : 1) | (rule->has_destination ? 0 : 2) : 0;
-	for (size_t i = 0; i < nodes.count && ends != 3; i++) {
-		const uint64_t *set = nodes.at[i]->assigned.qos_ends;
-		ends |= set ? bit_test(set, 2 * index) | bit_test(set, 2 * index + 1) << 1 : 0;
-	}
-	return ends;
-}
-
-static bool names_sm(struct selectors selectors)
-{
-	bool any = false;
-	each (selector, selectors)
-		any |= selector->kind == SELECT_SM;
-	return any;
-}
-
-static void lint_rule_ends(const struct site *site, const struct members *members, struct diags *diags)
-{
-	const struct policy *policy = site->policy;
-	each (rule, policy->qos.rules) {
-		size_t index = rule - policy->qos.rules.at;
-		bool possible = !(rule->has_source || rule->has_destination) ||
-				(!policy->sm.peers.count && (names_sm(rule->source) || names_sm(rule->destination)));
-		for (size_t i = 0; i < policy->partitions.count && !possible; i++) {
-			if (!qos_rule_has_partition(rule, &policy->partitions.at[i]))
-				continue;
-			unsigned full = ends_among(rule, index, members[i].full);
-			possible = full && (full | ends_among(rule, index, members[i].limited)) == 3;
-		}
-		if (possible)
-			continue;
-		diag_warning(
-			diags, rule->at, "rule-never-matches",
-			"this rule can never match on this fabric: its sources and destinations have no path in its partitions");
-		diag_fix(diags, "both ends must be members of one partition, and one of them a full member");
-	}
-}
-
 static void lint_vls(const struct site *site, struct diags *diags)
 {
 	unsigned needed = lanes_needed(site->policy), fewest = needed;
@@ -177,6 +138,6 @@ void lint_site(const struct site *site, const struct members *members, struct di
 {
 	lint_memberships(site, members, diags);
 	lint_groups(site, members, diags);
-	lint_rule_ends(site, members, diags);
+	lint_rules_on_site(site, members, diags);
 	lint_vls(site, diags);
 }
