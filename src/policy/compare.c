@@ -110,7 +110,7 @@ static void compare_lists(json_t *differences, const char *path, json_t *before,
 	for (; old && new && json_equal(json_array_get(before, old - 1), json_array_get(after, new - 1)); new--)
 		old--;
 	for (size_t i = 0; i < MAX(old, new); i++)
-		compare(differences, label_format("%s[%zu]", path, i + 1).text,
+		compare(differences, label_format("%s[%zu]", path, i).text,
 			i < old ? json_array_get(before, i) : nullptr, i < new ? json_array_get(after, i) : nullptr);
 }
 

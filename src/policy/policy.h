@@ -263,7 +263,7 @@ void policy_check_reload(const struct policy *running, const struct policy *next
 /* Whether a setting differs that is written to every port, or every switch. */
 bool policy_differs_everywhere(const struct policy *a, const struct policy *b);
 /*
- * An array of {key, before, after}: a path such as "sm.priority" or "qos.rules[2]", and its values as a policy would
+ * An array of {key, before, after}: a path such as "sm.priority" or "qos.rules[0]", and its values as a policy would
  * write them, or null where there is none. Defaults count as values. Who is in a partition or a port group is left
  * out, since only a plan can tell what that comes to.
  */

@@ -22,13 +22,12 @@ static json_t *ports_json(const struct preview *preview, struct node_list nodes)
 	return entry;
 }
 
-/* Under its new name or, if it goes, its old one. */
-static json_t *put_partition(const struct preview *preview, json_t *entry, uint16_t pkey)
+/* A P_Key may pass to another partition, so what is left behind goes under the old name, and the rest under the new. */
+static json_t *put_partition(const struct preview *preview, json_t *entry, uint16_t pkey, bool is_left)
 {
-	const struct policy *next = preview->plan->policy;
-	return object_put(entry, "partition",
-			  partition_json(policy_partition(next, pkey) ? next : preview->site->policy, pkey), "pkey",
-			  pkey_json(pkey));
+	const struct policy *policies[] = { preview->plan->policy, preview->site->policy };
+	const struct policy *naming = policies[policy_partition(policies[is_left], pkey) ? is_left : !is_left];
+	return object_put(entry, "partition", partition_json(naming, pkey), "pkey", pkey_json(pkey));
 }
 
 /* One port going from one membership of a partition to another; or, with no P_Key, between two keys at index 0. */
@@ -48,11 +47,11 @@ static void add_change(const struct preview *preview, struct change change, stru
 	nodes_sort(nodes);
 	json_t *entry = ports_json(preview, nodes);
 	if (change.pkey)
-		object_put(put_partition(preview, entry, change.pkey), "from", membership_names[change.from], "to",
-			   membership_names[change.to]);
+		object_put(put_partition(preview, entry, change.pkey, change.to == MEMBER_NONE), "from",
+			   membership_names[change.from], "to", membership_names[change.to]);
 	else
-		object_put(entry, "from", put_partition(preview, json_object(), change.from), "to",
-			   put_partition(preview, json_object(), change.to));
+		object_put(entry, "from", put_partition(preview, json_object(), change.from, true), "to",
+			   put_partition(preview, json_object(), change.to, false));
 	array_add(array_at(result, change.pkey ? "memberships" : "index0"), entry);
 }
 
@@ -99,8 +98,8 @@ static void add_service_levels(const struct preview *preview, json_t *list)
 		uint8_t to = qos_of_partition(preview->plan->policy, partition).sl;
 		uint8_t from = was ? qos_of_partition(preview->site->policy, was).sl : to;
 		if (from != to)
-			array_add(list,
-				  put_partition(preview, object_of("from", from, "to", to), partition->pkey.value));
+			array_add(list, put_partition(preview, object_of("from", from, "to", to), partition->pkey.value,
+						      false));
 	}
 }
 
@@ -224,28 +223,38 @@ static void change_links(const struct preview *preview, json_t *list)
 	}
 }
 
-/* Either may be null. Nothing is added for a group that stays as it is. */
-static void add_group(const struct preview *preview, const struct group_copy *before, const struct group_copy *after,
-		      json_t *list)
+static bool is_denied(const struct policy *policy, const struct group_copy *group)
+{
+	return group_resolve(policy, gid_at(group->record.mgid), be16toh(group->record.pkey), nullptr).denied;
+}
+
+/* Takes over `values`. */
+static json_t *group_change(const struct preview *preview, const struct group_copy *group, const char *change,
+			    json_t *values, bool is_left)
+{
+	json_t *entry = object_of("mgid", gid_label(gid_at(group->record.mgid)), "change", change, "values", values,
+				  "members", ports_json(preview, group->members));
+	return put_partition(preview, entry, be16toh(group->record.pkey), is_left);
+}
+
+/* Nothing is added for a group that stays as it is. */
+static void compare_group(const struct preview *preview, const struct group_copy *before,
+			  const struct group_copy *after, json_t *list)
 {
 	json_auto_t *values = json_array();
-	for (enum group_field field = 0; before && after && field < GROUP_FIELDS; field++) {
+	for (enum group_field field = 0; field < GROUP_FIELDS; field++) {
 		uint32_t from = group_field_get(&before->record, field), to = group_field_get(&after->record, field);
 		if (from != to)
 			array_add(values,
 				  object_of("field", group_field_name(field), "from", group_value_label(field, from),
 					    "to", group_value_label(field, to)));
 	}
-	const struct group_copy *group = before ?: after;
-	if (!before || !after || json_array_size(values) || before->record.pkey != after->record.pkey) {
-		json_t *entry =
-			object_of("mgid", gid_label(gid_at(group->record.mgid)), "change",
-				  !before ? "created"
-				  : after ? "rebuilt"
-					  : "removed",
-				  "values", json_incref(values), "members", ports_json(preview, group->members));
-		array_add(list, put_partition(preview, entry, be16toh(group->record.pkey)));
-	}
+	bool moves = before->record.pkey != after->record.pkey, denied = is_denied(preview->plan->policy, after);
+	if (denied != is_denied(preview->site->policy, before))
+		array_add(list,
+			  group_change(preview, before, denied ? "closed" : "opened", json_incref(values), moves));
+	else if (moves || json_array_size(values))
+		array_add(list, group_change(preview, before, "rebuilt", json_incref(values), moves));
 }
 
 /* Puts the new policy in force on the groups, of which a standby has none. */
@@ -256,11 +265,16 @@ static void change_groups(const struct preview *preview, json_t *list)
 	if (mcast)
 		mcast_install(mcast, preview->plan->policy);
 	struct group_copies after = groups_copy(mcast);
-	each (group, before)
-		add_group(preview, group, group_copies_find(after, group), list);
+	each (group, before) {
+		const struct group_copy *next = group_copies_find(after, group);
+		if (next)
+			compare_group(preview, group, next, list);
+		else
+			array_add(list, group_change(preview, group, "removed", json_array(), true));
+	}
 	each (group, after)
 		if (!group_copies_find(before, group))
-			add_group(preview, nullptr, group, list);
+			array_add(list, group_change(preview, group, "created", json_array(), false));
 	group_copies_free(before);
 	group_copies_free(after);
 }

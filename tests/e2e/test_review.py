@@ -190,6 +190,16 @@ def test_a_disabled_port_gets_no_path_and_no_group(offline):
             ["rebuilt ff12:401b:8010::ffff:ffff blue mtu 2048 bytes to 1024 bytes"],
         ),
         (BLUE.replace("true", "false"), 0, ["removed ff12:401b:8010::ffff:ffff blue"]),
+        (BLUE + DENY, 0, ["closed ff12:401b:8010::ffff:ffff blue"]),
+        (
+            BLUE.replace("blue", "green").replace("00001-00003", "00005").replace("true", "false"),
+            0,
+            [
+                "blue (0x0010) - full 3 ports node[00001-00003]",
+                "green (0x0010) + full 1 port node00005",
+                "removed ff12:401b:8010::ffff:ffff blue",
+            ],
+        ),
         (BLUE + "links: {max_mtu: 2048}\n", 0, ["... 17 cables in all, with those of node[00000-00007],slow"]),
         (BLUE + "links: {drain: [{switch: spine001, ports: 1}]}\n", 0, ["drained leaf000 port 4 to spine001 port 1"]),
         (BLUE + "links: {drain: [{name: spine001}]}\n", 0, ["drained all of spine001"]),
@@ -199,7 +209,7 @@ def test_a_disabled_port_gets_no_path_and_no_group(offline):
             0,
             [
                 "sm.priority ~ 0 to 3",
-                'multicast.rules[1] + {match: {mgid: "ff15::/16"}, deny: true}',
+                'multicast.rules[0] + {match: {mgid: "ff15::/16"}, deny: true}',
                 "A reload would be accepted, and change no port's keys.",
             ],
         ),
@@ -220,7 +230,12 @@ def test_plan_follows_a_port_group_into_qos_rules(plan):
     grown = json.loads(plan(old + rule, old.replace("node00001", '"node0000[1-2]"') + rule, "--json").stdout)
     assert ([entry["names"] for entry in grown["qos_ends"]], grown["settings"]) == (["node00002"], [])
     moved = json.loads(plan(old + rule, old + first + rule, "--json").stdout)
-    assert (moved["qos_ends"], [entry["key"] for entry in moved["settings"]]) == ([], ["qos.rules[1]"])
+    assert (moved["qos_ends"], [entry["key"] for entry in moved["settings"]]) == ([], ["qos.rules[0]"])
+
+
+def test_plan_shows_a_group_open_again_and_not_one_that_stays_closed(plan):
+    assert [group["change"] for group in json.loads(plan(BLUE + DENY, BLUE, "--json").stdout)["groups"]] == ["opened"]
+    assert json.loads(plan(BLUE + DENY, BLUE + DENY, "--json").stdout)["groups"] == []
 
 
 def test_plan_warns_as_check_does(plan):

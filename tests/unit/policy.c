@@ -213,9 +213,9 @@ static void differences_are_in_the_admins_words(void **)
 		  "qos.classes.a.sl: 1 > 2; qos.classes.b: none > {sl: 3, priority: low}; " },
 		{ CLASSES "rules: [{class: a}]}",
 		  CLASSES "rules: [{match: {pkey: 1-2, source: []}, class: a}, {class: a}]}",
-		  "qos.rules[1]: none > {match: {pkey: [0x0001-0x0002], source: []}, class: a}; " },
+		  "qos.rules[0]: none > {match: {pkey: [0x0001-0x0002], source: []}, class: a}; " },
 		{ "multicast: {rules: [{match: {mgid: 'ff12::/16'}}]}", "multicast: {rules: [{deny: true}]}",
-		  "multicast.rules[1].match.mgid: \"ff12::/16\" > none; multicast.rules[1].deny: false > true; " },
+		  "multicast.rules[0].match.mgid: \"ff12::/16\" > none; multicast.rules[0].deny: false > true; " },
 	};
 	for (size_t i = 0; i < countof(rows); i++) {
 		struct policy *before = policy_of(MINIMAL "%s", rows[i][0]),
