@@ -15,7 +15,7 @@ struct link_terms {
 struct link_terms link_terms(const struct policy *policy, const struct port *port, bool improve);
 /* Whether a reload from one to the other is to set `improve`. */
 bool link_limits_differ(const struct policy *a, const struct policy *b);
-/* Whether the link runs at a speed and width that the policy allows. One that does not must train again. */
+/* Whether the link runs at a speed and width that the policy allows. One that does not changes when it next trains. */
 bool link_is_allowed(const struct policy *policy, const struct port *port);
 /* Its rate, once links.speeds and links.widths have slowed it. Only training can tell whether it would gain. */
 uint8_t link_rate(const struct policy *policy, const struct port *port);

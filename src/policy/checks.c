@@ -100,9 +100,9 @@ static void check_group_rate(struct loader *loader, const struct setting *rate)
 	uint8_t most = rate_of_link_within(WIDTH_12X, SPEED_XDR, widths->value, speeds->value);
 	if (rate_rank(rate->value) <= rate_rank(most))
 		return;
-	diag_error(loader->diags, rate->given ? rate->at : (speeds->given ? speeds : widths)->at, "rate-too-high",
-		   "no port could join a group of rate %g, since links.speeds and links.widths allow at most %g Gb/s",
-		   rate_gbps(rate->value), rate_gbps(most));
+	diag_warning(loader->diags, rate->given ? rate->at : (speeds->given ? speeds : widths)->at, "rate-too-high",
+		     "no port could join a group of rate %g, since links.speeds and links.widths allow at most %g Gb/s",
+		     rate_gbps(rate->value), rate_gbps(most));
 	diag_fix(loader->diags, "set the multicast rate to %g, or allow faster links", rate_gbps(most));
 }
 

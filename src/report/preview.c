@@ -142,7 +142,7 @@ static void add_settings(const struct preview *preview, json_t *list)
 				json_array_append(list, json_array_get(differences, i));
 }
 
-enum link_change { BOUNCED, DRAINED, UNDRAINED, DISABLED, ENABLED, LINK_CHANGES };
+enum link_change { BOUNCED, RESTRICTED, DRAINED, UNDRAINED, DISABLED, ENABLED, LINK_CHANGES };
 
 /* A cable, named by one end; a port with none; or, for port 0, a whole switch. */
 struct link {
@@ -161,10 +161,11 @@ static unsigned changes_of(const struct preview *preview, struct link was)
 {
 	const struct policy *running = preview->site->policy, *next = preview->plan->policy;
 	struct link is = link_at(was.port);
-	bool bounces = is.port->peer && !is.disabled &&
-		       (link_terms(next, is.port, link_limits_differ(running, next)).bounce ||
-			(!link_is_allowed(next, is.port) && link_is_allowed(running, is.port)));
-	return bounces << BOUNCED | (is.drained != was.drained) << (is.drained ? DRAINED : UNDRAINED) |
+	bool stays_up = is.port->peer && !is.disabled;
+	bool bounces = stays_up && link_terms(next, is.port, link_limits_differ(running, next)).bounce;
+	bool is_restricted = stays_up && !link_is_allowed(next, is.port) && link_is_allowed(running, is.port);
+	return bounces << BOUNCED | is_restricted << RESTRICTED |
+	       (is.drained != was.drained) << (is.drained ? DRAINED : UNDRAINED) |
 	       (is.disabled != was.disabled) << (is.disabled ? DISABLED : ENABLED);
 }
 
@@ -205,7 +206,8 @@ static json_t *links_json(const struct preview *preview, const char *change, str
 /* Puts the new plan in force on the fabric. */
 static void change_links(const struct preview *preview, json_t *list)
 {
-	static const char *const names[LINK_CHANGES] = { "bounced", "drained", "undrained", "disabled", "enabled" };
+	static const char *const names[LINK_CHANGES] = { "bounced",   "restricted", "drained",
+							 "undrained", "disabled",   "enabled" };
 	scoped vec(struct link) links = {};
 	each_node (node, preview->site->fabric)
 		each_port (port, node)

@@ -6,10 +6,12 @@ constexpr size_t MAX_LINES = 40; /* of each kind */
 static void log_partitions(struct sm *sm, const struct policy *these, const struct policy *not_those, const char *verb)
 {
 	size_t count = 0;
-	each (partition, these->partitions)
-		if (!policy_partition(not_those, partition->pkey.value) && count++ < MAX_LINES)
+	each (partition, these->partitions) {
+		const struct partition *other = policy_partition(not_those, partition->pkey.value);
+		if ((!other || strcmp(other->name.text, partition->name.text) != 0) && count++ < MAX_LINES)
 			log_notice(sm->log, "partition \"%s\" (0x%04x) is %s", partition->name.text,
 				   (unsigned)partition->pkey.value, verb);
+	}
 	if (count > MAX_LINES)
 		log_notice(sm->log, "%zu more partitions are %s", count - MAX_LINES, verb);
 }

@@ -155,6 +155,11 @@ def test_explain_says_why_a_listed_port_lacks_its_key(offline):
         assert "both select node[00001-00002]" in offline("explain", *question, "--policy", "p", p=policy).stdout
 
 
+def test_plan_says_that_a_new_speed_waits_for_the_link_to_train(offline):
+    shown = offline("plan", "new", "--from", "old", old=BLUE, new=BLUE + "links: {speeds: [QDR]}\n").stdout
+    assert "until it next trains" in shown and "bounced" not in shown
+
+
 def test_a_disabled_port_gets_no_path_and_no_group(offline):
     policy = BLUE + "links: {disable: [{hosts: node00002}], speeds: [EDR]}\n"
     for question in ["path", "node00001", "node00002"], ["join", "node00002", "ff12:401b:8010::ffff:ffff"]:

@@ -147,10 +147,6 @@ static const struct mistake errors[] = {
 	{ "mgid-pkey", OPEN "multicast: {rules: [§{match: {mgid: 'ff12:401b:8001::/48'}}]}\n", "no partition" },
 	{ "ipoib-mismatch", OPEN "multicast: {groups: [{mgid: 'ff12:601b::1', mtu: §4096}]}\n", "partitions.default" },
 	{ "mtu-too-large", OPEN "links: {max_mtu: §1024}\n", "2048" },
-	{ "rate-too-high", OPEN "links: {speeds: §[SDR], widths: [1x]}\n", "at most 2.5" },
-	{ "rate-too-high", OPEN "links: {speeds: [SDR]}\nmulticast: {rules: [{rate: §40}]}\n", "at most 30" },
-	{ "rate-too-high", OPEN "links: {widths: [1x]}\nmulticast: {groups: [{mgid: 'ff15::1', rate: §400}]}\n",
-	  "at most 200" },
 	{ "sl-conflict", PARTITION("class: io, multicast: {sl: §2}") "qos: {classes: {io: {sl: 1}}}\n", "SL 1" },
 	{ "shares", OPEN "qos: {classes: {a: {sl: 0, share: 60}, b: {sl: 1, share: §50}}}\n", "110" },
 	{ "bad-value", OPEN "qos: {classes: {a: {sl: 0, share: §0}}}\n", "1 to 100" },
@@ -164,6 +160,10 @@ static const struct mistake errors[] = {
 };
 
 static const struct mistake warnings[] = {
+	{ "rate-too-high", OPEN "links: {speeds: §[SDR], widths: [1x]}\n", "at most 2.5" },
+	{ "rate-too-high", OPEN "links: {speeds: [SDR]}\nmulticast: {rules: [{rate: §40}]}\n", "at most 30" },
+	{ "rate-too-high", OPEN "links: {widths: [1x]}\nmulticast: {groups: [{mgid: 'ff15::1', rate: §400}]}\n",
+	  "at most 200" },
 	{ "key-case", PARTITION("§IPoIB: true"), "\"ipoib\"" },
 	{ "empty-glob", FULL("§'guest_*'"), "no port group" },
 	{ "decimal-guid", FULL("§783964676489217"), "0x0002c90300" },

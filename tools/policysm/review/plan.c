@@ -54,6 +54,7 @@ static void print_changes(const json_t *result, bool all)
 	bool any = false;
 	for (size_t i = 0; i < countof(sections); i++)
 		any |= print_section(&sections[i], result, all);
+	say(result, "{links:{change=restricted?A restricted link keeps its speed and width until it next trains.\n}}");
 	if (flag_at(result, "limits_assumed"))
 		say(result, "{links:{change=bounced?The topology file gives no MTUs or VLs, "
 			    "so each link was taken to run at the old policy's limits.\n}}");
