@@ -1,10 +1,12 @@
 /*
  * Times the router in process, and judges its tables.
  *
- *   routes [--unaudited] FABRIC...
+ *   routes [--unaudited | --cables] FABRIC...
  *
  * A FABRIC is a shape of support/shapes.h, or the path of an ibnetdiscover file. Times are CPU time. The audit takes
- * far longer than the routing, so --unaudited leaves the tables to the router's own proof.
+ * far longer than the routing, so --unaudited leaves the tables to the router's own proof. --cables loses a
+ * sample of the cables, one at a time, and compares the busiest link with the bound for what is left. The
+ * fabric must stay in one piece without any one of them.
  */
 #include "policysm/topology.h"
 #include "support/shapes.h"
@@ -12,6 +14,8 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 #include <time.h>
+
+constexpr size_t SAMPLED_CABLES = 60;
 
 struct bench {
 	struct fabric *fabric;
@@ -112,6 +116,44 @@ static void run_events(struct bench *bench)
 	measure(bench, "  back");
 }
 
+/* The most that any switch's own hosts must put on one of its cables. */
+static uint64_t least_busiest(const struct fabric *fabric)
+{
+	uint64_t bound = 1, all = fabric->node_count - fabric->switches.count;
+	each (node, fabric->switches) {
+		uint64_t hosts = 0, cables = 0;
+		each_port (port, *node) {
+			hosts += port->peer && !port_is_trunk(port);
+			cables += port_is_trunk(port) && port->neighbour != *node;
+		}
+		bound = MAX(bound, howmany(hosts * (all - hosts), MAX(cables, 1)));
+	}
+	return bound;
+}
+
+/* The first switch of the order has the most routes on its cables, so all of those are in the sample. */
+static void sample_cables(struct bench *bench)
+{
+	restart(bench, "cold start");
+	vec(struct port *) cables = {};
+	each (node, bench->fabric->switches)
+		each_port (port, *node)
+			if (port_is_trunk(port) && (*node)->guid < port->neighbour->guid)
+				vec_push(&cables, port);
+	uint64_t root = routes_order(bench->routes, 0), seed = 1;
+	each (cable, cables) {
+		struct port *port = *cable, *far = port->peer;
+		if (port->node->guid != root && far->node->guid != root &&
+		    shape_random(&seed, cables.count) >= SAMPLED_CABLES)
+			continue;
+		shape_pull(port);
+		printf("%s: bound %" PRIu64 "\n", port_label(port).text, least_busiest(bench->fabric));
+		shape_plug(port, far);
+		lose_cable(bench, "lost", port);
+	}
+	vec_free(&cables);
+}
+
 static struct fabric *load(const char *name)
 {
 	struct diags diags = {};
@@ -128,14 +170,15 @@ static struct fabric *load(const char *name)
 int main(int argc, char **argv)
 {
 	struct bench bench = { .audited = argc < 2 || strcmp(argv[1], "--unaudited") != 0, .sound = true };
-	for (int i = bench.audited ? 1 : 2; i < argc; i++) {
+	bool cables = argc > 1 && !strcmp(argv[1], "--cables");
+	for (int i = bench.audited && !cables ? 1 : 2; i < argc; i++) {
 		if (!(bench.fabric = load(argv[i])))
 			return 2;
 		printf("%s: %zu switches, %zu adapters\n", argv[i], bench.fabric->switches.count,
 		       bench.fabric->node_count - bench.fabric->switches.count);
 		printf("  %-20s %9s %10s %8s %-7s%s\n", "event", "ms", "moved", "blocks", "tables",
 		       bench.audited ? "   busiest   hops" : "");
-		run_events(&bench);
+		(cables ? sample_cables : run_events)(&bench);
 		routes_free(bench.routes);
 		bench.routes = nullptr;
 		fabric_free(bench.fabric);
