@@ -80,6 +80,12 @@ static unsigned switch_reluctance(const struct node *node)
 	return 4 * node->drained + 16 * node->silent + 64 * node->refusing;
 }
 
+/* A link that is not Active, or is about to go down, is a worse way than any that carries packets. */
+static unsigned port_reluctance(const struct port *port)
+{
+	return port->flapping + 2 * port->drained + 256 * (port->stuck || port->disabled);
+}
+
 static void add_target(struct graph *graph, const struct node *node, struct target target)
 {
 	unsigned base = node->assigned.lid, end = MIN(base + (1U << node->assigned.lmc), LID_COUNT);
@@ -111,7 +117,7 @@ static void survey_switch(struct survey *survey, unsigned at)
 			channel->far_end = FAR_SWITCH;
 			channel->to = survey->vertices[far->switch_index];
 			channel->far_port = port->peer - far->ports;
-			channel->marks = (port->flapping || port->stuck) + 2 * (port->drained || port->disabled);
+			channel->marks = port_reluctance(port);
 			continue;
 		}
 		vertex->room += port->number > 0;

@@ -19,9 +19,9 @@ struct channel {
 	uint32_t rank;
 	uint32_t load[LAYERS]; /* pairs of a sending host and a host's LID */
 	uint16_t from, to;
+	uint16_t marks; /* how much its own port is to be shunned */
 	uint8_t port, far_port;
 	uint8_t strand; /* how many usable cables to the same neighbour come before it */
-	uint8_t marks; /* why its own port is to be shunned, if it is */
 	enum use use;
 	enum far_end : uint8_t { FAR_NOTHING, FAR_HOST, FAR_SWITCH } far_end;
 };

@@ -360,6 +360,20 @@ static void marked_cables_carry_only_what_has_no_other_way(void **)
 	tear_down(&site);
 }
 
+static void a_link_that_carries_nothing_is_the_last_resort(void **)
+{
+	for (int i = 0; i < 2 * 3; i++) {
+		struct site site = bring_up(shape_build("torus 5 1 1 2"), 0);
+		struct port *dead = port_of(&site, "sw-0-0-0", 3), *other = port_of(&site, "sw-2-0-0", 4);
+		bool *deaths[] = { &dead->stuck, &dead->disabled };
+		bool *marks[] = { &other->flapping, &other->drained, &other->node->drained };
+		*deaths[i % 2] = *marks[i / 2] = true;
+		update(&site);
+		assert_false(is_used(dead) || is_used(dead->peer));
+		tear_down(&site);
+	}
+}
+
 static void marked_switches_carry_only_their_own(void **)
 {
 	struct site site = bring_up(shape_build("fattree3 6"), 0);
@@ -647,6 +661,7 @@ int main()
 		cmocka_unit_test(a_leaf_that_reboots_is_back_at_the_bound),
 		cmocka_unit_test(hosts_that_reboot_in_any_order_change_only_their_own_switch),
 		cmocka_unit_test(marked_cables_carry_only_what_has_no_other_way),
+		cmocka_unit_test(a_link_that_carries_nothing_is_the_last_resort),
 		cmocka_unit_test(marked_switches_carry_only_their_own),
 		cmocka_unit_test(sound_tables_of_others_are_adopted_and_credit_loops_are_not),
 		cmocka_unit_test(a_loop_that_needs_the_packets_of_switches_moves_no_path_between_hosts),
