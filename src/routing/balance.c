@@ -13,17 +13,16 @@ struct balance {
 	vec(struct channel *) hot;
 };
 
-/* Returns whether the layer has any LID that may move. */
-static bool find_floors(struct balance *balance, uint32_t tolerated)
+static bool may_move(const struct balance *balance, unsigned lid)
+{
+	return target_is_in(&balance->graph->targets[lid], balance->layer) &&
+	       (!balance->movable || bit_test(balance->movable->bits, lid));
+}
+
+static void find_floors(struct balance *balance, uint64_t lids, uint32_t tolerated)
 {
 	const struct graph *graph = balance->graph;
-	uint64_t hosts = graph->hosts, lids = 0, movable = 0, usual = 0;
-	for (unsigned lid = 1; lid <= graph->top; lid++) {
-		lids += target_is_in(&graph->targets[lid], balance->layer);
-		movable += target_is_in(&graph->targets[lid], balance->layer) && bit_test(balance->movable->bits, lid);
-	}
-	if (!movable)
-		return false;
+	uint64_t hosts = graph->hosts, usual = 0;
 	for (size_t at = 0; at < graph->switches.count; at++) {
 		const struct vertex *vertex = &graph->switches.at[at];
 		balance->floors[at] = loads_floor(vertex, hosts) * lids / hosts;
@@ -32,7 +31,6 @@ static bool find_floors(struct balance *balance, uint32_t tolerated)
 	/* There is nothing to gain below what the typical host's own switch forces on it. */
 	for (size_t at = 0; at < graph->switches.count; at++)
 		balance->floors[at] = MAX(balance->floors[at], MAX(tolerated, usual / hosts));
-	return true;
 }
 
 static uint32_t near(uint32_t heavy)
@@ -64,8 +62,7 @@ static bool relieve(struct balance *balance, const struct channel *channel, uint
 	bool helped = false;
 	for (unsigned i = 0; i < graph->top && graph->work < BALANCE_WORK; i++) {
 		unsigned lid = 1 + start + i - (start + i < graph->top ? 0 : graph->top);
-		if (table[lid] != channel->port || !target_is_in(&graph->targets[lid], balance->layer) ||
-		    !bit_test(balance->movable->bits, lid))
+		if (table[lid] != channel->port || !may_move(balance, lid))
 			continue;
 		if (!is_hot(balance, channel, near(heavy)))
 			return true;
@@ -93,6 +90,36 @@ static uint32_t list_hot(struct balance *balance)
 	return heavy;
 }
 
+/* False if the work is spent first. */
+static bool relieve_all(struct balance *balance)
+{
+	struct graph *graph = balance->graph;
+	memset(balance->stuck, false, graph->channels.count);
+	graph->work = 0;
+	for (uint32_t heavy; graph->work < BALANCE_WORK && (heavy = list_hot(balance));)
+		each (channel, balance->hot)
+			balance->stuck[*channel - graph->channels.at] = !relieve(balance, *channel, heavy);
+	return graph->work < BALANCE_WORK;
+}
+
+static void balance_layer(struct balance *balance, uint32_t tolerated)
+{
+	struct graph *graph = balance->graph;
+	uint64_t lids = 0, movable = 0;
+	for (unsigned lid = 1; lid <= graph->top; lid++) {
+		lids += target_is_in(&graph->targets[lid], balance->layer);
+		movable += may_move(balance, lid);
+	}
+	if (!movable)
+		return;
+	find_floors(balance, lids, tolerated);
+	/* A tree's routes end near the bound, and are left as regular as they are, so that the next plan moves few. */
+	if (!relieve_all(balance) && !balance->movable &&
+	    loads_busiest(graph, balance->layer) > 2 * lids * loads_bound(graph) / graph->hosts &&
+	    sweep_layer(graph, balance->layer, lids))
+		relieve_all(balance);
+}
+
 void balance_loads(struct graph *graph, const struct lids *movable, const uint32_t tolerated[LAYERS])
 {
 	struct balance balance = {
@@ -102,15 +129,8 @@ void balance_loads(struct graph *graph, const struct lids *movable, const uint32
 		.floors = xcalloc(graph->switches.count, sizeof *balance.floors),
 		.stuck = xcalloc(graph->channels.count, sizeof *balance.stuck),
 	};
-	for (; balance.layer < LAYERS; balance.layer++) {
-		if (!find_floors(&balance, tolerated[balance.layer]))
-			continue;
-		memset(balance.stuck, false, graph->channels.count);
-		graph->work = 0;
-		for (uint32_t heavy; graph->work < BALANCE_WORK && (heavy = list_hot(&balance));)
-			each (channel, balance.hot)
-				balance.stuck[*channel - graph->channels.at] = !relieve(&balance, *channel, heavy);
-	}
+	for (; balance.layer < LAYERS; balance.layer++)
+		balance_layer(&balance, tolerated[balance.layer]);
 	vec_free(&balance.hot);
 	free(balance.stuck);
 	free(balance.floors);

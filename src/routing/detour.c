@@ -137,8 +137,7 @@ static bool finish(struct detour *detour, bool kept)
 
 static double price(const struct detour *detour, const struct channel *channel)
 {
-	double x = channel->load[detour->layer] * detour->scale, cube = x * x * x;
-	return detour->tariff.hop + x / 16 + cube * cube * x;
+	return detour->tariff.hop + load_price(channel->load[detour->layer] * detour->scale);
 }
 
 /* The integral of the price. */

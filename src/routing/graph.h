@@ -132,6 +132,13 @@ static inline bool channel_serves(const struct channel *channel, unsigned home)
 	return channel->use == USE_ANY || (channel->use == USE_LAST_HOP && channel->to == home);
 }
 
+/* What a channel's load adds to the price of a hop, where the heavy load is 1. Only the busiest are worth a detour. */
+static inline double load_price(double load)
+{
+	double cube = load * load * load;
+	return load / 16 + cube * cube * load;
+}
+
 /* The trunk that a switch's table names for a LID, or null. */
 static inline struct channel *graph_hop(const struct graph *graph, unsigned at, unsigned lid)
 {
@@ -185,6 +192,11 @@ void loads_count_senders(struct graph *graph);
 uint32_t loads_busiest(const struct graph *graph, enum layer layer);
 /* The least that a switch's own hosts put on its busiest cable, in a fabric of so many. */
 uint32_t loads_floor(const struct vertex *vertex, uint64_t hosts);
+/* The highest of those floors. */
+uint32_t loads_bound(const struct graph *graph);
+
+/* sweep.c. Evens the loads of fresh routes to a layer of so many LIDs. False if that would take too long. */
+bool sweep_layer(struct graph *graph, enum layer layer, size_t lids);
 
 /* turns.c. Forgetting leaves everything unproved. */
 void turns_forget(struct graph *graph);
@@ -216,7 +228,7 @@ void detour_free(struct detour *detour);
 /* Replaces the routes that cross this channel, if that evens the loads. Those near `heavy` and above count most. */
 bool detour_relieve(struct detour *detour, unsigned lid, const struct channel *channel, uint32_t heavy);
 
-/* balance.c. Takes load off the channels above what is `tolerated` in each layer, by moving only these LIDs. */
+/* balance.c. Takes load off the channels above what is `tolerated`, by moving these LIDs; null for fresh routes. */
 void balance_loads(struct graph *graph, const struct lids *movable, const uint32_t tolerated[LAYERS]);
 
 /* mend.c. Whether most switches hold tables, and no cable that routes may use is still coming up. */

@@ -119,3 +119,13 @@ uint32_t loads_floor(const struct vertex *vertex, uint64_t hosts)
 		cables += channel->use != USE_NONE;
 	return howmany(vertex->hosts * (hosts - vertex->hosts), MAX(cables, 1));
 }
+
+uint32_t loads_bound(const struct graph *graph)
+{
+	uint32_t bound = 0;
+	each (vertex, graph->switches) {
+		uint32_t floor = loads_floor(vertex, graph->hosts);
+		bound = MAX(bound, floor);
+	}
+	return bound;
+}

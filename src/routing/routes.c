@@ -24,7 +24,7 @@ bool routes_plan(struct graph *graph)
 	spread_routes(graph, nullptr);
 	loads_count_senders(graph);
 	turns_forget(graph);
-	balance_loads(graph, &ALL_LIDS, (uint32_t[LAYERS]){});
+	balance_loads(graph, nullptr, (uint32_t[LAYERS]){});
 	graph_set_par(graph, loads_busiest(graph, LAYER_BASE));
 	return proof_holds(graph);
 }

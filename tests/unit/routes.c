@@ -116,6 +116,23 @@ static void other_shapes_are_balanced(void **)
 	}
 }
 
+static void a_fabric_too_large_for_detours_is_balanced(void **)
+{
+	/* Detours alone leave 4,144. Shortest paths, which would hold credit loops, put 2,048 on every link. */
+	struct site site = bring_up(shape_build("torus 8 8 8 2"), 0);
+	assert_in_range(site.audit.busiest, 2048, 3400);
+	tear_down(&site);
+
+	struct fabric *fabric = shape_build("torus 8 8 4 2");
+	struct node *drained = shape_named(fabric, "sw-3-3-3");
+	drained->drained = true;
+	site = bring_up(fabric, 1);
+	each_port (port, drained)
+		if (port_is_trunk(port))
+			assert_int_equal(transit_entries(fabric, port->peer), 0);
+	tear_down(&site);
+}
+
 static void hosts_on_upper_switches_crowd_no_leaf(void **)
 {
 	/* One on every switch, as with SHARP's aggregation nodes. Turning them all at one leaf would load it with
@@ -652,6 +669,7 @@ int main()
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(fat_trees_are_at_the_bound_with_shortest_paths),
 		cmocka_unit_test(other_shapes_are_balanced),
+		cmocka_unit_test(a_fabric_too_large_for_detours_is_balanced),
 		cmocka_unit_test(hosts_on_upper_switches_crowd_no_leaf),
 		cmocka_unit_test(the_smallest_fabrics_are_routed),
 		cmocka_unit_test(the_lids_of_a_port_take_different_paths),
