@@ -4,16 +4,17 @@
 constexpr size_t MANY_HOSTS = 8;
 constexpr size_t LARGEST_TRIAL = 64 << 20; /* bytes of tables that may be held twice */
 
-enum lid_class { ANY_LID, HOST_LID, PASSING_LID /* which the next switch must pass on */ };
+/* What a LID must be, to be counted. */
+enum lid_class { ANY_LID, HOST_LID = 1, PASSING_LID = 2 /* which the next switch must pass on */ };
 
-/* Whether a switch sends at least so many LIDs of a class by this channel. */
-static bool sends(const struct graph *graph, const struct channel *channel, size_t least, enum lid_class class)
+/* Whether a switch sends at least so many LIDs of these classes by this channel. */
+static bool sends(const struct graph *graph, const struct channel *channel, size_t least, unsigned classes)
 {
 	const uint8_t *table = graph->switches.at[channel->from].table, *end = table + graph->top + 1;
 	for (const uint8_t *at = table; least && (at = memchr(at, channel->port, end - at)); at++) {
 		const struct target *target = &graph->targets[at - table];
-		least -= class == HOST_LID ? target->kind == TARGET_HOST
-					   : target->kind && (class == ANY_LID || target->home != channel->to);
+		unsigned is = (target->kind == TARGET_HOST) * HOST_LID | (target->home != channel->to) * PASSING_LID;
+		least -= target->kind && (is & classes) == classes;
 	}
 	return !least;
 }
@@ -71,8 +72,40 @@ static bool has_busy_twin(const struct graph *graph, const struct vertex *vertex
 	return false;
 }
 
-/* Whether tables look like those from when a spine was drained or at fault: no entry leads through it. */
-static bool leaves_switch_idle(const struct graph *graph)
+/* Fresh routes for the same fabric, made when first asked for. */
+struct trial {
+	const struct fabric *fabric;
+	struct graph *graph;
+	uint32_t busiest; /* 0 where they are too large to try */
+};
+
+static uint32_t try_afresh(struct trial *trial)
+{
+	if (!trial->graph) {
+		struct graph *graph = trial->graph = graph_survey(trial->fabric);
+		if (graph->top * graph->switches.count <= LARGEST_TRIAL)
+			trial->busiest = routes_plan(graph) ? graph->par : UINT32_MAX;
+	}
+	return trial->busiest;
+}
+
+/* Whether fresh routes send hosts' packets through a switch, by a channel by which these send none through it. */
+static bool is_forgone(const struct graph *graph, const struct vertex *vertex, const struct graph *fresh)
+{
+	each_channel (out, graph_find(fresh, vertex->guid)) {
+		const struct channel *in = channel_reverse(fresh, out);
+		if (in->load[LAYER_BASE] && sends(fresh, in, 1, HOST_LID | PASSING_LID) &&
+		    !sends(graph, channel_reverse(graph, &vertex->ports[out->port]), 1, PASSING_LID))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Whether tables look like those from when a spine was drained or at fault: no entry leads through it, and fresh
+ * routes do better by it. Those that are too large to try are taken to.
+ */
+static bool leaves_switch_idle(const struct graph *graph, struct trial *trial)
 {
 	unsigned few = graph_usual_hosts(graph) > 1; /* where each has a host, that may be an aggregation node */
 	each (vertex, graph->switches)
@@ -84,34 +117,58 @@ static bool leaves_switch_idle(const struct graph *graph)
 		idle = idle && has_busy_twin(graph, vertex, few);
 		each_channel (channel, vertex)
 			idle = idle && !(channel->use && sends(graph, channel_reverse(graph, channel), 1, PASSING_LID));
-		if (idle)
+		if (idle && try_afresh(trial) < loads_busiest(graph, LAYER_BASE) &&
+		    (!trial->busiest || is_forgone(graph, vertex, trial->graph)))
 			return true;
 	}
 	return false;
 }
 
-/* The busiest load of fresh routes. Where they are too large to try, they are taken to be better than any. */
-static uint32_t try_afresh(const struct fabric *fabric)
+/* Of the hosts that the held tables were made for, the share that is here. The others' routes wait for them. */
+static double share_present(const struct graph *graph)
 {
-	struct graph *trial = graph_survey(fabric);
-	uint32_t busiest = 0;
-	if (trial->top * trial->switches.count <= LARGEST_TRIAL)
-		busiest = routes_plan(trial) ? trial->par : UINT32_MAX;
-	graph_free(trial);
-	return busiest;
+	unsigned present = 0, absent = 0;
+	for (unsigned lid = 1; lid <= graph->top; lid++) {
+		bool waiting = false;
+		for (size_t at = 0; !graph->targets[lid].kind && !waiting && at < graph->switches.count; at++)
+			waiting = table_held(&graph->switches.at[at], lid) != NO_ROUTE;
+		present += graph->targets[lid].kind == TARGET_HOST;
+		absent += waiting;
+	}
+	return (double)present / (present + absent);
+}
+
+/*
+ * Tables that went around a switch with hosts may look just like those of another order, and only their cost tells
+ * them apart: a busiest link a quarter above that of fresh routes. Cost alone is no reason, since other SMs' tables
+ * may be dear too.
+ */
+static bool is_lopsided(struct graph *graph, struct trial *trial)
+{
+	double eased = loads_busiest(graph, LAYER_BASE) / 1.25;
+	if (eased <= loads_bound(graph) || !try_afresh(trial) || eased <= trial->busiest)
+		return false;
+	bool forgone = false;
+	each (vertex, graph->switches)
+		forgone = forgone || (vertex->node && is_forgone(graph, vertex, trial->graph));
+	if (!forgone)
+		return false;
+	/* Hosts that have left lighten fresh routes, and perhaps not that link. Then judge again when hosts come. */
+	graph_set_par(graph, trial->busiest);
+	double share = share_present(graph);
+	return eased * share * share > trial->busiest;
 }
 
 /*
  * Routes to hosts that boot are fitted in among the rest, which may leave a link busier than fresh routes would. That
  * is borne up to an eighth, unless every leaf is full and fresh routes are perfect.
  */
-static bool is_crowded(struct graph *graph, const struct fabric *fabric)
+static bool is_crowded(struct graph *graph, struct trial *trial)
 {
-	uint32_t bound = 0, busiest = loads_busiest(graph, LAYER_BASE), booting = graph_boot_load(graph);
+	uint32_t bound = loads_bound(graph), busiest = loads_busiest(graph, LAYER_BASE),
+		 booting = graph_boot_load(graph);
 	bool full = true, gained = false, lost = false;
 	each (vertex, graph->switches) {
-		uint32_t floor = loads_floor(vertex, graph->hosts);
-		bound = MAX(bound, floor);
 		gained |= vertex->hosts > vertex->par_hosts;
 		lost |= vertex->hosts < vertex->par_hosts;
 		full &= vertex->hosts == vertex->room || (!vertex->hosts && !(booting && vertex->room));
@@ -119,7 +176,7 @@ static bool is_crowded(struct graph *graph, const struct fabric *fabric)
 	uint32_t eased = busiest - busiest / 9, fair = MAX(bound, gained && lost ? 0 : graph->par);
 	if (full ? busiest <= fair : eased <= MAX(fair, booting))
 		return false;
-	graph_set_par(graph, try_afresh(fabric));
+	graph_set_par(graph, try_afresh(trial));
 	return eased > graph->par || (full && graph->par <= bound);
 }
 
@@ -127,7 +184,9 @@ bool review_passes(struct graph *graph, const struct fabric *fabric)
 {
 	if (!proof_holds(graph) || leaves_cable_idle(graph))
 		return false;
-	if (leaves_switch_idle(graph) && try_afresh(fabric) < loads_busiest(graph, LAYER_BASE))
-		return false;
-	return !graph->arrivals || !is_crowded(graph, fabric);
+	struct trial trial = { .fabric = fabric };
+	bool fails = leaves_switch_idle(graph, &trial) || (graph->suspect && is_lopsided(graph, &trial)) ||
+		     (graph->arrivals && is_crowded(graph, &trial));
+	graph_free(trial.graph);
+	return !fails;
 }

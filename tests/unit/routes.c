@@ -230,6 +230,64 @@ static void a_lost_cable_moves_little_and_its_return_restores_all(void **)
 	tear_down(&site);
 }
 
+/* Returns the busiest link that the loss of any one cable leaves. A restart finds nothing to change after each. */
+static uint64_t lose_each_cable(struct site *site)
+{
+	uint64_t worst = 0;
+	each (node, site->fabric->switches) {
+		each_port (port, *node) {
+			struct port *far = port->peer;
+			if (!port_is_trunk(port) || far->node->id < (*node)->id)
+				continue;
+			shape_pull(port);
+			update(site);
+			worst = MAX(worst, site->audit.busiest);
+			restart(site);
+			assert_untouched(site);
+			shape_plug(port, far);
+			update(site);
+		}
+	}
+	return worst;
+}
+
+static void any_cable_may_be_lost(void **)
+{
+	/* A leaf's n hosts then share n - 1 cables. The dragonfly's worst mends are given up for fresh plans. */
+	static const struct {
+		const char *shape;
+		unsigned busiest;
+	} shapes[] = {
+		{ "fattree2 12", 6 * 66 / 5 * 5 / 4 },
+		{ "fattree3 6", 3 * 51 / 2 * 5 / 4 },
+		{ "fattree3 8 3", 4 * 44 / 3 * 5 / 4 },
+		{ "dragonfly 2 2 1", 18 },
+	};
+	for (size_t i = 0; i < countof(shapes); i++) {
+		struct site site = bring_up(shape_build("%s", shapes[i].shape), 0);
+		uint64_t cold = site.audit.busiest;
+		assert_in_range(lose_each_cable(&site), cold + 1, shapes[i].busiest);
+		tear_down(&site);
+	}
+}
+
+static void parallel_cables_up_to_the_last_port_share_the_load(void **)
+{
+	struct fabric *fabric = fabric_new();
+	struct node *pair[] = { shape_add_switch(fabric, "a", 254), shape_add_switch(fabric, "b", 254) };
+	for (int i = 0; i < 2 * 168; i++)
+		shape_add_host(fabric, pair[i % 2]);
+	struct port *loopback = shape_add_cable(pair[0], pair[0]);
+	for (int i = 0; i < 84; i++)
+		shape_add_cable(pair[0], pair[1]);
+	struct site site = bring_up(fabric, 1);
+	assert_int_equal(site.audit.busiest, 168 * 168 / 84);
+	assert_true(is_used(node_port(pair[0], 254)));
+	assert_false(is_used(loopback) || is_used(loopback->peer));
+	assert_int_equal(lose_each_cable(&site), 168 * 3);
+	tear_down(&site);
+}
+
 static void a_lost_switch_is_mended_in_place(void **)
 {
 	static const char *const names[] = { "core007", "pod00-spine00", "pod02-spine03", "pod00-leaf00",
@@ -536,6 +594,66 @@ static void a_switch_that_came_back_unseen_is_put_to_use(void **)
 	tear_down(&site);
 }
 
+/* No cable is wholly idle then, and a switch with hosts of its own has no twin that would show it up. */
+static void routes_around_a_switch_with_hosts_do_not_outlast_a_restart(void **)
+{
+	for (unsigned seed = 0; seed < 10; seed++) {
+		struct site site = bring_up(shape_build("random 7 3 2 %u +1", seed), 0);
+		uint64_t cold = site.audit.busiest;
+		each (node, site.fabric->switches) {
+			(*node)->silent = true;
+			update(&site);
+			restart(&site);
+			assert_untouched(&site);
+			(*node)->silent = false;
+			restart(&site);
+			assert_in_range(site.audit.busiest, 1, cold * 5 / 4);
+		}
+		tear_down(&site);
+	}
+}
+
+/* Another SM ran the fabric without the first leaf, and its order turned elsewhere. */
+static void routes_that_a_restart_must_add_are_balanced(void **)
+{
+	struct site site = bring_up(shape_build("fattree2 6 3 +1"), 0);
+	struct node *leaf = shape_named(site.fabric, "leaf000");
+	leaf->silent = true;
+	update(&site);
+	leaf->silent = false;
+	each (node, site.fabric->switches)
+		for (unsigned lid = 1; *node != leaf && fabric_by_lid(site.fabric, lid); lid++)
+			if (!node_route(leaf, lid) || !port_is_trunk(node_port(leaf, node_route(leaf, lid))))
+				(*node)->lft.at[lid] = NO_ROUTE;
+	restart(&site);
+	assert_int_equal(site.audit.busiest, 6);
+	tear_down(&site);
+}
+
+/* On the last shape, whole leaves are emptied, and every switch keeps an aggregation node. */
+static void neither_hosts_that_leave_nor_a_restart_without_them_move_a_route(void **)
+{
+	static const char *const shapes[] = { "fattree3 8", "fattree2 12", "fattree2 16 +1" };
+	for (uint64_t seed = 0; seed < 18; seed++) {
+		struct fabric *fabric = shape_build("%s", shapes[seed % 3]);
+		unsigned hosts = fabric->node_count - fabric->switches.count, together = seed % 3 == 2 ? 8 : 1;
+		for (size_t i = 0; together > 1 && i < fabric->switches.count; i++)
+			shape_add_host(fabric, fabric->switches.at[i]);
+		struct site site = bring_up(fabric, 0);
+		for (unsigned number = 0; number < hosts; number++) {
+			uint64_t state = seed * hosts + number / together;
+			if (shape_random(&state, 20) <= seed)
+				fabric_remove(fabric, shape_host(fabric, number));
+		}
+		update(&site);
+		assert_false(site.summary.rebalanced);
+		restart(&site);
+		assert_false(site.summary.rebalanced);
+		assert_int_equal(site.summary.moved, 0);
+		tear_down(&site);
+	}
+}
+
 static void the_order_of_discovery_does_not_matter(void **)
 {
 	struct site site = bring_up(shape_build("random 12 4 2 5"), 0);
@@ -616,20 +734,30 @@ static void scribble(struct fabric *fabric, uint64_t *seed)
 	}
 }
 
-/* It only erases the routes that were kept for LIDs which have left. */
-static void assert_successor_changes_nothing(const struct fabric *fabric)
+/*
+ * It only erases the routes that were kept for LIDs which have left. But after hosts have left, it may find the tables
+ * lopsided, and must then do a fifth better. Returns whether it did.
+ */
+static bool check_successor(struct site *site)
 {
 	struct routes *routes = routes_new();
-	struct routes_summary summary = routes_update(routes, fabric);
-	assert_true(summary.proved && !summary.rebalanced);
-	each (node, fabric->switches)
-		for (unsigned lid = 0; lid <= routes_top(routes); lid++)
+	struct routes_summary summary = routes_update(routes, site->fabric);
+	assert_true(summary.proved);
+	each (node, site->fabric->switches)
+		for (unsigned lid = 0; !summary.rebalanced && lid <= routes_top(routes); lid++)
 			assert_int_equal(routes_table(routes, *node)[lid],
-					 fabric_by_lid(fabric, lid) ? node_route(*node, lid) : NO_ROUTE);
+					 fabric_by_lid(site->fabric, lid) ? node_route(*node, lid) : NO_ROUTE);
 	routes_free(routes);
+	if (summary.rebalanced) {
+		uint64_t busiest = site->audit.busiest;
+		restart(site);
+		assert_true(5 * site->audit.busiest < 4 * busiest);
+	}
+	return summary.rebalanced;
 }
 
-static void run_history(uint64_t seed)
+/* Returns how many successors planned afresh. */
+static unsigned run_history(uint64_t seed)
 {
 	static const char *const shapes[] = {
 		"fattree3 4", "fattree2 6", "torus 3 3 1 1", "dragonfly 2 2 1", "random 10 4 0", "random 14 3 2",
@@ -639,6 +767,7 @@ static void run_history(uint64_t seed)
 	struct site site = bring_up(strstr(shape, "random") ? shape_build("%s %u +2", shape, (unsigned)seed)
 							    : shape_build("%s +1", shape),
 				    lmc);
+	unsigned replans = 0;
 	for (int step = 0; step < 20; step++) {
 		for (unsigned count = 1 + shape_random(&seed, 3); count--;)
 			disturb(site.fabric, &seed);
@@ -649,19 +778,22 @@ static void run_history(uint64_t seed)
 			scribble(site.fabric, &seed);
 		(choice < 2 ? restart : update)(&site);
 
-		assert_successor_changes_nothing(site.fabric);
+		replans += check_successor(&site);
 		update(&site);
 		assert_untouched(&site);
 	}
 	tear_down(&site);
+	return replans;
 }
 
 /* ROUTE_HISTORIES runs more of them. */
 static void any_history_stays_sound_and_is_adopted_as_it_is(void **)
 {
 	const char *wanted = getenv("ROUTE_HISTORIES");
-	for (uint64_t seed = 0; seed < (wanted ? strtoull(wanted, nullptr, 10) : 60); seed++)
-		run_history(seed);
+	uint64_t count = wanted ? strtoull(wanted, nullptr, 10) : 60, replans = 0;
+	for (uint64_t seed = 0; seed < count; seed++)
+		replans += run_history(seed);
+	assert_in_range(replans, 0, count / 16);
 }
 
 int main()
@@ -674,6 +806,8 @@ int main()
 		cmocka_unit_test(the_smallest_fabrics_are_routed),
 		cmocka_unit_test(the_lids_of_a_port_take_different_paths),
 		cmocka_unit_test(a_lost_cable_moves_little_and_its_return_restores_all),
+		cmocka_unit_test(any_cable_may_be_lost),
+		cmocka_unit_test(parallel_cables_up_to_the_last_port_share_the_load),
 		cmocka_unit_test(a_lost_switch_is_mended_in_place),
 		cmocka_unit_test(hosts_that_boot_end_balanced_and_on_a_fat_tree_move_nothing),
 		cmocka_unit_test(a_leaf_that_reboots_is_back_at_the_bound),
@@ -686,6 +820,9 @@ int main()
 		cmocka_unit_test(adoption_mends_only_what_is_broken),
 		cmocka_unit_test(a_cable_that_came_back_unseen_is_put_to_use),
 		cmocka_unit_test(a_switch_that_came_back_unseen_is_put_to_use),
+		cmocka_unit_test(routes_around_a_switch_with_hosts_do_not_outlast_a_restart),
+		cmocka_unit_test(routes_that_a_restart_must_add_are_balanced),
+		cmocka_unit_test(neither_hosts_that_leave_nor_a_restart_without_them_move_a_route),
 		cmocka_unit_test(the_order_of_discovery_does_not_matter),
 		cmocka_unit_test(any_history_stays_sound_and_is_adopted_as_it_is),
 	};
