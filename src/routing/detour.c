@@ -413,18 +413,6 @@ static void begin(struct detour *detour, unsigned lid, struct tariff tariff, uin
 	detour->cut.count = detour->old_entries.count = detour->old_loads.count = 0;
 }
 
-/* Regrows what is cut off, or failing that the whole tree. */
-static bool mend(struct detour *detour)
-{
-	if (regrow(detour))
-		return true;
-	detour->exempt = false;
-	each_channel (channel, vertex_at(detour, detour->home))
-		if (hop(detour, channel->to) == channel_reverse(detour->graph, channel))
-			cut_off(detour, channel->to, WHOLLY);
-	return regrow(detour);
-}
-
 /* Cuts off, to this depth, the switches behind those that are still cut off. */
 static void cut_deeper(struct detour *detour, unsigned depth)
 {
@@ -460,7 +448,7 @@ bool detour_around(struct detour *detour, unsigned lid, struct channel *const *l
 	}
 	if (detour->patching)
 		patch(detour);
-	return finish(detour, mend(detour));
+	return finish(detour, regrow(detour));
 }
 
 bool detour_complete(struct detour *detour, unsigned lid)
@@ -474,7 +462,7 @@ bool detour_complete(struct detour *detour, unsigned lid)
 		if ((detour->loaded || vertex_at(detour, at)->hosts) && is_routed(detour, at) &&
 		    path_price(detour, at, 0) == INFINITY)
 			cut_off(detour, at, WHOLLY);
-	return finish(detour, mend(detour));
+	return finish(detour, regrow(detour));
 }
 
 bool detour_relieve(struct detour *detour, unsigned lid, const struct channel *channel, uint32_t heavy)

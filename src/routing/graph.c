@@ -102,13 +102,6 @@ static void survey_switch(struct survey *survey, unsigned at)
 	struct graph *graph = survey->graph;
 	struct vertex *vertex = &graph->switches.at[at];
 	add_target(graph, vertex->node, (struct target){ TARGET_SWITCH, .home = at });
-	if (at + 2 < graph->switches.count) {
-		each_port (port, vertex[2].node)
-			__builtin_prefetch(&port->neighbour);
-		each_port (port, vertex[1].node)
-			if (port->neighbour)
-				__builtin_prefetch(&port->neighbour->type);
-	}
 	each_port (port, vertex->node) {
 		const struct node *far = port->neighbour;
 		struct channel *channel = &vertex->ports[port->number];

@@ -25,7 +25,6 @@ struct search {
 	struct place *places;
 	unsigned heaviest;
 	size_t leaves, samples;
-	bool hosts_above; /* switches other than leaves have hosts, whose paths to each other crowd the root */
 	uint64_t work, seed;
 };
 
@@ -51,18 +50,12 @@ static void weigh(struct search *search)
 		search->places[at].weight = peopled > 1 ? vertex->hosts : vertex->room;
 		search->heaviest = MAX(search->heaviest, search->places[at].weight);
 	}
-	for (size_t at = 0; at < graph->switches.count; at++) {
+	for (size_t at = 0; at < graph->switches.count; at++)
 		search->leaves += is_leaf(search, at);
-		search->hosts_above |=
-			graph->switches.at[at].hosts && 4U * graph->switches.at[at].hosts < search->heaviest;
-	}
 	search->samples = MIN(search->leaves, MAX(4, SAMPLE_WORK / graph->channels.count));
 }
 
-/*
- * Prefers a leaf, then one with few leaves beside it (unlike a spine with hosts), the most neighbours, the most
- * cables, and if it matters the fewest hosts.
- */
+/* Prefers a leaf, then one with few leaves beside it (unlike a spine with hosts), the most neighbours and cables. */
 static unsigned root_score(const struct search *search, unsigned at)
 {
 	const struct vertex *vertex = &search->graph->switches.at[at];
@@ -76,8 +69,7 @@ static unsigned root_score(const struct search *search, unsigned at)
 	}
 	if (!cables)
 		return 0;
-	return is_leaf(search, at) << 25 | (3 * to_leaves < cables) << 24 | neighbours << 16 | cables << 8 |
-	       (search->hosts_above ? 255 - vertex->hosts : 0);
+	return is_leaf(search, at) << 17 | (3 * to_leaves < cables) << 16 | neighbours << 8 | cables;
 }
 
 static unsigned best_root(const struct search *search)
@@ -184,9 +176,7 @@ static void sample_target(struct search *search, const uint16_t *order, unsigned
 			if (offer(search, channel, home) == places[at].hops)
 				best[ways++] = channel;
 		for (size_t i = 0; i < ways; i++) {
-			/* In a sample, the last hop would stand out for no fault of the order. */
-			if (best[i]->to != home || search->samples == search->leaves)
-				loads[best[i] - graph->channels.at] += places[at].flow / ways;
+			loads[best[i] - graph->channels.at] += places[at].flow / ways;
 			places[best[i]->to].flow += places[at].flow / ways;
 		}
 	}

@@ -8,7 +8,6 @@
  */
 #include "routing/graph.h"
 
-constexpr size_t BATCH = 1 << 14; /* LIDs whose entries on a switch's neighbours fit in the cache together */
 constexpr size_t ROW = NO_ROUTE + 1 + 64; /* padded, so that rows do not compete for a few cache lines */
 
 struct trace {
@@ -90,7 +89,7 @@ static void check_entry(struct graph *graph, unsigned at, unsigned lid)
 }
 
 /* The same for many, skipping those that repeat a turn. `taken` is by port and next port, and is left clear. */
-static void check_entries(struct graph *graph, unsigned at, const uint16_t *lids, size_t count, bool taken[][ROW])
+static void check_entries(struct graph *graph, unsigned at, const struct lid_list *lids, bool taken[][ROW])
 {
 	const struct vertex *vertex = &graph->switches.at[at];
 	const uint8_t *next_tables[NO_ROUTE + 1], *table = vertex->table;
@@ -98,7 +97,7 @@ static void check_entries(struct graph *graph, unsigned at, const uint16_t *lids
 		next_tables[port] = table;
 	each_channel (channel, vertex)
 		next_tables[channel->port] = graph->switches.at[channel->to].table;
-	for (const uint16_t *lid = lids; lid < lids + count; lid++) {
+	for (const uint16_t *lid = lids->at, *end = lid + lids->count; lid < end; lid++) {
 		size_t port = table[*lid], next = next_tables[port][*lid];
 		if (__builtin_expect(taken[port][next], true))
 			continue;
@@ -133,10 +132,8 @@ bool proof_holds_strictly(struct graph *graph)
 	}
 	/* In the order, switches with the same neighbours come together, and find those tables in the cache. */
 	bool taken[NO_ROUTE + 1][ROW] = {};
-	for (size_t first = 0; first < listed.count; first += BATCH)
-		for (size_t i = 0; i < graph->switches.count; i++)
-			check_entries(graph, graph->order[i], listed.at + first, MIN(BATCH, listed.count - first),
-				      taken);
+	for (size_t i = 0; listed.count && i < graph->switches.count; i++)
+		check_entries(graph, graph->order[i], &listed, taken);
 	each (entry, graph->written)
 		if (!bit_test(whole.bits, entry->lid))
 			check_around(graph, *entry);

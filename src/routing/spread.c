@@ -24,7 +24,6 @@ struct seat {
 	unsigned pod, place, position; /* the last two in ticket order, and in the graph's order */
 	unsigned column;
 	unsigned tickets; /* how many its hosts take, with those kept for hosts to come */
-	bool top; /* it passes for an empty leaf, but joins pods */
 };
 
 struct ticket {
@@ -143,15 +142,11 @@ static void find_places(struct spread *spread)
 	for (size_t at = 0; at < count; at++)
 		seats[at].pod = first_leaf(spread, at);
 	for (size_t at = 0; at < count; at++)
-		each_channel (channel, &switches[at]) {
-			unsigned pod = seats[channel->to].pod;
-			if (seats[at].level || !seats[channel->to].level || pod == count)
-				continue;
-			seats[at].top |= switches[at].hosts <= 1 && seats[at].pod < count && seats[at].pod != pod;
-			seats[at].pod = MIN(seats[at].pod, pod);
-		}
+		each_channel (channel, &switches[at])
+			if (!seats[at].level && seats[channel->to].level)
+				seats[at].pod = MIN(seats[at].pod, seats[channel->to].pod);
 	for (size_t at = 0; at < count; at++) {
-		seats[at].pod = seats[at].level || seats[at].top ? count + 1 + seats[at].position : seats[at].pod;
+		seats[at].pod = seats[at].level ? count + 1 + seats[at].position : seats[at].pod;
 		spread->homes[at] = at;
 	}
 	qsort_r(spread->homes, count, sizeof *spread->homes, by_pod, seats);
@@ -173,7 +168,7 @@ static unsigned count_berths(const struct spread *spread, unsigned at, unsigned 
 {
 	const struct vertex *vertex = &spread->graph->switches.at[at];
 	unsigned cables = vertex->port_count - vertex->room;
-	if (spread->seats[at].level || spread->seats[at].top || !cables)
+	if (spread->seats[at].level || !cables)
 		return 0;
 	unsigned berths = vertex->room < cables ? vertex->room : vertex->room - vertex->room % cables;
 	berths = MIN(berths, roundup(expected, cables));
