@@ -31,6 +31,7 @@ struct vertex {
 	const struct node *node; /* good only during an update; null once the switch has gone */
 	struct channel *ports; /* by number */
 	uint8_t *table;
+	uint16_t position; /* in the order */
 	uint16_t island; /* equal for switches that can reach each other */
 	uint8_t port_count;
 	uint8_t hosts, room; /* adapters and routers, and ports that are not trunks */
@@ -115,6 +116,11 @@ static inline struct turns *turns_of(const struct graph *graph, const struct cha
 static inline struct channel *channel_reverse(const struct graph *graph, const struct channel *channel)
 {
 	return &graph->switches.at[channel->to].ports[channel->far_port];
+}
+
+static inline bool channel_rises(const struct graph *graph, const struct channel *channel)
+{
+	return graph->switches.at[channel->to].position < graph->switches.at[channel->from].position;
 }
 
 static inline void channel_close(struct channel *channel)

@@ -202,12 +202,11 @@ static void rank_channels(struct graph *graph, const uint16_t *order)
 {
 	size_t count = graph->switches.count;
 	uint32_t low = 0, high = graph->channels.count;
-	scoped bool *below = xcalloc(count, sizeof *below);
-	for (size_t position = count; position--;) {
-		below[order[position]] = true;
+	for (size_t position = 0; position < count; position++)
+		graph->switches.at[order[position]].position = position;
+	for (size_t position = count; position--;)
 		each_channel (channel, &graph->switches.at[order[position]])
-			channel->rank = below[channel->to] ? high-- : ++low;
-	}
+			channel->rank = channel_rises(graph, channel) ? ++low : high--;
 }
 
 void order_choose(struct graph *graph)

@@ -21,7 +21,7 @@ constexpr unsigned UNSEEN = UINT16_MAX;
 struct seat {
 	unsigned level; /* hops from the nearest leaf */
 	unsigned divider; /* of tickets: the number of ways by which traffic from the leaves has been split */
-	unsigned pod, place, position; /* the last two in ticket order, and in the graph's order */
+	unsigned pod, place; /* the last in ticket order */
 	unsigned column;
 	unsigned tickets; /* how many its hosts take, with those kept for hosts to come */
 };
@@ -146,7 +146,7 @@ static void find_places(struct spread *spread)
 			if (!seats[at].level && seats[channel->to].level)
 				seats[at].pod = MIN(seats[at].pod, seats[channel->to].pod);
 	for (size_t at = 0; at < count; at++) {
-		seats[at].pod = seats[at].level ? count + 1 + seats[at].position : seats[at].pod;
+		seats[at].pod = seats[at].level ? count + 1 + switches[at].position : seats[at].pod;
 		spread->homes[at] = at;
 	}
 	qsort_r(spread->homes, count, sizeof *spread->homes, by_pod, seats);
@@ -228,7 +228,7 @@ static int16_t *distances_of(const struct spread *spread, unsigned at)
 
 static int16_t direction(const struct spread *spread, const struct channel *channel)
 {
-	return spread->seats[channel->to].position < spread->seats[channel->from].position ? UP : 0;
+	return channel_rises(spread->graph, channel) ? UP : 0;
 }
 
 WIDE static void shorten(int16_t *restrict own, const int16_t *restrict next, int16_t way, size_t count)
@@ -351,8 +351,6 @@ void spread_routes(struct graph *graph, const struct lids *lids)
 		.table = memset(arena_alloc(&arena, graph->width, 1), NO_ROUTE, graph->width),
 		.dealt = arena_alloc(&arena, count + 1, sizeof *spread.dealt),
 	};
-	for (size_t position = 0; position < count; position++)
-		spread.seats[order[position]].position = position;
 	find_dividers(&spread, order[0]);
 	find_places(&spread);
 	deal_tickets(&spread, lids);

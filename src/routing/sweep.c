@@ -98,11 +98,10 @@ static void replant(struct sweep *sweep, unsigned lid)
 	carry(sweep, +1);
 }
 
-/* Lists a switch's ways to the switches above it, which are those listed before, or to the others. */
 static struct way *list_ways(struct sweep *sweep, unsigned at, bool up, struct way *way)
 {
 	each_channel (channel, &sweep->graph->switches.at[at]) {
-		if (channel->use && up == (sweep->stages[channel->to].end != nullptr)) {
+		if (channel->use && up == channel_rises(sweep->graph, channel)) {
 			*way = (struct way){ 0, channel->to, channel->use == USE_LAST_HOP, channel };
 			sweep->by_channel[channel - sweep->graph->channels.at] = way++;
 		}
@@ -124,10 +123,11 @@ bool sweep_layer(struct graph *graph, enum layer layer, size_t lids)
 	};
 	struct way *end = sweep.ways;
 	for (size_t position = 0; position < graph->switches.count; position++) {
-		struct stage *stage = &sweep.stages[graph->order[position]];
+		unsigned at = graph->order[position];
+		struct stage *stage = &sweep.stages[at];
 		stage->down = end;
-		stage->up = list_ways(&sweep, graph->order[position], false, stage->down);
-		stage->end = end = list_ways(&sweep, graph->order[position], true, stage->up);
+		stage->up = list_ways(&sweep, at, false, stage->down);
+		stage->end = end = list_ways(&sweep, at, true, stage->up);
 	}
 	while (sweeps--) {
 		for (unsigned lid = 1, done = 0; lid <= graph->top; lid++) {

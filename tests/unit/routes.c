@@ -569,6 +569,18 @@ static void a_cable_that_came_back_unseen_is_put_to_use(void **)
 		assert_int_equal(site.audit.busiest, 124);
 	}
 	tear_down(&site);
+
+	/* One of several to the same neighbour, whose own LID is then still reached directly. */
+	struct fabric *fabric = shape_build("torus 2 1 1 56 +7");
+	for (int i = 0; i < 7; i++)
+		port = shape_add_cable(fabric->switches.at[0], fabric->switches.at[1]);
+	far = port->peer;
+	shape_pull(port);
+	site = bring_up(fabric, 0);
+	shape_plug(port, far);
+	restart(&site);
+	assert_int_equal(site.audit.busiest, 56 * 56 / 8);
+	tear_down(&site);
 }
 
 static void a_switch_that_came_back_unseen_is_put_to_use(void **)
