@@ -11,6 +11,7 @@
 constexpr uint64_t SWEEP_WORK = 200'000'000;
 constexpr uint64_t MOST_SWEEPS = 3;
 constexpr float HOP_PRICE = 0.01F;
+constexpr float LOYALTY = 0.05F; /* keeps routes that are even already, so that the next plan moves few */
 
 struct way {
 	float price;
@@ -21,7 +22,7 @@ struct way {
 
 struct stage {
 	struct way *down, *up, *end; /* the switch's ways, by direction */
-	struct way *taken; /* null at the LID's home, and where there is no route */
+	struct way *had, *taken; /* null at the LID's home, and where there is no route */
 	float price; /* of the path from here */
 	uint32_t flow;
 	bool descends; /* a switch above has chosen it, so it may not go up */
@@ -57,17 +58,20 @@ static void carry(struct sweep *sweep, int sign)
 	}
 }
 
+/* Takes the cheapest of these ways, if it beats the one taken. */
 static void choose(const struct sweep *sweep, struct stage *stage, struct way *way, struct way *end, unsigned home)
 {
-	float lowest = stage->price;
 	struct way *best = stage->taken;
+	float lowest = stage->price - (best == stage->had ? LOYALTY : 0);
 	for (; way < end; way++) {
 		float price = way->last_hop && way->to != home ? INFINITY : way->price + sweep->stages[way->to].price;
+		price -= way == stage->had ? LOYALTY : 0;
 		best = price < lowest ? way : best;
 		lowest = MIN(price, lowest);
 	}
-	stage->price = lowest;
 	stage->taken = best;
+	if (best)
+		stage->price = best->price + sweep->stages[best->to].price;
 }
 
 static void replant(struct sweep *sweep, unsigned lid)
@@ -81,6 +85,7 @@ static void replant(struct sweep *sweep, unsigned lid)
 	carry(sweep, -1);
 	for (size_t position = count; position--;) {
 		struct stage *stage = &sweep->stages[graph->order[position]];
+		stage->had = stage->taken;
 		stage->taken = nullptr;
 		stage->descends = false;
 		stage->price = graph->order[position] == home ? 0 : INFINITY;
