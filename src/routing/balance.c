@@ -42,8 +42,7 @@ static bool is_hot(const struct balance *balance, const struct channel *channel,
 {
 	uint32_t floor = MAX(balance->floors[channel->from], balance->floors[channel->to]);
 	uint32_t load = channel->load[balance->layer];
-	return load >= threshold && load > floor + floor / 256 &&
-	       !balance->stuck[channel - balance->graph->channels.at];
+	return load >= threshold && !is_at_floor(load, floor) && !balance->stuck[channel - balance->graph->channels.at];
 }
 
 static int by_load(const void *a, const void *b, void *context)

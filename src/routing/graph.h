@@ -146,6 +146,12 @@ static inline double load_price(double load)
 	return load / 16 + cube * cube * load;
 }
 
+/* Whether a load is so close to the least it can be that no routes are worth moving for it. */
+static inline bool is_at_floor(uint32_t load, uint32_t floor)
+{
+	return load <= floor + floor / 256;
+}
+
 /* The trunk that a switch's table names for a LID, or null. */
 static inline struct channel *graph_hop(const struct graph *graph, unsigned at, unsigned lid)
 {

@@ -89,16 +89,14 @@ static uint32_t try_afresh(struct trial *trial)
 	return trial->busiest;
 }
 
-/* Whether fresh routes send hosts' packets through a switch, by a channel by which these send none through it. */
-static bool is_forgone(const struct graph *graph, const struct vertex *vertex, const struct graph *fresh)
+/* Whether fresh routes pass hosts' packets on by a channel by which these pass nothing on. */
+static bool is_forgone(const struct graph *graph, const struct channel *channel, const struct graph *fresh)
 {
-	each_channel (out, graph_find(fresh, vertex->guid)) {
-		const struct channel *in = channel_reverse(fresh, out);
-		if (in->load[LAYER_BASE] && sends(fresh, in, 1, HOST_LID | PASSING_LID) &&
-		    !sends(graph, channel_reverse(graph, &vertex->ports[out->port]), 1, PASSING_LID))
-			return true;
-	}
-	return false;
+	if (channel->use != USE_ANY)
+		return false;
+	const struct channel *twin = &graph_find(fresh, graph->switches.at[channel->from].guid)->ports[channel->port];
+	return twin->load[LAYER_BASE] && sends(fresh, twin, 1, HOST_LID | PASSING_LID) &&
+	       !sends(graph, channel, 1, PASSING_LID);
 }
 
 /*
@@ -107,6 +105,9 @@ static bool is_forgone(const struct graph *graph, const struct vertex *vertex, c
  */
 static bool leaves_switch_idle(const struct graph *graph, struct trial *trial)
 {
+	uint32_t busiest = loads_busiest(graph, LAYER_BASE);
+	if (is_at_floor(busiest, loads_bound(graph)))
+		return false;
 	unsigned few = graph_usual_hosts(graph) > 1; /* where each has a host, that may be an aggregation node */
 	each (vertex, graph->switches)
 		few &= vertex->hosts || !vertex->node;
@@ -117,9 +118,11 @@ static bool leaves_switch_idle(const struct graph *graph, struct trial *trial)
 		idle = idle && has_busy_twin(graph, vertex, few);
 		each_channel (channel, vertex)
 			idle = idle && !(channel->use && sends(graph, channel_reverse(graph, channel), 1, PASSING_LID));
-		if (idle && try_afresh(trial) < loads_busiest(graph, LAYER_BASE) &&
-		    (!trial->busiest || is_forgone(graph, vertex, trial->graph)))
-			return true;
+		if (!idle || try_afresh(trial) >= busiest)
+			continue;
+		each_channel (channel, vertex)
+			if (!trial->busiest || is_forgone(graph, channel_reverse(graph, channel), trial->graph))
+				return true;
 	}
 	return false;
 }
@@ -140,8 +143,8 @@ static double share_present(const struct graph *graph)
 
 /*
  * Tables that went around a switch with hosts may look just like those of another order, and only their cost tells
- * them apart: a busiest link a quarter above that of fresh routes. Cost alone is no reason, since other SMs' tables
- * may be dear too.
+ * them apart: a busiest link a quarter above that of fresh routes. Cost alone is no reason, since mends and other
+ * SMs make dear tables too: a switch with a crowded cable must also forgo another.
  */
 static bool is_lopsided(struct graph *graph, struct trial *trial)
 {
@@ -149,8 +152,10 @@ static bool is_lopsided(struct graph *graph, struct trial *trial)
 	if (eased <= loads_bound(graph) || !try_afresh(trial) || eased <= trial->busiest)
 		return false;
 	bool forgone = false;
-	each (vertex, graph->switches)
-		forgone = forgone || (vertex->node && is_forgone(graph, vertex, trial->graph));
+	each (crowded, graph->channels)
+		if (crowded->load[LAYER_BASE] >= eased)
+			each_channel (channel, &graph->switches.at[crowded->from])
+				forgone = forgone || is_forgone(graph, channel, trial->graph);
 	if (!forgone)
 		return false;
 	/* Hosts that have left lighten fresh routes, and perhaps not that link. Then judge again when hosts come. */
