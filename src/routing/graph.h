@@ -76,7 +76,6 @@ struct graph {
 
 	uint32_t hosts, most_hosts; /* now, and ever */
 	bool arrivals; /* this update has routed hosts that had no routes */
-	bool suspect; /* it has adopted the tables, or mended a loss that may have left them lopsided */
 	uint32_t par; /* a busiest load that fresh routes are not expected to beat, unless hosts change places */
 
 	uint16_t *order; /* the switches from the top down */

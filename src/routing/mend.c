@@ -3,8 +3,6 @@
 
 /* Routing LIDs one by one visits every channel for each. Past this many visits, it must be for a minority. */
 constexpr uint64_t PIECEMEAL_WORK = 200'000'000;
-/* Up to so many hosts times channels, a fresh plan takes too little time to hold up a mend. */
-constexpr uint64_t QUICK_TRIAL = 50'000;
 
 /* The loads that a mend need not try to stay below: the busiest now, and so many eighths more. */
 static void find_tolerated(const struct graph *graph, unsigned eighths, uint32_t tolerated[LAYERS])
@@ -91,7 +89,6 @@ bool mend_adopt(struct graph *graph)
 		if (!target->kind)
 			bit_set(unassigned.bits, lid);
 	}
-	graph->suspect = true;
 	tables_erase(graph, &unassigned);
 	if (!rank_held(graph, lids * graph->switches.count))
 		return false;
@@ -102,11 +99,7 @@ bool mend_adopt(struct graph *graph)
 	if (!complete_unproved(graph))
 		return false;
 	balance_loads(graph, &incomplete, tolerated);
-	/* Ranks that were fitted to the rest may have left the missing routes few ways, which makes them as newcomers.
-	 */
-	uint32_t busiest = loads_busiest(graph, LAYER_BASE);
-	graph->arrivals |= busiest > tolerated[LAYER_BASE];
-	graph_set_par(graph, graph->arrivals ? 0 : busiest);
+	graph_set_par(graph, graph->arrivals ? 0 : loads_busiest(graph, LAYER_BASE));
 	return true;
 }
 
@@ -206,7 +199,7 @@ static bool route_around_losses(struct graph *graph, const struct news *news)
 				table_set(graph, (*channel)->from, lid, NO_ROUTE);
 		}
 	}
-	uint32_t tolerated[LAYERS], before = loads_busiest(graph, LAYER_BASE);
+	uint32_t tolerated[LAYERS];
 	find_tolerated(graph, 1, tolerated);
 	struct detour *detour = detour_new(graph);
 	bool mended = true;
@@ -219,7 +212,6 @@ static bool route_around_losses(struct graph *graph, const struct news *news)
 	if (mended)
 		balance_loads(graph, &broken, tolerated);
 	uint32_t busiest = loads_busiest(graph, LAYER_BASE);
-	graph->suspect = busiest > before + before / 5 || graph->hosts * graph->channels.count <= QUICK_TRIAL;
 	graph_set_par(graph, MAX(graph->par, busiest));
 	return mended;
 }
@@ -273,7 +265,7 @@ static bool route_arrivals(struct graph *graph, const struct graph *now, const s
 bool mend_follow(struct graph *graph, const struct graph *now)
 {
 	struct news news = { .places = xcalloc(now->switches.count, sizeof *news.places) };
-	graph->moved = graph->reranked = graph->arrivals = graph->suspect = 0;
+	graph->moved = graph->reranked = graph->arrivals = 0;
 	bool sound = follow_switches(graph, now, &news);
 	if (sound) {
 		graph->top = MAX(graph->top, now->top);

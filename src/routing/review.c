@@ -127,43 +127,6 @@ static bool leaves_switch_idle(const struct graph *graph, struct trial *trial)
 	return false;
 }
 
-/* Of the hosts that the held tables were made for, the share that is here. The others' routes wait for them. */
-static double share_present(const struct graph *graph)
-{
-	unsigned present = 0, absent = 0;
-	for (unsigned lid = 1; lid <= graph->top; lid++) {
-		bool waiting = false;
-		for (size_t at = 0; !graph->targets[lid].kind && !waiting && at < graph->switches.count; at++)
-			waiting = table_held(&graph->switches.at[at], lid) != NO_ROUTE;
-		present += graph->targets[lid].kind == TARGET_HOST;
-		absent += waiting;
-	}
-	return (double)present / (present + absent);
-}
-
-/*
- * Tables that went around a switch with hosts may look just like those of another order, and only their cost tells
- * them apart: a busiest link a quarter above that of fresh routes. Cost alone is no reason, since mends and other
- * SMs make dear tables too: a switch with a crowded cable must also forgo another.
- */
-static bool is_lopsided(struct graph *graph, struct trial *trial)
-{
-	double eased = loads_busiest(graph, LAYER_BASE) / 1.25;
-	if (eased <= loads_bound(graph) || !try_afresh(trial) || eased <= trial->busiest)
-		return false;
-	bool forgone = false;
-	each (crowded, graph->channels)
-		if (crowded->load[LAYER_BASE] >= eased)
-			each_channel (channel, &graph->switches.at[crowded->from])
-				forgone = forgone || is_forgone(graph, channel, trial->graph);
-	if (!forgone)
-		return false;
-	/* Hosts that have left lighten fresh routes, and perhaps not that link. Then judge again when hosts come. */
-	graph_set_par(graph, trial->busiest);
-	double share = share_present(graph);
-	return eased * share * share > trial->busiest;
-}
-
 /*
  * Routes to hosts that boot are fitted in among the rest, which may leave a link busier than fresh routes would. That
  * is borne up to an eighth, unless every leaf is full and fresh routes are perfect.
@@ -190,8 +153,7 @@ bool review_passes(struct graph *graph, const struct fabric *fabric)
 	if (!proof_holds(graph) || leaves_cable_idle(graph))
 		return false;
 	struct trial trial = { .fabric = fabric };
-	bool fails = leaves_switch_idle(graph, &trial) || (graph->suspect && is_lopsided(graph, &trial)) ||
-		     (graph->arrivals && is_crowded(graph, &trial));
+	bool fails = leaves_switch_idle(graph, &trial) || (graph->arrivals && is_crowded(graph, &trial));
 	graph_free(trial.graph);
 	return !fails;
 }

@@ -253,7 +253,7 @@ static uint64_t lose_each_cable(struct site *site)
 
 static void any_cable_may_be_lost(void **)
 {
-	/* A leaf's n hosts then share n - 1 cables. On the dragonfly, some mends are given up for fresh plans. */
+	/* A leaf's n hosts then share n - 1 cables. */
 	static const struct {
 		const char *shape;
 		unsigned busiest;
@@ -261,7 +261,6 @@ static void any_cable_may_be_lost(void **)
 		{ "fattree2 12", 6 * 66 / 5 * 5 / 4 },
 		{ "fattree3 6", 3 * 51 / 2 * 5 / 4 },
 		{ "fattree3 8 3", 4 * 44 / 3 * 5 / 4 },
-		{ "dragonfly 2 2 1", 18 },
 	};
 	for (size_t i = 0; i < countof(shapes); i++) {
 		struct site site = bring_up(shape_build("%s", shapes[i].shape), 0);
@@ -606,44 +605,6 @@ static void a_switch_that_came_back_unseen_is_put_to_use(void **)
 	tear_down(&site);
 }
 
-/* No cable is wholly idle then, and a switch with hosts of its own has no twin that would show it up. */
-static void routes_around_a_switch_with_hosts_seldom_outlast_a_restart(void **)
-{
-	unsigned lopsided = 0;
-	for (unsigned seed = 0; seed < 10; seed++) {
-		struct site site = bring_up(shape_build("random 7 3 2 %u +1", seed), 0);
-		uint64_t cold = site.audit.busiest;
-		each (node, site.fabric->switches) {
-			(*node)->silent = true;
-			update(&site);
-			restart(&site);
-			assert_untouched(&site);
-			(*node)->silent = false;
-			restart(&site);
-			lopsided += 4 * site.audit.busiest > 5 * cold;
-		}
-		tear_down(&site);
-	}
-	assert_in_range(lopsided, 0, 2); /* of 70 */
-}
-
-/* Another SM ran the fabric without the first leaf, and its order turned elsewhere. */
-static void routes_that_a_restart_must_add_are_balanced(void **)
-{
-	struct site site = bring_up(shape_build("fattree2 6 3 +1"), 0);
-	struct node *leaf = shape_named(site.fabric, "leaf000");
-	leaf->silent = true;
-	update(&site);
-	leaf->silent = false;
-	each (node, site.fabric->switches)
-		for (unsigned lid = 1; *node != leaf && fabric_by_lid(site.fabric, lid); lid++)
-			if (!node_route(leaf, lid) || !port_is_trunk(node_port(leaf, node_route(leaf, lid))))
-				(*node)->lft.at[lid] = NO_ROUTE;
-	restart(&site);
-	assert_int_equal(site.audit.busiest, 6);
-	tear_down(&site);
-}
-
 /* On the last shape, whole leaves are emptied, and every switch keeps an aggregation node. */
 static void neither_hosts_that_leave_nor_a_restart_without_them_move_a_route(void **)
 {
@@ -748,30 +709,20 @@ static void scribble(struct fabric *fabric, uint64_t *seed)
 	}
 }
 
-/*
- * It only erases the routes that were kept for LIDs which have left. But after hosts have left, it may find the tables
- * lopsided, and must then do a fifth better. Returns whether it did.
- */
-static bool check_successor(struct site *site)
+/* It only erases the routes that were kept for LIDs which have left. */
+static void assert_successor_changes_nothing(const struct fabric *fabric)
 {
 	struct routes *routes = routes_new();
-	struct routes_summary summary = routes_update(routes, site->fabric);
-	assert_true(summary.proved);
-	each (node, site->fabric->switches)
-		for (unsigned lid = 0; !summary.rebalanced && lid <= routes_top(routes); lid++)
+	struct routes_summary summary = routes_update(routes, fabric);
+	assert_true(summary.proved && !summary.rebalanced);
+	each (node, fabric->switches)
+		for (unsigned lid = 0; lid <= routes_top(routes); lid++)
 			assert_int_equal(routes_table(routes, *node)[lid],
-					 fabric_by_lid(site->fabric, lid) ? node_route(*node, lid) : NO_ROUTE);
+					 fabric_by_lid(fabric, lid) ? node_route(*node, lid) : NO_ROUTE);
 	routes_free(routes);
-	if (summary.rebalanced) {
-		uint64_t busiest = site->audit.busiest;
-		restart(site);
-		assert_true(5 * site->audit.busiest < 4 * busiest);
-	}
-	return summary.rebalanced;
 }
 
-/* Returns how many successors planned afresh. */
-static unsigned run_history(uint64_t seed)
+static void run_history(uint64_t seed)
 {
 	static const char *const shapes[] = {
 		"fattree3 4", "fattree2 6", "torus 3 3 1 1", "dragonfly 2 2 1", "random 10 4 0", "random 14 3 2",
@@ -781,7 +732,6 @@ static unsigned run_history(uint64_t seed)
 	struct site site = bring_up(strstr(shape, "random") ? shape_build("%s %u +2", shape, (unsigned)seed)
 							    : shape_build("%s +1", shape),
 				    lmc);
-	unsigned replans = 0;
 	for (int step = 0; step < 20; step++) {
 		for (unsigned count = 1 + shape_random(&seed, 3); count--;)
 			disturb(site.fabric, &seed);
@@ -792,22 +742,19 @@ static unsigned run_history(uint64_t seed)
 			scribble(site.fabric, &seed);
 		(choice < 2 ? restart : update)(&site);
 
-		replans += check_successor(&site);
+		assert_successor_changes_nothing(site.fabric);
 		update(&site);
 		assert_untouched(&site);
 	}
 	tear_down(&site);
-	return replans;
 }
 
 /* ROUTE_HISTORIES runs more of them. */
 static void any_history_stays_sound_and_is_adopted_as_it_is(void **)
 {
 	const char *wanted = getenv("ROUTE_HISTORIES");
-	uint64_t count = wanted ? strtoull(wanted, nullptr, 10) : 60, replans = 0;
-	for (uint64_t seed = 0; seed < count; seed++)
-		replans += run_history(seed);
-	assert_in_range(replans, 0, count / 16);
+	for (uint64_t seed = 0; seed < (wanted ? strtoull(wanted, nullptr, 10) : 60); seed++)
+		run_history(seed);
 }
 
 int main()
@@ -834,8 +781,6 @@ int main()
 		cmocka_unit_test(adoption_mends_only_what_is_broken),
 		cmocka_unit_test(a_cable_that_came_back_unseen_is_put_to_use),
 		cmocka_unit_test(a_switch_that_came_back_unseen_is_put_to_use),
-		cmocka_unit_test(routes_around_a_switch_with_hosts_seldom_outlast_a_restart),
-		cmocka_unit_test(routes_that_a_restart_must_add_are_balanced),
 		cmocka_unit_test(neither_hosts_that_leave_nor_a_restart_without_them_move_a_route),
 		cmocka_unit_test(the_order_of_discovery_does_not_matter),
 		cmocka_unit_test(any_history_stays_sound_and_is_adopted_as_it_is),
