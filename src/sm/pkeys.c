@@ -206,9 +206,9 @@ static bool carries_data(const struct port *port)
 }
 
 /* A link that carries nothing yet can go straight to its goal. */
-static bool make_revoked(struct sm *, const struct port *port, uint16_t *table)
+static bool make_revoked(struct sm *sm, const struct port *port, uint16_t *table)
 {
-	if (!carries_data(port) || !holds_too_much(port, nullptr))
+	if (!carries_data(port) || !(holds_too_much(port, nullptr) || is_overwritten(sm, port)))
 		return false;
 	pkeys_after_revoking(port, &owner_of(port)->assigned, table);
 	return true;
@@ -219,13 +219,20 @@ static bool next_revocation(struct sm *sm, struct port *port, struct smp *smp)
 	return next_write(sm, port, smp, make_revoked);
 }
 
-/* A switch port that could not be read is taken to let in what its host holds, before that is taken away. */
+/*
+ * A switch port that could not be read is taken to let in what its host holds, before that is taken away. It may let
+ * in more, so it is written whole, unless the host's keys are ones that only its own table vouches for.
+ */
 static void presume_unread(struct sm *sm)
 {
 	each (id, sm->round.work) {
 		const struct port *host = node_by_id(sm, *id)->ports;
 		struct port *gate = host->peer;
-		if (!gate || gate->pkeys || !host->pkeys || owner_of(gate) != host->node)
+		if (!gate || !host->pkeys || owner_of(gate) != host->node || !progress_of(gate)->keys_stale)
+			continue;
+		if (!sm->ledger->keeps_found_keys)
+			progress_of(gate)->overwritten_in = sm->round.serial;
+		if (gate->pkeys)
 			continue;
 		gate->pkeys = xcalloc(port_pkey_room(gate), sizeof *gate->pkeys);
 		memcpy(gate->pkeys, host->pkeys, MIN(port_pkey_room(gate), port_pkey_room(host)) * sizeof *gate->pkeys);

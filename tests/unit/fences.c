@@ -216,6 +216,23 @@ static void part_stays_apart_while_the_sms_own_switch_restarts(void **)
 	scene_end(scene);
 }
 
+static void switch_port_that_cannot_be_read_loses_a_key_that_its_host_no_longer_shows(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	struct jack *host = scene_host(scene, 11), *gate = host->cable;
+	station_kill(scene->sm);
+	host->pkeys.at[jack_key_index(host, 2)] = 0;
+	FAIL(gate->device, PKEY_TABLE, GET, REFUSED);
+	scene->site.partitions[1].full ^= 0x808;
+	scene_write(scene, nullptr);
+	station_start(scene->sm);
+	world_run(scene->world, 2 * SECOND);
+	assert_int_equal(jack_key(gate, 2), 0);
+	assert_int_equal(jack_key(scene_host(scene, 10)->cable, 2), FULL_MEMBER | 2);
+	assert_int_equal(jack_key(scene_host(scene, 3), 2), FULL_MEMBER | 2);
+	scene_end(scene);
+}
+
 static void host_that_keeps_a_stray_key_keeps_no_part_away(void **)
 {
 	struct scene *scene = scene_without_tables_at(3);
@@ -284,6 +301,7 @@ int main()
 		cmocka_unit_test(switch_that_cannot_fence_a_host_is_fenced),
 		cmocka_unit_test(no_key_is_given_while_no_fence_can_be_made),
 		cmocka_unit_test(part_stays_apart_while_the_sms_own_switch_restarts),
+		cmocka_unit_test(switch_port_that_cannot_be_read_loses_a_key_that_its_host_no_longer_shows),
 		cmocka_unit_test(host_that_keeps_a_stray_key_keeps_no_part_away),
 		cmocka_unit_test(keys_of_a_switchs_own_port_keep_no_part_away),
 		cmocka_unit_test(one_lost_smp_fences_no_switch),
