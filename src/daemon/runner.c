@@ -67,7 +67,7 @@ static usec run_engine(struct runner *runner)
 		end_with(runner, status.exit_status);
 	} else if (clock_now() >= runner->stop_by) {
 		log_notice(runner->log,
-			   "error: a file is still being read or saved; stopping without waiting any longer");
+			   "error: a file or a plan is still being worked on; stopping without waiting any longer");
 		end_with(runner, EXIT_FAILURE);
 	}
 	return MIN(due, runner->stop_by);

@@ -97,6 +97,7 @@ void cables_port_read(struct sm *sm, struct port *port, enum link_state before)
 		}
 		uncable(sm, port);
 	}
+	progress->answered = true;
 	bool verify = progress->verify_due;
 	progress->verify_due = false;
 	if (port->state == LINK_DOWN) {
@@ -140,7 +141,9 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 		uncable(sm, far);
 		port_connect(port, far);
 		note_recabling(sm, port);
-		if (!port->node->progress->reachable || sm->round.ways_stale) /* since the probe was sent */
+		const struct progress *near = port->node->progress;
+		if (!near->reachable || near->way.hops == MAX_HOPS ||
+		    sm->round.ways_stale) /* since the probe was sent */
 			sm->round.links_lost = sm->round.ways_stale = true;
 		else if (!node->progress->reachable)
 			ways_extend(port, node);
@@ -164,8 +167,7 @@ static void cable(struct sm *sm, struct port *port, struct port *far, bool is_ne
 		if (sm->mapped)
 			log_event(sm->log, "link up: %s to %s", port_label(port).text, port_label(far).text);
 		port->left_out = far->left_out = FAR_FINE;
-		node->progress->silent = false;
-		node->silent &= node_is_switch(node); /* routes are about to be planned, which tells a switch */
+		watch_node_answers(sm, node);
 		survey_port(sm, far);
 		survey_node(sm, node, node_is_switch(node) ? NEED_SWITCH_INFO : NEED_DESCRIPTION);
 		/* Either switch may have restarted, or had another master. */
@@ -268,13 +270,16 @@ static void probe_of_cable_failed(struct sm *sm, struct port *port)
 	if (!port_is_trunk(port) || far->silent) {
 		notes->unheard = false;
 		watch_chore(sm, port->neighbour, CHORE_CHECK);
-	} else if (notes->unheard && far->identified_in) {
+	} else if (notes->unheard && progress_of(port->peer)->answered) {
 		cables_port_failed(sm, port, FAR_SILENT);
 		cables_port_failed(sm, port->peer, FAR_SILENT);
 		uncable(sm, port);
 	} else {
+		if (notes->unheard) /* no survey waits for the far port without end */
+			survey_later(sm, port->node);
 		notes->unheard = notes->verify_due = true;
-		notes->probed_in = far->identified_in = 0;
+		notes->probed_in = 0;
+		progress_of(port->peer)->answered = false;
 		survey_port(sm, port->peer);
 		survey_port(sm, port);
 	}

@@ -227,7 +227,8 @@ static enum flow as_discovering(struct sm *sm)
 	}
 	enter(sm, SM_STANDBY, follow(sm, master).text);
 	/* The first bring-up is over, though this SM missed it. The master may be holding a name that is new to it. */
-	if (sm->policy->has_tenants && master->manager.knows_key && sm->fabric->local->ports->state == LINK_ACTIVE)
+	if (sm->policy->has_tenants && is_master(sm, master) && master->manager.knows_key &&
+	    sm->fabric->local->ports->state == LINK_ACTIVE)
 		sm->ledger->named = true;
 	return FLOW_NEXT;
 }

@@ -35,6 +35,7 @@ struct hint {
 struct port_progress {
 	bool read_due, probe_due, verify_due, retry_due;
 	bool unheard; /* the latest probe through its cable got no answer */
+	bool answered; /* it has been read since a probe towards it failed */
 	bool contested; /* its far end gave a GUID that is known elsewhere */
 	bool keys_known, keys_stale; /* its P_Key table was read once; must be read before it is written */
 	bool keys_partial; /* the first reading of that table is under way */
@@ -89,7 +90,7 @@ struct progress {
 
 	/* Switches only. */
 	bool has_leftovers, must_erase; /* routes to LIDs that have left; they may stay no longer */
-	uint32_t part; /* of the fabric, while the round `quarantines` */
+	uint32_t part; /* of the fabric, as fences.c last numbered them; 0 before the first write */
 	bool lft_stale, mft_stale, qos_stale, top_refused;
 	unsigned lft_blocks, mft_blocks; /* how many are known */
 	unsigned doubt_first, doubt_end; /* LFT blocks that must be written, whatever they seem to hold */
@@ -179,6 +180,7 @@ struct audit {
 
 struct persistence {
 	bool ledger_busy, policy_busy, policy_due;
+	bool keys_owed; /* the policy's job is to save the keys too */
 	usec ledger_allowed, policy_allowed, hold_until;
 	unsigned saves_awaited;
 	struct ledger_copy *copy;
@@ -428,6 +430,7 @@ bool watch_next(struct sm *sm, struct node *node, struct smp *smp);
 void watch_chore(struct sm *sm, struct node *node, uint8_t chore);
 void watch_remind(struct sm *sm, struct node *node, usec when);
 void watch_back_off(struct sm *sm, struct node *node, struct backoff *backoff);
+void watch_node_answers(struct sm *sm, struct node *node);
 void watch_node_is_silent(struct sm *sm, struct node *node);
 
 /* audit.c */

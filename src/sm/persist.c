@@ -1,7 +1,4 @@
-/*
- * Keeping the state directory up to date, beside the engine. A failure is reported and stops nothing. After one, every
- * file is saved again, since the others may have been lost too.
- */
+/* Keeping the state directory up to date, beside the engine. A failure is reported and retried, and stops nothing. */
 #include "sm/engine.h"
 
 #include <errno.h>
@@ -52,6 +49,21 @@ static int after_saving(const struct sm *sm, int error)
 	return error == ENOENT ? store_prepare(sm->options.state_directory) ?: error : error;
 }
 
+/* Then the other files have gone with it. */
+static void save_all_if_gone(struct sm *sm, int error)
+{
+	struct persistence *state = &sm->persistence;
+	if (error != ENOENT)
+		return;
+	sm->ledger->dirty = true;
+	if (sm->policy->built_in)
+		return;
+	state->keys_error = error;
+	state->policy_due = true;
+	if (!state->policy_error)
+		state->policy_allowed = 0;
+}
+
 static void save_ledger(void *engine)
 {
 	struct sm *sm = engine;
@@ -70,9 +82,8 @@ static void ledger_saved(void *engine)
 		sm->ledger->dirty = true;
 		state->saves_awaited = 0;
 		state->ledger_allowed = sm->now + RETRY_INTERVAL;
-		state->policy_due |= !sm->policy->built_in;
-		state->policy_allowed = state->policy_error ? state->policy_allowed : 0;
 	}
+	save_all_if_gone(sm, state->ledger_error);
 	report(sm);
 }
 
@@ -81,7 +92,7 @@ static void save_policy(void *engine)
 {
 	struct sm *sm = engine;
 	const char *directory = sm->options.state_directory;
-	int error = store_save_keyring(directory, &sm->ring);
+	int error = sm->persistence.keys_owed ? store_save_keyring(directory, &sm->ring) : 0;
 	int policy_error = store_save_policy(directory, sm->policy);
 	sm->persistence.policy_result = after_saving(sm, error ?: policy_error);
 }
@@ -92,11 +103,11 @@ static void policy_saved(void *engine)
 	struct persistence *state = &sm->persistence;
 	state->policy_busy = false;
 	state->policy_error = state->policy_result;
-	state->policy_due = state->policy_error;
-	sm->ledger->dirty |= state->policy_error;
-	state->policy_allowed = sm->now + RETRY_INTERVAL;
-	if (!state->policy_error)
+	state->policy_due = state->policy_error || (state->keys_error && !state->keys_owed);
+	state->policy_allowed = state->policy_error ? sm->now + RETRY_INTERVAL : 0;
+	if (!state->policy_error && state->keys_owed)
 		state->keys_error = 0;
+	save_all_if_gone(sm, state->policy_error);
 	report(sm);
 }
 
@@ -118,6 +129,7 @@ usec persist_run(struct sm *sm)
 	if (policy_due && sm->now >= state->policy_allowed) {
 		policy_due = false;
 		state->policy_busy = true;
+		state->keys_owed = state->keys_error;
 		sm->io->offload(sm->io, save_policy, policy_saved, sm);
 	}
 	usec due = MIN(ledger_due ? state->ledger_allowed : NEVER, policy_due ? state->policy_allowed : NEVER);

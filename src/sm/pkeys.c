@@ -95,8 +95,9 @@ static void finish_reading(struct sm *sm, struct node *node)
 	each_port (port, node) {
 		struct port_progress *progress = progress_of(port);
 		if (is_to_be_read(sm, port) && !progress->refused) {
-			sm->round.plan_due |= (!progress->keys_known && sm->ledger->keeps_found_keys) ||
-					      (!sm->may_write && owner_of(port)->assigned.name_held);
+			bool may_vouch_for_name = !sm->may_write && owner_of(port)->assigned.name_held;
+			sm->round.plan_due |=
+				may_vouch_for_name || (!progress->keys_known && sm->ledger->keeps_found_keys);
 			progress->keys_known = true;
 			progress->keys_stale = progress->keys_partial = false;
 		}

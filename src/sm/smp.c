@@ -163,7 +163,7 @@ enum prospect { WAY_CLEAR, WAY_IN_DOUBT, WAY_CHANGED };
 
 static enum prospect judge_way(const struct sm *sm, const struct node *node)
 {
-	enum prospect way = WAY_CLEAR;
+	enum prospect prospect = WAY_CLEAR;
 	for (const struct port *via = node->progress->via; via; via = via->node->progress->via) {
 		const struct progress *before = via->node->progress;
 		if (before->silent)
@@ -174,9 +174,9 @@ static enum prospect judge_way(const struct sm *sm, const struct node *node)
 		for (unsigned i = 0; i < SMPS_PER_NODE; i++)
 			asking |= before->smps[i] && before->smps[i]->scouting;
 		if (asking)
-			way = WAY_IN_DOUBT;
+			prospect = WAY_IN_DOUBT;
 	}
-	return way;
+	return prospect;
 }
 
 /* Sends an SMP that timed out again, or gives it up, or parks its node until the switches on the way have answered. */
@@ -184,12 +184,12 @@ static void retry(struct sm *sm, struct smp *smp)
 {
 	struct progress *progress = smp->node->progress;
 	bool is_out_of_reach = !progress->reachable || (smp->probe && progress->way.hops == MAX_HOPS);
-	enum prospect way = is_out_of_reach			  ? WAY_CHANGED
-			    : smp->attempts && !smp->max_attempts ? judge_way(sm, smp->node)
-								  : WAY_CLEAR;
-	if (way == WAY_CHANGED) {
+	enum prospect prospect = is_out_of_reach		       ? WAY_CHANGED
+				 : smp->attempts && !smp->max_attempts ? judge_way(sm, smp->node)
+								       : WAY_CLEAR;
+	if (prospect == WAY_CHANGED) {
 		conclude(sm, smp, SMP_DEFERRED, nullptr);
-	} else if (way == WAY_IN_DOUBT) {
+	} else if (prospect == WAY_IN_DOUBT) {
 		if (!progress->parked)
 			vec_push(&sm->window.parked, smp->node->id);
 		progress->parked = true;

@@ -45,6 +45,11 @@ static void set_silent(struct sm *sm, struct node *node, bool silent)
 	progress->silent = silent;
 }
 
+void watch_node_answers(struct sm *sm, struct node *node)
+{
+	set_silent(sm, node, false);
+}
+
 void watch_node_is_silent(struct sm *sm, struct node *node)
 {
 	struct progress *progress = node->progress;
@@ -100,11 +105,11 @@ static void checked(struct sm *sm, struct smp *smp, enum smp_result result, cons
 		return;
 	}
 	if (node->progress->silent) {
-		set_silent(sm, node, false);
+		watch_node_answers(sm, node);
 		if (node_capabilities(node) & CAP_IS_SM && node != sm->fabric->local)
 			survey_node(sm, node, NEED_SM_INFO); /* it may have become a master meanwhile */
-		if (node_is_switch(
-			    node)) { /* the cable may have been at fault, and another SM have reached it meanwhile */
+		/* The cable may have been at fault, and another SM have reached it meanwhile. */
+		if (node_is_switch(node)) {
 			progress_of(node_port(node, node->progress->shunned_port))->verify_due = true;
 			survey_all_of(sm, node);
 		}

@@ -341,6 +341,30 @@ static void parts_that_ran_different_policies_do_not_pool_their_keys(void **)
 	}
 }
 
+static void forbid_host_4s_key(struct station *station, uint8_t *mad)
+{
+	assert_int_not_equal(peek(mad, MAD_M_KEY), peek(station->world->hosts.at[4]->info, PI_M_KEY));
+}
+
+static void locked_newcomer_is_not_sent_the_key_of_its_seats_last_host(void **)
+{
+	struct scene *scene = scene_new(SHAPE, 1);
+	scene->site.secret = 1;
+	scene_write(scene, nullptr);
+	assert_true(scene_start(scene));
+	struct jack *gate = scene_host(scene, 4)->cable;
+	cable_pull(gate);
+	world_run(scene->world, SECOND);
+	struct jack *newcomer = &device_add(scene->world, false, 1, 0x0002'C903'00AA'0000, "spare")->jacks[1];
+	poke(newcomer->info, PI_M_KEY, 0x1234);
+	poke(newcomer->info, PI_PROTECTION, 1);
+	scene->world->tap_out = forbid_host_4s_key;
+	cable_plug(gate, newcomer);
+	world_run(scene->world, 10 * SECOND);
+	assert_true(station_logged(scene->sm, "M_Key that this SM does not have"));
+	scene_end(scene);
+}
+
 static void crash_during_a_change_of_secret_locks_no_one_out(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -391,6 +415,7 @@ int main()
 		cmocka_unit_test(standby_reads_no_host_in_the_place_of_another),
 		cmocka_unit_test(two_subnets_merge),
 		cmocka_unit_test(parts_that_ran_different_policies_do_not_pool_their_keys),
+		cmocka_unit_test(locked_newcomer_is_not_sent_the_key_of_its_seats_last_host),
 		cmocka_unit_test(crash_during_a_change_of_secret_locks_no_one_out),
 		cmocka_unit_test(each_port_has_a_key_of_its_own),
 	};

@@ -1,6 +1,7 @@
 /* One SM among faults, on the model of hardware. All times are simulated. */
 #include "model/asserts.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Leaves 0 to 3 have three hosts each, on ports 1 to 3; ports 4 to 6 lead to the spines, switches 4 to 6. */
@@ -312,6 +313,22 @@ static void full_disk_is_reported_and_costs_nothing(void **)
 	scene_end(scene);
 }
 
+static void failure_to_save_the_ledger_leaves_the_last_good_policy(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	struct rlimit usual;
+	getrlimit(RLIMIT_NOFILE, &usual);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, usual.rlim_max });
+	cable_plug(scene_host(scene, 4), scene_switch(scene, 3)->jacks + 7);
+	world_run(scene->world, 5 * SECOND);
+	setrlimit(RLIMIT_NOFILE, &usual);
+	assert_non_null(sm_status(scene->sm->sm).state_error);
+	station_kill(scene->sm);
+	write_text(scene->sm->policy_path.text, "broken: [");
+	assert_true(station_start(scene->sm));
+	scene_end(scene);
+}
+
 static void duplicate_guid_is_named_and_the_first_keeps_its_place(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -356,8 +373,12 @@ static void switch_whose_guid_was_met_twice_may_have_a_loopback_cable(void **)
 /* The SM's ways cross the first spine, so a poll finds a fault there; one at the last takes an audit. */
 static void routes_leave_a_cable_that_stays_active_and_passes_nothing(void **)
 {
-	for (unsigned port = 4; port <= 6; port += 2) {
-		struct scene *scene = scene_running(SHAPE, 1);
+	for (unsigned variant = 0; variant < 4; variant++) {
+		unsigned port = variant % 2 ? 6 : 4;
+		struct scene *scene = scene_new(SHAPE, 0);
+		station_add(scene->world, variant < 2 ? scene_host(scene, 0) : scene_switch(scene, 2)->jacks);
+		scene_write(scene, nullptr);
+		assert_true(scene_start(scene));
 		struct jack *dead = scene_switch(scene, 2)->jacks + port;
 		dead->dead = true;
 		world_run(scene->world, (port == 4 ? 10 : 70) * SECOND);
@@ -431,6 +452,7 @@ int main()
 		cmocka_unit_test(own_port_returns_with_the_same_mlids),
 		cmocka_unit_test(storms_leave_the_log_and_the_sweeps_bounded),
 		cmocka_unit_test(full_disk_is_reported_and_costs_nothing),
+		cmocka_unit_test(failure_to_save_the_ledger_leaves_the_last_good_policy),
 		cmocka_unit_test(duplicate_guid_is_named_and_the_first_keeps_its_place),
 		cmocka_unit_test(host_that_is_moved_off_a_hung_leaf_is_no_duplicate),
 		cmocka_unit_test(switch_whose_guid_was_met_twice_may_have_a_loopback_cable),

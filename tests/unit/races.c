@@ -20,6 +20,20 @@ static void cable_pulled_during_the_first_discovery_is_missed_at_no_time(void **
 	}
 }
 
+static void cable_that_dies_during_the_first_discovery_holds_nothing_up(void **)
+{
+	for (usec delay = 0; delay < 3 * MILLISECOND; delay += MILLISECOND / 25) {
+		struct scene *scene = scene_new(SHAPE, 1);
+		scene_host(scene, 11)->device->lag = 150 * MILLISECOND;
+		station_start(scene->sm);
+		world_run(scene->world, delay);
+		scene_switch(scene, 2)->jacks[4].dead = true;
+		world_run(scene->world, 30 * SECOND);
+		assert_int_equal(station_logged(scene->sm, "SUBNET UP"), 1);
+		scene_end(scene);
+	}
+}
+
 static void switch_that_restarts_during_the_first_discovery_gets_its_lid_again(void **)
 {
 	for (usec delay = 0; delay < 10 * MILLISECOND; delay += MILLISECOND / 10) {
@@ -250,6 +264,7 @@ int main()
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(cable_pulled_during_the_first_discovery_is_missed_at_no_time),
+		cmocka_unit_test(cable_that_dies_during_the_first_discovery_holds_nothing_up),
 		cmocka_unit_test(switch_that_restarts_during_the_first_discovery_gets_its_lid_again),
 		cmocka_unit_test(host_that_answers_just_as_it_is_fenced_comes_back),
 		cmocka_unit_test(port_that_was_disabled_unseen_is_enabled_again),
