@@ -231,7 +231,7 @@ static void presume_unread(struct sm *sm)
 		struct port *gate = host->peer;
 		if (!gate || !host->pkeys || owner_of(gate) != host->node || !progress_of(gate)->keys_stale)
 			continue;
-		if (!sm->ledger->keeps_found_keys)
+		if (gate->node->progress->behind && !sm->ledger->keeps_found_keys)
 			progress_of(gate)->overwritten_in = sm->round.serial;
 		if (gate->pkeys)
 			continue;

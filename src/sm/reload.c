@@ -84,9 +84,14 @@ static void loaded(void *engine)
 	struct sm *sm = engine;
 	sm->reload.stage = sm->reload.diags.errors ? RELOAD_REFUSED : RELOAD_PLANNING;
 	sm->round.due |= !sm->reload.diags.errors;
+	if (sm->reload.diags.errors || !sm->sa_open)
+		return;
 	/* No trap tells of a move of the SM's own cable, which would lead every Set astray. */
-	if (!sm->reload.diags.errors && sm->sa_open)
-		survey_port(sm, sm->fabric->local->ports);
+	survey_port(sm, sm->fabric->local->ports);
+	/* A port that took another's M_Key would be locked out, so all say who they are first. */
+	if (sm->reload.new_keys)
+		each_node (node, sm->fabric)
+			survey_port(sm, node->ports);
 }
 
 const struct policy *reload_candidate(struct sm *sm)

@@ -222,6 +222,8 @@ static void check_addresses(struct sm *sm, struct node *node, const uint8_t *inf
 		each_port (port, node) /* and then at the switches next to it too */
 			if (master && port->peer && node_is_switch(port->neighbour))
 				survey_port(sm, port->neighbour->ports);
+		if (master && node == sm->fabric->local) /* it got this far, so it may have been anywhere */
+			audit_soon(sm);
 	}
 }
 

@@ -143,10 +143,12 @@ static void adapter_that_took_its_predecessors_key_is_not_locked_out_by_a_crash(
 	scene->world->tap_in = lose_traps;
 	struct jack *gate = scene_host(scene, 3)->cable;
 	struct jack *spare = &device_add(scene->world, false, 1, 0x0002'C903'00AA'0000, "spare")->jacks[1];
-	cable_plug(gate, spare);
+	scene->world->job_time = 1500 * MILLISECOND;
 	scene->site.secret = 1;
 	scene_write(scene, nullptr);
 	station_reload(scene->sm);
+	world_run(scene->world, 1600 * MILLISECOND); /* loaded, and being planned */
+	cable_plug(gate, spare);
 	while (!peek(spare->info, PI_M_KEY) && scene->world->now < 100 * SECOND)
 		world_run(scene->world, 1);
 	assert_int_equal(jack_lid(spare), jack_lid(scene_host(scene, 3)));
@@ -155,6 +157,25 @@ static void adapter_that_took_its_predecessors_key_is_not_locked_out_by_a_crash(
 	station_start(scene->sm);
 	world_run(scene->world, 20 * SECOND);
 	assert_int_equal(jack_state(gate), ACTIVE);
+	scene_end(scene);
+}
+
+static void hosts_that_were_swapped_unseen_get_their_own_new_keys(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	world_run(scene->world, 100 * MILLISECOND);
+	scene->world->training_time = 1;
+	scene->world->tap_in = lose_traps;
+	struct jack *a = scene_host(scene, 4), *b = scene_host(scene, 9), *seats[] = { a->cable, b->cable };
+	cable_plug(a, seats[1]);
+	cable_plug(b, seats[0]);
+	unsigned lid = jack_lid(a);
+	scene->site.secret = 1;
+	scene_write(scene, nullptr);
+	station_reload(scene->sm);
+	while (!peek(a->info, PI_M_KEY) && scene->world->now < 100 * SECOND)
+		world_run(scene->world, 1);
+	assert_int_equal(jack_lid(a), lid);
 	scene_end(scene);
 }
 
@@ -185,6 +206,15 @@ static void work_of_another_sm_is_followed_from_switch_to_switch(void **)
 	link_restart(scene_host(scene, 11));
 	world_run(scene->world, 5 * SECOND);
 	assert_well_within(scene, 0);
+	scene_end(scene);
+}
+
+static void work_of_another_sm_on_the_own_port_has_everything_read(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	poke(scene->sm->jack->info, PI_SM_LID, 999);
+	*lft_entry(scene_switch(scene, 3), jack_lid(scene_host(scene, 11))) = DROP;
+	assert_well_within(scene, 5 * SECOND);
 	scene_end(scene);
 }
 
@@ -271,8 +301,10 @@ int main()
 		cmocka_unit_test(host_that_regains_a_key_that_it_never_gave_up_rejoins),
 		cmocka_unit_test(adapter_that_replaces_one_about_to_be_told_to_rejoin_is_not_locked_out),
 		cmocka_unit_test(adapter_that_took_its_predecessors_key_is_not_locked_out_by_a_crash),
+		cmocka_unit_test(hosts_that_were_swapped_unseen_get_their_own_new_keys),
 		cmocka_unit_test(switches_at_a_moved_cable_are_read_again_without_waiting_for_an_audit),
 		cmocka_unit_test(work_of_another_sm_is_followed_from_switch_to_switch),
+		cmocka_unit_test(work_of_another_sm_on_the_own_port_has_everything_read),
 		cmocka_unit_test(work_of_another_sm_is_followed_from_a_host_to_its_switch),
 		cmocka_unit_test(slow_adapter_with_two_ports_notices_its_cable),
 		cmocka_unit_test(mute_sm_on_an_adapter_with_two_ports_holds_up_no_round),
