@@ -241,6 +241,7 @@ static bool release_work(struct sm *sm, bool cut_short)
 			watch_back_off(sm, node, &progress->backoff);
 		} else if (!progress->behind && !progress->silent) {
 			progress->backoff = (struct backoff){};
+			progress->barred = 0; /* no retry is coming that would clear it */
 		}
 	}
 	sm->round.work.count = 0;
