@@ -50,6 +50,22 @@ static void adopt_hub(struct mcast *mcast, struct hub *hub)
 	}
 }
 
+static bool has_heir_with_key(const struct mcast *mcast, const struct tree *tree)
+{
+	each (id, tree->heirs) {
+		const struct port *port = mcast->fabric->nodes.at[*id]->ports;
+		if (!port->pkeys || port_key(port, tree->pkey))
+			return true;
+	}
+	return false;
+}
+
+static void disown(struct mcast *mcast, struct tree *tree)
+{
+	mlid_forget(mcast, tree);
+	tree->pkey = 0;
+}
+
 void mcast_adopt(struct mcast *mcast, usec now)
 {
 	mcast->survey_due = true;
@@ -61,6 +77,10 @@ void mcast_adopt(struct mcast *mcast, usec now)
 	mcast->adopted = MIN(mcast->adopted, mcast->capacity);
 	each (node, mcast->fabric->switches)
 		adopt_hub(mcast, host_of(mcast, *node)->hub);
+	/* Another SM may have given these MLIDs out anew, since the ledger was written. */
+	for (struct tree *tree = mcast->trees; tree < mcast->trees + mcast->adopted; tree++)
+		if (tree->pkey && tree->heir_count && !has_heir_with_key(mcast, tree))
+			disown(mcast, tree);
 }
 
 void heir_forget(struct mcast *mcast, struct tree *tree, const struct node *node)
@@ -163,13 +183,17 @@ static bool identify_as(struct mcast *mcast, struct tree *tree, uint16_t pkey)
 {
 	const struct partition *partition = policy_partition(mcast->policy, pkey);
 	struct gid mgid = mgid_broadcast(pkey, UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL);
-	if (!partition || !partition->ipoib.value || mlid_recall(mcast, mgid))
+	struct tree *remembered = mlid_recall(mcast, mgid);
+	if (!partition || !partition->ipoib.value || (remembered && remembered->heir_count))
 		return false;
 	mcast->effort += MEMBER_EFFORT * tree->heirs.count;
 	struct evidence evidence = weigh(mcast, tree, pkey & PKEY_BASE);
-	if (evidence.all_held_key && !evidence.is_another_tenants)
-		mlid_memorize(mcast, mgid, tree);
-	return tree->memories;
+	if (!evidence.all_held_key || evidence.is_another_tenants)
+		return false;
+	if (remembered)
+		disown(mcast, remembered);
+	mlid_memorize(mcast, mgid, tree);
+	return true;
 }
 
 /*

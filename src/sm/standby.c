@@ -1,4 +1,5 @@
 /* What a standby does while it waits: watch the master, and learn its MLIDs so that a takeover moves none. */
+#include "base/bits.h"
 #include "sm/engine.h"
 
 #include <infiniband/umad_sa_mcm.h>
@@ -78,20 +79,26 @@ void standby_receive(struct sm *sm, const struct packet *packet)
 		sm->election.ask_plainly = !sm->election.ask_plainly;
 		return;
 	}
-	typeof(sm->ledger->groups) *groups = &sm->ledger->groups;
-	size_t known = groups->count;
-	groups->count = 0;
+	typeof(sm->ledger->groups) known = sm->ledger->groups, *groups = &sm->ledger->groups;
+	*groups = (typeof(known)){};
+	uint64_t listed[BIT_WORDS(MLID_MAX + 1 - MLID_FIRST)] = {};
 	for (size_t at = HEADER; at + stride <= packet->length; at += stride) {
 		const struct umad_sa_mcmember_record *record = (const void *)((const char *)packet->bytes + at);
-		struct ledger_group group = { .mlid = be16toh(record->mlid) };
-		memcpy(&group.mgid, record->mgid, sizeof group.mgid);
-		if (group.mlid < MLID_FIRST || group.mlid > MLID_MAX)
-			continue;
-		sm->ledger->dirty |=
-			groups->count >= known || memcmp(&groups->at[groups->count], &group, sizeof group) != 0;
-		vec_push(groups, group);
+		struct ledger_group group = { gid_at(record->mgid), be16toh(record->mlid) };
+		if (group.mlid >= MLID_FIRST && group.mlid <= MLID_MAX) {
+			bit_set(listed, group.mlid - MLID_FIRST);
+			vec_push(groups, group);
+		}
 	}
-	sm->ledger->dirty |= groups->count != known;
+	/* A new master does not list a group until a member has rejoined it. */
+	each (group, known)
+		if (!bit_test(listed, group->mlid - MLID_FIRST)) {
+			bit_set(listed, group->mlid - MLID_FIRST);
+			vec_push(groups, *group);
+		}
+	sm->ledger->dirty |= groups->count != known.count ||
+			     (known.count && memcmp(groups->at, known.at, known.count * sizeof *known.at) != 0);
+	vec_free(&known);
 	/* A long table is fetched less often. */
 	sm->election.groups_due = sm->now + POLL_INTERVAL + (usec)groups->count * MILLISECOND;
 }

@@ -390,6 +390,23 @@ static void test_takeover_with_part_of_a_ledger(void **)
 	}
 }
 
+/* Another SM has run since, and numbered the two broadcast groups the other way round, or from elsewhere. */
+static void test_takeover_with_a_stale_ledger(void **)
+{
+	for (unsigned elsewhere = 0; elsewhere <= 10; elsewhere += 10) {
+		struct rig rig = busy_rig();
+		mcast_remember(rig.mcast);
+		rig.ledger->groups.at[1].mlid = MLID_FIRST + 2 + elsewhere;
+		rig.ledger->groups.at[2].mlid = MLID_FIRST + 1 + elsewhere;
+		rig_restart(&rig, nullptr);
+		assert_int_equal(rig_join(&rig, host(&rig, 0), A_BROADCAST, 1), MLID_FIRST + 1);
+		assert_int_equal(rig_join(&rig, host(&rig, 1), B_BROADCAST, 2), MLID_FIRST + 2);
+		rig_write(&rig, 6);
+		assert_int_equal(rig.writes, 0);
+		rig_free(&rig);
+	}
+}
+
 static void test_heirs_lose_trees_with_their_key(void **)
 {
 	for (unsigned variant = 0; variant < 4; variant++) {
@@ -434,6 +451,7 @@ int main()
 		cmocka_unit_test(test_heirs_expire_if_they_could_rejoin),
 		cmocka_unit_test(test_takeover_with_no_ledger),
 		cmocka_unit_test(test_takeover_with_part_of_a_ledger),
+		cmocka_unit_test(test_takeover_with_a_stale_ledger),
 		cmocka_unit_test(test_heirs_lose_trees_with_their_key),
 		cmocka_unit_test(test_garbage_is_made_sound),
 	};
