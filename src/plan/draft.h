@@ -25,7 +25,7 @@ struct port_draft {
 	const struct ledger_port *known; /* or null */
 	/* The name that it is known by, and a new one that has yet to be judged; or null. */
 	const char *names[2];
-	bool is_first_name, is_placeholder, is_held;
+	bool is_first_name, is_placeholder, is_held, is_vouched_for;
 	/* Itself as a subject, by its own name and by its switch's. Where no name is offered, both are the same. */
 	uint32_t subjects[2][2];
 	uint32_t subject; /* the one under the names that stand */

@@ -96,9 +96,13 @@ static void hold_if_gain(struct draft *draft, const struct node *named, uint32_t
 	each (grant, draft->asked[to]) {
 		if (MIN(grant->membership, MEMBER_FULL) <= grants_find(draft->asked[from], grant->pkey))
 			continue;
-		if (port->is_first_name &&
-		    (grant->claim != CLAIM_TENANT || (!port->is_placeholder && is_vouched_for(named, grant))))
+		if (port->is_first_name && grant->claim != CLAIM_TENANT)
 			continue;
+		bool may_be_known_elsewhere = port->is_first_name || (!named->serving && !node_is_switch(named));
+		if (may_be_known_elsewhere && !port->is_placeholder && is_vouched_for(named, grant)) {
+			port->is_vouched_for = true;
+			continue;
+		}
 		port->is_held = true;
 		draft_note(draft, port->is_placeholder ? NOTE_PLACEHOLDER : NOTE_NAME_HELD, named, grant->pkey, 0);
 		return;
@@ -133,7 +137,7 @@ static void settle_name(struct draft *draft, uint32_t id)
 	struct assignment *assignment = &draft->plan->ports.at[id];
 	assignment->name = port->names[own];
 	assignment->name_is_placeholder = port->is_placeholder;
-	assignment->name_held = port->is_held && !port->is_placeholder;
+	assignment->name_held = port->is_held && !port->is_placeholder ? port->names[OFFERED] : nullptr;
 	if (!port->is_held && !port->is_placeholder && (port->is_first_name || port->names[OFFERED]))
 		vec_push(&draft->plan->to_pin, id);
 }
@@ -148,12 +152,22 @@ static void judge(struct draft *draft, const struct node *node)
 		hold_if_gain(draft, facing->node, subjects[own][TRUSTED], subjects[own][OFFERED]);
 }
 
+/* A name that would gain nothing under this policy may again under the next. */
+static void keep_holding(struct draft *draft, const struct node *node)
+{
+	struct port_draft *port = &draft->ports[node->id];
+	port->is_held |= node->assigned.name_held && port->names[OFFERED] && !port->is_vouched_for &&
+			 strcmp(node->assigned.name_held, port->names[OFFERED]) == 0;
+}
+
 void names_judge(struct draft *draft)
 {
-	bool any_offered = draft->subjects.count > draft->fabric->nodes.count;
-	if (any_offered)
+	if (draft->subjects.count > draft->fabric->nodes.count) {
 		each_node (node, draft->fabric)
 			judge(draft, node);
+		each_node (node, draft->fabric)
+			keep_holding(draft, node);
+	}
 	for (uint32_t id = 0; id < draft->fabric->nodes.count; id++)
 		if (draft->fabric->nodes.at[id])
 			settle_name(draft, id);

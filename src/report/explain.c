@@ -249,7 +249,7 @@ enum exit_status report_port(struct site *site, const json_t *request, json_t *r
 	if (!node)
 		return EXIT_TROUBLE;
 	const struct port *port = node->ports, *far = port->peer ?: port;
-	object_put(result, "port", node, "description", node->description, "name_held", node->assigned.name_held,
+	object_put(result, "port", node, "description", node->description, "name_held", (bool)node->assigned.name_held,
 		   "drained", (bool)(node->drained || port->drained || far->drained), "disabled",
 		   cable_is_disabled(port), "cable", port->peer ? cable_json(port) : json_null());
 	add_partitions(array_at(result, "partitions"), site, node);

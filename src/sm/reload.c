@@ -84,7 +84,15 @@ static void loaded(void *engine)
 	struct sm *sm = engine;
 	sm->reload.stage = sm->reload.diags.errors ? RELOAD_REFUSED : RELOAD_PLANNING;
 	sm->round.due |= !sm->reload.diags.errors;
-	if (sm->reload.diags.errors || !sm->sa_open)
+	if (sm->reload.diags.errors)
+		return;
+	/* A standby hears of no cable, and must not refuse a drain for one that is back. */
+	if (sm->election.state == SM_STANDBY &&
+	    (sm->reload.policy->links.drain.count || sm->reload.policy->links.disable.count))
+		each (node, sm->fabric->switches)
+			each_port (port, *node)
+				survey_port(sm, port);
+	if (!sm->sa_open)
 		return;
 	/* No trap tells of a move of the SM's own cable, which would lead every Set astray. */
 	survey_port(sm, sm->fabric->local->ports);

@@ -62,9 +62,9 @@ struct assignment {
 	uint32_t spent_slots; /* a bit for each slot of its table that holds a key, or did lately */
 	const uint64_t *qos_ends; /* the ends of QoS rules that it is at, by qos_end_bit. Null if none */
 	const char *name; /* what selectors and messages call it: the admin's name, the pinned one, or its own */
+	const char *name_held; /* a description that differs from `name`, and waits for accept-names; or null */
 	enum found_keys found;
 	bool name_is_placeholder;
-	bool name_held; /* its description differs from `name`, and waits for accept-names */
 };
 
 /* SMInfo as last heard from a port with IsSM. */

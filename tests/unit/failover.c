@@ -365,6 +365,40 @@ static void locked_newcomer_is_not_sent_the_key_of_its_seats_last_host(void **)
 	scene_end(scene);
 }
 
+static void fabric_that_is_handed_back_before_hosts_rejoin_keeps_its_mlids(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 2);
+	scene->world->rejoin_time = 60 * SECOND;
+	station_terminate(scene->sm);
+	world_run(scene->world, SECOND);
+	scene->site.peers[0].priority = 1;
+	scene_write(scene, nullptr);
+	station_start(scene->sm);
+	world_run(scene->world, 5 * SECOND);
+	station_terminate(&scene->sm[1]);
+	world_run(scene->world, 200 * SECOND);
+	assert_well_within(scene, 0);
+	assert_int_equal(scene->world->tally.mlids_moved, 0);
+	scene_end(scene);
+}
+
+static void standby_judges_a_drain_by_the_cables_that_are_there_now(void **)
+{
+	struct scene *scene = scene_new(SHAPE, 2);
+	struct jack *uplinks = scene_switch(scene, 3)->jacks + 4, *far = uplinks[1].cable;
+	cable_pull(far);
+	cable_pull(uplinks + 2);
+	assert_true(scene_start(scene));
+	cable_plug(uplinks + 1, far);
+	world_run(scene->world, 5 * SECOND);
+	scene->site.drained = uplinks;
+	scene_write(scene, nullptr);
+	station_reload(&scene->sm[1]);
+	world_run(scene->world, SECOND);
+	assert_int_equal(site_version_at(&scene->sm[1]), scene->site.version);
+	scene_end(scene);
+}
+
 static void crash_during_a_change_of_secret_locks_no_one_out(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -416,6 +450,8 @@ int main()
 		cmocka_unit_test(two_subnets_merge),
 		cmocka_unit_test(parts_that_ran_different_policies_do_not_pool_their_keys),
 		cmocka_unit_test(locked_newcomer_is_not_sent_the_key_of_its_seats_last_host),
+		cmocka_unit_test(fabric_that_is_handed_back_before_hosts_rejoin_keeps_its_mlids),
+		cmocka_unit_test(standby_judges_a_drain_by_the_cables_that_are_there_now),
 		cmocka_unit_test(crash_during_a_change_of_secret_locks_no_one_out),
 		cmocka_unit_test(each_port_has_a_key_of_its_own),
 	};

@@ -202,7 +202,7 @@ static void new_names_are_judged_by_their_keys(void **)
 	assert_keys(4, "7fff");
 	assert_says("name-held", "\"b1 HCA-1\" in place of \"node00001 HCA-1\"");
 	for (unsigned i = 1; i <= 4; i++)
-		assert_int_equal(host(i)->assigned.name_held, i == 1);
+		assert_int_equal(host(i)->assigned.name_held != nullptr, i == 1);
 	assert_string_equal(ledger_find(site.ledger, host(2)->guid)->name, "a2 HCA-1");
 	assert_string_equal(ledger_find(site.ledger, host(3)->guid)->name, "node00003 HCA-1");
 
@@ -240,6 +240,36 @@ static void first_names_earn_no_tenant_key_later(void **)
 	assert_keys(8, "7fff");
 	assert_keys(9, "7fff 8003");
 	assert_true(stranger->assigned.name_held && host(8)->assigned.name_held);
+}
+
+static void a_held_name_stays_held_while_it_would_gain_nothing(void **)
+{
+	planned_apply(&site, TENANTS);
+	planned_write(&site);
+	planned_rename(host(1), "b1 HCA-1");
+	planned_apply(&site, nullptr);
+	planned_apply(&site, SECRET "partitions: {a: {pkey: 1, tenant: true, full: [{hosts: a1}]}}");
+	planned_apply(&site, TENANTS);
+	assert_keys(1, "7fff");
+
+	planned_rename(host(1), "harmless HCA-1");
+	planned_apply(&site, nullptr);
+	assert_null(host(1)->assigned.name_held);
+}
+
+static void a_new_name_that_another_sm_has_accepted_is_not_held(void **)
+{
+	planned_apply(&site, TENANTS);
+	planned_rename(host(1), "b1 HCA-1");
+	ledger_pin(site.ledger, host(1)->guid, host(1)->description);
+	planned_apply(&site, nullptr);
+	planned_write(&site);
+
+	ledger_pin(site.ledger, host(1)->guid, "node00001 HCA-1");
+	planned_forget_assignments(&site);
+	host(1)->serving = false;
+	planned_apply(&site, nullptr);
+	assert_keys(1, "8002 7fff");
 }
 
 static void a_lost_ledger_keeps_keys_and_gives_none(void **)
@@ -605,6 +635,8 @@ int main()
 		TEST(a_host_cannot_leave_its_tenant_as_an_aggregation_node),
 		TEST(new_names_are_judged_by_their_keys),
 		TEST(first_names_earn_no_tenant_key_later),
+		TEST(a_held_name_stays_held_while_it_would_gain_nothing),
+		TEST(a_new_name_that_another_sm_has_accepted_is_not_held),
 		TEST(a_lost_ledger_keeps_keys_and_gives_none),
 		TEST(a_renamed_switch_is_held_for_its_hosts),
 		TEST(full_tables_drop_keys_stably),
