@@ -223,8 +223,12 @@ static void switch_info_written(struct sm *sm, struct smp *smp, enum smp_result 
 	node->progress->top_refused = !table_access_succeeded(sm, smp, result);
 	if (node->progress->top_refused)
 		return;
+	bool is_first_top = !switch_top(node->switch_info) && !sm->round.is_cold;
 	node_update_switch_info(node, answer);
-	if (field_get(answer, IB_SW_STATE_CHANGE_F))
+	/* From now on, its top no longer shows whether it has restarted since it was read. */
+	if (field_get(answer, IB_SW_STATE_CHANGE_F) && is_first_top)
+		survey_all_of(sm, node);
+	else if (field_get(answer, IB_SW_STATE_CHANGE_F))
 		survey_node(sm, node, NEED_SWITCH_INFO);
 	field_set(node->switch_info, IB_SW_STATE_CHANGE_F, 0);
 	if (!node->progress->lft_stale)

@@ -52,6 +52,30 @@ static void switch_that_restarts_during_the_first_discovery_gets_its_lid_again(v
 	}
 }
 
+static void switch_that_restarts_before_it_has_taken_a_table_gets_all_again(void **)
+{
+	struct scene *scene = scene_new("torus 1 1 1 12 +1", 1);
+	scene->site.qos = 1;
+	scene->site.rare_audits = true;
+	scene_write(scene, nullptr);
+	poke(scene_switch(scene, 0)->switch_info, SI_ENHANCED, 1); /* arming port 0 gives it its LID back */
+	device_power(scene_switch(scene, 0), true);
+	FAIL(scene_switch(scene, 0), LINEAR_TABLE, SET, REFUSED);
+	station_start(scene->sm);
+	world_run(scene->world, 20 * SECOND);
+	scene->world->training_time = 1;
+	scene->world->job_time = 100 * MILLISECOND;
+	scene->site.partitions[0].full |= 0x002; /* so the P_Key table that is read back is one written since */
+	scene_write(scene, nullptr);
+	station_reload(scene->sm);
+	world_run(scene->world, 150 * MILLISECOND); /* loaded, and being planned */
+	device_power(scene_switch(scene, 0), true);
+	scene_switch(scene, 0)->failing.attribute = 0;
+	world_run(scene->world, 10 * SECOND);
+	assert_well_within(scene, 30 * SECOND);
+	scene_end(scene);
+}
+
 static void lose_traps(struct station *, uint8_t *mad)
 {
 	if (peek(mad, MAD_METHOD) == TRAP)
@@ -296,6 +320,7 @@ int main()
 		cmocka_unit_test(cable_pulled_during_the_first_discovery_is_missed_at_no_time),
 		cmocka_unit_test(cable_that_dies_during_the_first_discovery_holds_nothing_up),
 		cmocka_unit_test(switch_that_restarts_during_the_first_discovery_gets_its_lid_again),
+		cmocka_unit_test(switch_that_restarts_before_it_has_taken_a_table_gets_all_again),
 		cmocka_unit_test(host_that_answers_just_as_it_is_fenced_comes_back),
 		cmocka_unit_test(port_that_was_disabled_unseen_is_enabled_again),
 		cmocka_unit_test(host_that_regains_a_key_that_it_never_gave_up_rejoins),
