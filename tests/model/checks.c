@@ -271,6 +271,8 @@ bool check_paths(struct jack *from, struct jack *to)
 {
 	if (!master_over(from) || master_over(from) != master_over(to) || from == to)
 		return true;
+	if (from->tampered && to->tampered) /* a key that both gave themselves earns no path */
+		return true;
 	each (key, from->pkeys) {
 		if (!*key)
 			continue;
