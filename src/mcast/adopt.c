@@ -50,14 +50,14 @@ static void adopt_hub(struct mcast *mcast, struct hub *hub)
 	}
 }
 
-static bool has_heir_with_key(const struct mcast *mcast, const struct tree *tree)
+static bool most_heirs_lack_key(const struct mcast *mcast, const struct tree *tree)
 {
+	size_t lacking = 0;
 	each (id, tree->heirs) {
 		const struct port *port = mcast->fabric->nodes.at[*id]->ports;
-		if (!port->pkeys || port_key(port, tree->pkey))
-			return true;
+		lacking += port->pkeys && !port_key(port, tree->pkey);
 	}
-	return false;
+	return 2 * lacking > tree->heirs.count;
 }
 
 static void disown(struct mcast *mcast, struct tree *tree)
@@ -79,7 +79,7 @@ void mcast_adopt(struct mcast *mcast, usec now)
 		adopt_hub(mcast, host_of(mcast, *node)->hub);
 	/* Another SM may have given these MLIDs out anew, since the ledger was written. */
 	for (struct tree *tree = mcast->trees; tree < mcast->trees + mcast->adopted; tree++)
-		if (tree->pkey && tree->heir_count && !has_heir_with_key(mcast, tree))
+		if (tree->pkey && most_heirs_lack_key(mcast, tree))
 			disown(mcast, tree);
 }
 

@@ -15,10 +15,9 @@ unsigned mlids_for_hosts(const struct mcast *mcast)
 	return MAX(mcast->capacity / HOSTS_PART, mcast->capacity - MIN(mcast->capacity, mcast->configured.count));
 }
 
-/* Solicited-node groups share under their MGID without its last three bytes, which leaves the P_Key in. */
 static bool find_share_key(const struct mcast *mcast, struct gid mgid, struct gid *key)
 {
-	*key = gid_make(gid_prefix(mgid), gid_guid(mgid) >> 24 << 24);
+	*key = mgid_share_key(mgid);
 	return mcast->policy->multicast.share_solicited_node.value && mgid_is_solicited(mgid) && mgid_pkey(mgid);
 }
 

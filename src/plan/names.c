@@ -98,8 +98,7 @@ static void hold_if_gain(struct draft *draft, const struct node *named, uint32_t
 			continue;
 		if (port->is_first_name && grant->claim != CLAIM_TENANT)
 			continue;
-		bool may_be_known_elsewhere = port->is_first_name || (!named->serving && !node_is_switch(named));
-		if (may_be_known_elsewhere && !port->is_placeholder && is_vouched_for(named, grant)) {
+		if (port->is_first_name && !port->is_placeholder && is_vouched_for(named, grant)) {
 			port->is_vouched_for = true;
 			continue;
 		}

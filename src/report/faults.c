@@ -29,8 +29,8 @@ const struct fault_description fault_descriptions[FAULT_KINDS] = {
 				  .fix = "the daemon's log gives the cause" },
 	[FAULT_DEGRADED_LINK] = { "degraded-link", "degraded", "runs at",
 				  .fix = "check the cable, and what is enabled at each end (ibportstate)" },
-	[FAULT_HELD_NAME] = { "held-name", "name held", "waits for its name to be accepted:",
-			      .fix = "if that is right, run `policysm accept-names PORT`" },
+	[FAULT_HELD_NAME] = { "held-name", "name held", "has a name that is held:",
+			      .fix = "it was held as it would gain a partition; if that is right, run `policysm accept-names PORT`" },
 	[FAULT_DRAINED_SWITCH] = { "drained-switch", "drained", "is drained by the policy", .intended = true },
 	[FAULT_DRAINED_LINK] = { "drained-link", "drained", "is drained by the policy", .intended = true },
 	[FAULT_DISABLED_PORT] = { "disabled-port", "disabled", "is disabled by the policy", .intended = true },
@@ -165,7 +165,7 @@ char *fault_message(const struct fault *fault)
 		detail = label_format(" %s, though both ends support %s", link_label(port->width, port->speed).text,
 				      link_label(fault->width, fault->speed).text);
 	else if (fault->kind == FAULT_HELD_NAME)
-		detail = label_format(" \"%s\" would gain it a partition", fault->node->description);
+		detail = label_format(" \"%s\"", fault->node->description);
 	else if (port && fault->kind == FAULT_INACTIVE_LINK && (port->stuck || port->peer->stuck))
 		detail = label_format(", so routes avoid it");
 	else if (port && port->left_out && fault->kind == kinds_left_out[port->left_out])

@@ -160,6 +160,7 @@ struct reload {
 	struct policy *policy; /* loaded, and not yet in force */
 	struct keyring ring;
 	bool new_keys;
+	uint32_t loaded_in; /* the number of a round */
 	struct diags diags;
 	vec(uint64_t) changed;
 	uint64_t sets_before;
@@ -180,7 +181,6 @@ struct audit {
 
 struct persistence {
 	bool ledger_busy, policy_busy, policy_due;
-	bool keys_owed; /* the policy's job is to save the keys too */
 	usec ledger_allowed, policy_allowed, hold_until;
 	unsigned saves_awaited;
 	struct ledger_copy *copy;
@@ -467,6 +467,8 @@ void changes_log(struct sm *sm, const struct plan *next);
 usec persist_run(struct sm *sm);
 /* Blocks, so only for the start. */
 void persist_keys(struct sm *sm);
+/* Has the policy in force saved, and the keys. */
+void persist_policy(struct sm *sm);
 /* The ledger has gained something that must not be lost once the fabric has been written to. */
 void persist_before_writing(struct sm *sm);
 bool persist_holds_up_writing(const struct sm *sm);

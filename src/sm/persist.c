@@ -24,7 +24,8 @@ static void report(struct sm *sm)
 void persist_keys(struct sm *sm)
 {
 	sm->persistence.keys_error = store_save_keyring(sm->options.state_directory, &sm->ring);
-	sm->persistence.policy_due |= sm->persistence.keys_error && !sm->policy->built_in;
+	if (sm->persistence.keys_error)
+		persist_policy(sm);
 	report(sm);
 }
 
@@ -49,19 +50,10 @@ static int after_saving(const struct sm *sm, int error)
 	return error == ENOENT ? store_prepare(sm->options.state_directory) ?: error : error;
 }
 
-/* Then the other files have gone with it. */
-static void save_all_if_gone(struct sm *sm, int error)
+void persist_policy(struct sm *sm)
 {
-	struct persistence *state = &sm->persistence;
-	if (error != ENOENT)
-		return;
-	sm->ledger->dirty = true;
-	if (sm->policy->built_in)
-		return;
-	state->keys_error = error;
-	state->policy_due = true;
-	if (!state->policy_error)
-		state->policy_allowed = 0;
+	sm->persistence.policy_due |= !sm->policy->built_in;
+	sm->persistence.policy_allowed = 0;
 }
 
 static void save_ledger(void *engine)
@@ -76,6 +68,8 @@ static void ledger_saved(void *engine)
 	struct sm *sm = engine;
 	struct persistence *state = &sm->persistence;
 	state->ledger_busy = false;
+	if (state->ledger_error && !state->ledger_result) /* the directory may be a new one */
+		persist_policy(sm);
 	state->ledger_error = state->ledger_result;
 	state->saves_awaited -= state->saves_awaited > 0;
 	if (state->ledger_error) {
@@ -83,7 +77,6 @@ static void ledger_saved(void *engine)
 		state->saves_awaited = 0;
 		state->ledger_allowed = sm->now + RETRY_INTERVAL;
 	}
-	save_all_if_gone(sm, state->ledger_error);
 	report(sm);
 }
 
@@ -92,7 +85,7 @@ static void save_policy(void *engine)
 {
 	struct sm *sm = engine;
 	const char *directory = sm->options.state_directory;
-	int error = sm->persistence.keys_owed ? store_save_keyring(directory, &sm->ring) : 0;
+	int error = store_save_keyring(directory, &sm->ring);
 	int policy_error = store_save_policy(directory, sm->policy);
 	sm->persistence.policy_result = after_saving(sm, error ?: policy_error);
 }
@@ -102,12 +95,13 @@ static void policy_saved(void *engine)
 	struct sm *sm = engine;
 	struct persistence *state = &sm->persistence;
 	state->policy_busy = false;
+	sm->ledger->dirty |= state->policy_error || state->policy_result; /* it may have gone with the directory */
 	state->policy_error = state->policy_result;
-	state->policy_due = state->policy_error || (state->keys_error && !state->keys_owed);
-	state->policy_allowed = state->policy_error ? sm->now + RETRY_INTERVAL : 0;
-	if (!state->policy_error && state->keys_owed)
+	state->policy_due |= state->policy_error;
+	if (state->policy_error)
+		state->policy_allowed = sm->now + RETRY_INTERVAL;
+	else
 		state->keys_error = 0;
-	save_all_if_gone(sm, state->policy_error);
 	report(sm);
 }
 
@@ -127,9 +121,8 @@ usec persist_run(struct sm *sm)
 	bool loading = sm->reload.stage == RELOAD_LOADING || sm->reload.policy;
 	bool policy_due = state->policy_due && !state->policy_busy && !loading;
 	if (policy_due && sm->now >= state->policy_allowed) {
-		policy_due = false;
+		state->policy_due = policy_due = false;
 		state->policy_busy = true;
-		state->keys_owed = state->keys_error;
 		sm->io->offload(sm->io, save_policy, policy_saved, sm);
 	}
 	usec due = MIN(ledger_due ? state->ledger_allowed : NEVER, policy_due ? state->policy_allowed : NEVER);

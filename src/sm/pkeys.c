@@ -63,18 +63,18 @@ static bool is_overwritten(const struct sm *sm, const struct port *port)
 	return progress_of(port)->overwritten_in == sm->round.serial;
 }
 
-static bool has_its_pinned_name(const struct sm *sm, const struct node *node)
+static bool is_pinned(const struct sm *sm, const struct node *node)
 {
 	const struct ledger_port *known = ledger_find(sm->ledger, node->guid);
-	return known && *known->name && strcmp(known->name, node->description) == 0;
+	return known && *known->name;
 }
 
-/* A standby needs only its own table, to reach the master's SA, and those that may vouch for a new name. */
+/* A standby needs only its own table, to reach the master's SA, and those that may vouch for a first name. */
 static bool is_to_be_read(const struct sm *sm, const struct port *port)
 {
 	return progress_of(port)->keys_stale && owner_of(port) && !is_overwritten(sm, port) &&
 	       (sm->election.state == SM_MASTER || port->node == sm->fabric->local ||
-		(sm->policy->has_tenants && sm->ledger->named && !has_its_pinned_name(sm, owner_of(port))));
+		(sm->policy->has_tenants && sm->ledger->named && !is_pinned(sm, owner_of(port))));
 }
 
 static bool next_read(struct sm *sm, struct port *port, struct smp *smp)
@@ -212,6 +212,10 @@ static bool make_revoked(struct sm *sm, const struct port *port, uint16_t *table
 	if (!carries_data(port) || !(holds_too_much(port, nullptr) || is_overwritten(sm, port)))
 		return false;
 	pkeys_after_revoking(port, &owner_of(port)->assigned, table);
+	/* What it was only presumed to hold is its host's word, so those keys must be granted like any other. */
+	for (size_t i = 0; is_overwritten(sm, port) && !progress_of(port)->keys_known && i < port_pkey_room(port); i++)
+		if ((table[i] & PKEY_BASE) != PKEY_DEFAULT)
+			table[i] = 0;
 	return true;
 }
 

@@ -57,6 +57,8 @@ static void refuse(struct sm *sm)
 	struct reload *reload = &sm->reload;
 	policy_free(reload->policy);
 	reload->policy = nullptr;
+	if (reload->new_keys) /* they were stored first, and a start without the secret would use them */
+		persist_policy(sm);
 	sm->counters.refused_reloads++;
 	reload_report(sm, &reload->diags);
 	answer(sm, &(struct outcome){ .result = OUTCOME_REFUSED,
@@ -84,6 +86,7 @@ static void loaded(void *engine)
 	struct sm *sm = engine;
 	sm->reload.stage = sm->reload.diags.errors ? RELOAD_REFUSED : RELOAD_PLANNING;
 	sm->round.due |= !sm->reload.diags.errors;
+	sm->reload.loaded_in = sm->round.serial;
 	if (sm->reload.diags.errors)
 		return;
 	/* A standby hears of no cable, and must not refuse a drain for one that is back. */
@@ -105,13 +108,19 @@ static void loaded(void *engine)
 const struct policy *reload_candidate(struct sm *sm)
 {
 	struct reload *reload = &sm->reload;
-	if (reload->stage != RELOAD_PLANNING || reload->policy)
-		return reload->stage == RELOAD_PLANNING ? reload->policy : nullptr;
+	if (reload->stage != RELOAD_PLANNING)
+		return nullptr;
+	if (reload->policy) {
+		bool is_surveyed = sm->round.serial != reload->loaded_in; /* as `loaded` asked */
+		sm->round.due |= !is_surveyed;
+		return is_surveyed ? reload->policy : nullptr;
+	}
 	each (guid, reload->current.accepted) {
 		const struct node *node = fabric_by_guid(sm->fabric, *guid);
 		if (node && node->assigned.name_held) {
-			log_notice(sm->log, "%s is now known as \"%s\"", node_label(node).text, node->description);
-			ledger_pin(sm->ledger, node->guid, node->description);
+			log_notice(sm->log, "%s is now known as \"%s\"", node_label(node).text,
+				   node->assigned.name_held);
+			ledger_pin(sm->ledger, node->guid, node->assigned.name_held);
 			vec_push(&reload->changed, node->guid);
 		}
 	}
@@ -151,8 +160,7 @@ struct policy *reload_decide(struct sm *sm, const struct plan *plan)
 	sm->policy = next;
 	sm->ring = reload->ring;
 	sm->policy_is_last_good = false;
-	sm->persistence.policy_due = true;
-	sm->persistence.policy_allowed = 0;
+	persist_policy(sm);
 	sm->ledger->dirty |= sm->ledger->keeps_found_keys;
 	sm->ledger->keeps_found_keys = false;
 	sm->counters.reloads++;

@@ -1,6 +1,7 @@
 /* What a standby does while it waits: watch the master, and learn its MLIDs so that a takeover moves none. */
 #include "base/bits.h"
 #include "sm/engine.h"
+#include "wire/mgid.h"
 
 #include <infiniband/umad_sa_mcm.h>
 
@@ -85,11 +86,15 @@ void standby_receive(struct sm *sm, const struct packet *packet)
 	for (size_t at = HEADER; at + stride <= packet->length; at += stride) {
 		const struct umad_sa_mcmember_record *record = (const void *)((const char *)packet->bytes + at);
 		struct ledger_group group = { gid_at(record->mgid), be16toh(record->mlid) };
-		if (group.mlid >= MLID_FIRST && group.mlid <= MLID_MAX) {
-			bit_set(listed, group.mlid - MLID_FIRST);
-			vec_push(groups, group);
-		}
+		if (group.mlid < MLID_FIRST || group.mlid > MLID_MAX)
+			continue;
+		if (mgid_is_solicited(group.mgid) && !bit_test(listed, group.mlid - MLID_FIRST))
+			vec_push(groups, (struct ledger_group){ mgid_share_key(group.mgid), group.mlid });
+		bit_set(listed, group.mlid - MLID_FIRST);
+		vec_push(groups, group);
 	}
+	/* A long table is fetched less often. */
+	sm->election.groups_due = sm->now + POLL_INTERVAL + (usec)groups->count * MILLISECOND;
 	/* A new master does not list a group until a member has rejoined it. */
 	each (group, known)
 		if (!bit_test(listed, group->mlid - MLID_FIRST)) {
@@ -99,8 +104,6 @@ void standby_receive(struct sm *sm, const struct packet *packet)
 	sm->ledger->dirty |= groups->count != known.count ||
 			     (known.count && memcmp(groups->at, known.at, known.count * sizeof *known.at) != 0);
 	vec_free(&known);
-	/* A long table is fetched less often. */
-	sm->election.groups_due = sm->now + POLL_INTERVAL + (usec)groups->count * MILLISECOND;
 }
 
 usec standby_run(struct sm *sm)

@@ -1,6 +1,8 @@
 /* Several SMs, restarts and secrets, on the model of hardware. All times are simulated. */
 #include "model/asserts.h"
 
+#include <unistd.h>
+
 static const char SHAPE[] = "fattree2 6 4 +1";
 
 static void pull_its_cable(struct station *station)
@@ -419,6 +421,29 @@ static void crash_during_a_change_of_secret_locks_no_one_out(void **)
 	scene_end(scene);
 }
 
+static void keys_of_a_refused_reload_are_not_used_at_a_start_without_the_secret(void **)
+{
+	struct scene *scene = scene_new(SHAPE, 1);
+	scene->site.secret = 1;
+	scene_write(scene, nullptr);
+	assert_true(scene_start(scene));
+	uint64_t key = peek(scene_host(scene, 4)->info, PI_M_KEY);
+	scene->site.secret = 0;
+	scene->site.disabled = scene->sm->jack->cable;
+	scene_write(scene, nullptr);
+	station_reload(scene->sm);
+	world_run(scene->world, SECOND);
+	assert_int_equal(station_logged(scene->sm, "reload refused"), 1);
+
+	station_kill(scene->sm);
+	write_text(scene->sm->policy_path.text, "broken: [");
+	assert_int_equal(unlink(label_format("%s1", scene->sm->secret_path.text).text), 0);
+	assert_true(station_start(scene->sm));
+	world_run(scene->world, 10 * SECOND);
+	assert_int_equal(peek(scene_host(scene, 4)->info, PI_M_KEY), key);
+	scene_end(scene);
+}
+
 static void each_port_has_a_key_of_its_own(void **)
 {
 	struct scene *scene = scene_new(SHAPE, 1);
@@ -453,6 +478,7 @@ int main()
 		cmocka_unit_test(fabric_that_is_handed_back_before_hosts_rejoin_keeps_its_mlids),
 		cmocka_unit_test(standby_judges_a_drain_by_the_cables_that_are_there_now),
 		cmocka_unit_test(crash_during_a_change_of_secret_locks_no_one_out),
+		cmocka_unit_test(keys_of_a_refused_reload_are_not_used_at_a_start_without_the_secret),
 		cmocka_unit_test(each_port_has_a_key_of_its_own),
 	};
 	cmocka_set_test_filter(getenv("TEST"));

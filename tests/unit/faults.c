@@ -2,6 +2,7 @@
 #include "model/asserts.h"
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Leaves 0 to 3 have three hosts each, on ports 1 to 3; ports 4 to 6 lead to the spines, switches 4 to 6. */
@@ -329,6 +330,23 @@ static void failure_to_save_the_ledger_leaves_the_last_good_policy(void **)
 	scene_end(scene);
 }
 
+static void empty_directory_in_place_of_a_full_one_gets_every_file(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	const char *path = scene->sm->state_path.text;
+	scene->sm->disk_full = true;
+	cable_plug(scene_host(scene, 4), scene_switch(scene, 3)->jacks + 7);
+	world_run(scene->world, 5 * SECOND);
+	assert_int_equal(rename(path, label_format("%s.old", path).text), 0);
+	assert_int_equal(mkdir(path, 0700), 0);
+	scene->sm->disk_full = false;
+	world_run(scene->world, 20 * SECOND);
+	static const char *const names[] = { "ledger", "keys", "policy" };
+	for (size_t i = 0; i < countof(names); i++)
+		assert_int_equal(access(label_format("%s/%s", path, names[i]).text, F_OK), 0);
+	scene_end(scene);
+}
+
 static void duplicate_guid_is_named_and_the_first_keeps_its_place(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -453,6 +471,7 @@ int main()
 		cmocka_unit_test(storms_leave_the_log_and_the_sweeps_bounded),
 		cmocka_unit_test(full_disk_is_reported_and_costs_nothing),
 		cmocka_unit_test(failure_to_save_the_ledger_leaves_the_last_good_policy),
+		cmocka_unit_test(empty_directory_in_place_of_a_full_one_gets_every_file),
 		cmocka_unit_test(duplicate_guid_is_named_and_the_first_keeps_its_place),
 		cmocka_unit_test(host_that_is_moved_off_a_hung_leaf_is_no_duplicate),
 		cmocka_unit_test(switch_whose_guid_was_met_twice_may_have_a_loopback_cable),

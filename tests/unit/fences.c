@@ -233,6 +233,25 @@ static void switch_port_that_cannot_be_read_loses_a_key_that_its_host_no_longer_
 	scene_end(scene);
 }
 
+static void switch_port_that_cannot_be_read_gains_no_key_on_its_hosts_word(void **)
+{
+	struct scene *scene = scene_new(SHAPE, 1);
+	scene->site.secret = scene->site.partitions[1].tenant = true;
+	scene_write(scene, nullptr);
+	assert_true(scene_start(scene));
+	station_kill(scene->sm);
+	struct jack *gaining = scene_host(scene, 3), *losing = scene_host(scene, 11);
+	gaining->pkeys.at[7] = FULL_MEMBER | 2;
+	FAIL(gaining->cable->device, PKEY_TABLE, GET, REFUSED);
+	FAIL(losing->cable->device, PKEY_TABLE, SET, REFUSED);
+	scene->site.partitions[1].full ^= 0x808;
+	scene_write(scene, nullptr);
+	station_start(scene->sm);
+	world_run(scene->world, 5 * SECOND);
+	assert_int_equal(jack_key(gaining->cable, 2), 0);
+	scene_end(scene);
+}
+
 static void host_that_keeps_a_stray_key_keeps_no_part_away(void **)
 {
 	struct scene *scene = scene_without_tables_at(3);
@@ -302,6 +321,7 @@ int main()
 		cmocka_unit_test(no_key_is_given_while_no_fence_can_be_made),
 		cmocka_unit_test(part_stays_apart_while_the_sms_own_switch_restarts),
 		cmocka_unit_test(switch_port_that_cannot_be_read_loses_a_key_that_its_host_no_longer_shows),
+		cmocka_unit_test(switch_port_that_cannot_be_read_gains_no_key_on_its_hosts_word),
 		cmocka_unit_test(host_that_keeps_a_stray_key_keeps_no_part_away),
 		cmocka_unit_test(keys_of_a_switchs_own_port_keep_no_part_away),
 		cmocka_unit_test(one_lost_smp_fences_no_switch),

@@ -257,19 +257,15 @@ static void a_held_name_stays_held_while_it_would_gain_nothing(void **)
 	assert_null(host(1)->assigned.name_held);
 }
 
-static void a_new_name_that_another_sm_has_accepted_is_not_held(void **)
+static void keys_from_an_earlier_policy_vouch_for_no_new_name(void **)
 {
 	planned_apply(&site, TENANTS);
-	planned_rename(host(1), "b1 HCA-1");
-	ledger_pin(site.ledger, host(1)->guid, host(1)->description);
-	planned_apply(&site, nullptr);
 	planned_write(&site);
-
-	ledger_pin(site.ledger, host(1)->guid, "node00001 HCA-1");
 	planned_forget_assignments(&site);
 	host(1)->serving = false;
-	planned_apply(&site, nullptr);
-	assert_keys(1, "8002 7fff");
+	planned_rename(host(1), "node00002 HCA-1");
+	planned_apply(&site, SECRET "partitions: {a: {pkey: 1, tenant: true, full: [{hosts: node00002}]}}");
+	assert_keys(1, "7fff");
 }
 
 static void a_lost_ledger_keeps_keys_and_gives_none(void **)
@@ -636,7 +632,7 @@ int main()
 		TEST(new_names_are_judged_by_their_keys),
 		TEST(first_names_earn_no_tenant_key_later),
 		TEST(a_held_name_stays_held_while_it_would_gain_nothing),
-		TEST(a_new_name_that_another_sm_has_accepted_is_not_held),
+		TEST(keys_from_an_earlier_policy_vouch_for_no_new_name),
 		TEST(a_lost_ledger_keeps_keys_and_gives_none),
 		TEST(a_renamed_switch_is_held_for_its_hosts),
 		TEST(full_tables_drop_keys_stably),

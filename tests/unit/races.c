@@ -184,22 +184,67 @@ static void adapter_that_took_its_predecessors_key_is_not_locked_out_by_a_crash(
 	scene_end(scene);
 }
 
+static void lose_link_traps(struct station *station, uint8_t *mad)
+{
+	if (peek(mad, bytes_at(68, 2)) == 128)
+		lose_traps(station, mad);
+}
+
+static void rename_host(struct jack *host, const char *name)
+{
+	strncpy(host->device->name, name, DATA_BYTES - 1);
+	trap_send(host, 144, 1);
+}
+
 static void hosts_that_were_swapped_unseen_get_their_own_new_keys(void **)
 {
-	struct scene *scene = scene_running(SHAPE, 1);
-	world_run(scene->world, 100 * MILLISECOND);
-	scene->world->training_time = 1;
-	scene->world->tap_in = lose_traps;
-	struct jack *a = scene_host(scene, 4), *b = scene_host(scene, 9), *seats[] = { a->cable, b->cable };
-	cable_plug(a, seats[1]);
-	cable_plug(b, seats[0]);
-	unsigned lid = jack_lid(a);
-	scene->site.secret = 1;
+	for (unsigned busy = 0; busy < 2; busy++) {
+		struct scene *scene = scene_running(SHAPE, 1);
+		world_run(scene->world, 2100 * MILLISECOND);
+		scene->world->training_time = 1;
+		scene->world->tap_in = lose_link_traps;
+		struct jack *a = scene_host(scene, 4), *b = scene_host(scene, 9), *seats[] = { a->cable, b->cable };
+		cable_plug(a, seats[1]);
+		cable_plug(b, seats[0]);
+		if (busy) { /* a round is past its survey when the policy has been loaded */
+			scene->world->job_time = 400 * MILLISECOND;
+			rename_host(scene_host(scene, 2), "other HCA-1");
+			world_run(scene->world, MILLISECOND);
+			assert_int_equal(scene->sm->jobs.count, 1);
+			scene->world->job_time = 100;
+		}
+		unsigned lid = jack_lid(a);
+		scene->site.secret = 1;
+		scene_write(scene, nullptr);
+		station_reload(scene->sm);
+		while (!peek(a->info, PI_M_KEY) && scene->world->now < 100 * SECOND)
+			world_run(scene->world, 1);
+		assert_int_equal(jack_lid(a), lid);
+		scene_end(scene);
+	}
+}
+
+static void accept_name(struct station *station, void *host)
+{
+	sm_audit(station->sm);
+	sm_accept_names(station->sm, &((struct jack *)host)->guid, 1, -1);
+}
+
+static void host_that_renames_itself_again_as_it_is_accepted_gets_the_name_that_was_shown(void **)
+{
+	struct scene *scene = scene_new(SHAPE, 1);
+	scene->site.partitions[0].by_name = scene->site.partitions[1].by_name = true;
 	scene_write(scene, nullptr);
-	station_reload(scene->sm);
-	while (!peek(a->info, PI_M_KEY) && scene->world->now < 100 * SECOND)
-		world_run(scene->world, 1);
-	assert_int_equal(jack_lid(a), lid);
+	assert_true(scene_start(scene));
+	scene->world->watch = nullptr; /* which knows nothing of accepted names */
+	struct jack *host = scene_host(scene, 3);
+	rename_host(host, "node00004 HCA-2");
+	world_run(scene->world, 5 * SECOND);
+	strcpy(host->device->name, "node00009 HCA-2");
+	station_call(scene->sm, accept_name, host);
+	world_run(scene->world, 5 * SECOND);
+	assert_string_equal(ledger_find(sm_status(scene->sm->sm).ledger, host->guid)->name, "node00004 HCA-2");
+	assert_int_equal(jack_key(host, 2), 0);
 	scene_end(scene);
 }
 
@@ -327,6 +372,7 @@ int main()
 		cmocka_unit_test(adapter_that_replaces_one_about_to_be_told_to_rejoin_is_not_locked_out),
 		cmocka_unit_test(adapter_that_took_its_predecessors_key_is_not_locked_out_by_a_crash),
 		cmocka_unit_test(hosts_that_were_swapped_unseen_get_their_own_new_keys),
+		cmocka_unit_test(host_that_renames_itself_again_as_it_is_accepted_gets_the_name_that_was_shown),
 		cmocka_unit_test(switches_at_a_moved_cable_are_read_again_without_waiting_for_an_audit),
 		cmocka_unit_test(work_of_another_sm_is_followed_from_switch_to_switch),
 		cmocka_unit_test(work_of_another_sm_on_the_own_port_has_everything_read),

@@ -407,6 +407,23 @@ static void test_takeover_with_a_stale_ledger(void **)
 	}
 }
 
+static void test_one_host_in_both_partitions_confirms_no_stale_ledger(void **)
+{
+	struct rig rig = rig_new(shape_build("fattree2 4"),
+				 policy_of("version: 1\npartitions:\n"
+					   "  a: {pkey: 1, ipoib: true, full: [{hosts: 'node0000[0,2,4,6]'}]}\n"
+					   "  b: {pkey: 2, ipoib: true, full: [{hosts: 'node0000[1,3,5,6]'}]}\n"));
+	for (unsigned i = 0; i < 8; i++)
+		rig_join(&rig, host(&rig, MIN(i, 6)), i % 2 ? B_BROADCAST : A_BROADCAST, 1 + i % 2);
+	rig_write(&rig, 2);
+	mcast_remember(rig.mcast);
+	rig.ledger->groups.at[0].mlid = MLID_FIRST + 1;
+	rig.ledger->groups.at[1].mlid = MLID_FIRST;
+	rig_restart(&rig, nullptr);
+	assert_int_equal(rig_join(&rig, host(&rig, 0), A_BROADCAST, 1), MLID_FIRST);
+	rig_free(&rig);
+}
+
 static void test_heirs_lose_trees_with_their_key(void **)
 {
 	for (unsigned variant = 0; variant < 4; variant++) {
@@ -452,6 +469,7 @@ int main()
 		cmocka_unit_test(test_takeover_with_no_ledger),
 		cmocka_unit_test(test_takeover_with_part_of_a_ledger),
 		cmocka_unit_test(test_takeover_with_a_stale_ledger),
+		cmocka_unit_test(test_one_host_in_both_partitions_confirms_no_stale_ledger),
 		cmocka_unit_test(test_heirs_lose_trees_with_their_key),
 		cmocka_unit_test(test_garbage_is_made_sound),
 	};
