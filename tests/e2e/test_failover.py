@@ -22,7 +22,7 @@ from sites import (
     split,
 )
 
-from lab import Host, OpenSM, PolicySM, Snapshot, await_fabric, wait_until
+from lab import Host, OpenSM, PolicySM, Snapshot, await_fabric, mads, wait_until
 
 PAIR = split() + peers({0: 10, 7: 5})
 
@@ -54,6 +54,26 @@ def test_a_standby_writes_nothing_and_then_takes_the_fabric_as_it_is(sim, pair, 
     after = Snapshot(sim)
     assert (after.lids(), after.routes_moved(before), key_tables(after)) == (before.lids(), 0, tables)
     assert after.multicast_receivers(mlid, after.nodes[guid(1)]) == {host(3): 1}
+
+
+def join_solicited(sim, n):
+    """Host n makes its own solicited-node group. Returns the MLID."""
+    with Host(sim, host(n)) as client:
+        member = mads.mc_member(f"ff12:601b:8010::1:ff00:{n}", client.gid, pkey=RED)
+        status, (reply,) = client.sa(mads.SET, mads.MC_MEMBER_RECORD, mads.IPOIB_JOIN_MASK, member)
+    assert status == 0
+    return mads.number(reply, 36, 2)
+
+
+def test_solicited_node_groups_share_the_same_mlid_after_a_takeover(sim):
+    policy = PAIR + "multicast: {required_components: {create: [mgid, port_gid, join_state]}}\n"
+    master = PolicySM(sim, host(0), policy=policy).start()
+    mlid = join_solicited(sim, 1)
+    standby = PolicySM(sim, host(7), policy=policy).start(until="STANDBY")
+    wait_until(lambda: f" {mlid:x}\n" in (standby.state / "ledger").read_text())
+    assert master.stop() == 0
+    standby.wait_for("SUBNET UP")
+    assert join_solicited(sim, 2) == mlid
 
 
 def test_a_master_that_is_cut_off_is_replaced_and_wins_the_fabric_back(sim, pair):
