@@ -2,8 +2,8 @@
  * Reroutes part of one LID's tree: cuts off the switches in question, and grows them back on, cheapest first.
  *
  * A channel's price rises steeply with its load, and each switch adds its hosts to the loads as it joins, so the
- * later ones go elsewhere. A switch that the rule of ranks leaves stranded has its neighbours make way; failing that,
- * a mend opens a new turn.
+ * later ones go elsewhere. A switch that the rule of ranks leaves stranded has its neighbours make way, or in a mend,
+ * has a new turn opened.
  */
 #include "routing/graph.h"
 
@@ -54,6 +54,7 @@ struct detour {
 	double scale, change; /* of loads, and in the sum of all prices paid */
 	unsigned lid, home;
 	enum layer layer;
+	bool tiered;
 	bool loaded; /* it is a host's LID */
 	bool patching; /* some that are cut off still have others behind them */
 	bool exempt; /* those left to route carry no host's packets, so they may break the rule */
@@ -79,6 +80,7 @@ struct detour *detour_new(struct graph *graph)
 		uint32_t busiest = loads_busiest(graph, layer);
 		detour->busiest[layer] = MAX(graph->hosts, busiest);
 	}
+	detour->tiered = graph_is_tiered(graph);
 	detour->work_limit = 200'000'000;
 	return detour;
 }
@@ -381,9 +383,15 @@ static bool open_turn(struct detour *detour)
 	return false;
 }
 
+/*
+ * Making way drags hosts' packets along, which in a tree sends them down and up again. Elsewhere turns are scarce, and
+ * one that is opened may rule out another that is needed.
+ */
 static bool unblock(struct detour *detour)
 {
-	return make_way(detour) || (detour->tariff.opens_turns && open_turn(detour));
+	if (!detour->tariff.opens_turns)
+		return make_way(detour);
+	return detour->tiered ? open_turn(detour) || make_way(detour) : make_way(detour) || open_turn(detour);
 }
 
 static bool regrow(struct detour *detour)

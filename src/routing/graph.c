@@ -45,18 +45,24 @@ unsigned graph_usual_hosts(const struct graph *graph)
 	return usual;
 }
 
+bool graph_is_tiered(const struct graph *graph)
+{
+	size_t bare = 0, usual = graph_usual_hosts(graph);
+	each (vertex, graph->switches)
+		bare += vertex->hosts < MIN(usual, 2);
+	return 4 * bare >= graph->switches.count;
+}
+
 uint32_t graph_boot_load(const struct graph *graph)
 {
-	size_t bare = 0, berths = 0, largest = 0, usual = graph_usual_hosts(graph);
+	size_t berths = 0, largest = 0;
 	each (vertex, graph->switches) {
 		size_t own =
 			vertex->hosts ? MAX(vertex->hosts, MIN(vertex->room, vertex->port_count - vertex->room)) : 0;
-		bare += vertex->hosts < MIN(usual, 2);
 		berths += own;
 		largest = MAX(largest, own);
 	}
-	return graph->hosts != graph->most_hosts && 4 * bare >= graph->switches.count ? MAX(berths - largest, largest)
-										      : 0;
+	return graph->hosts != graph->most_hosts && graph_is_tiered(graph) ? MAX(berths - largest, largest) : 0;
 }
 
 /* Until the survey ends, `island` is a link in a union-find forest. */

@@ -180,6 +180,8 @@ struct vertex *graph_find(const struct graph *graph, uint64_t guid);
 void graph_set_par(struct graph *graph, uint32_t par);
 /* How many hosts the switch of a typical host has. */
 unsigned graph_usual_hosts(const struct graph *graph);
+/* Whether a quarter of the switches have no hosts, as in a tree. */
+bool graph_is_tiered(const struct graph *graph);
 /* While a tree's hosts are booting, the load that its links will bear once its leaves are full. Otherwise 0. */
 uint32_t graph_boot_load(const struct graph *graph);
 

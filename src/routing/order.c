@@ -108,11 +108,27 @@ static size_t highest(const double *values, size_t count)
 	return best;
 }
 
-/* Grows an order from a root: by most cables to those placed if `dense`, or else breadth first with leaves last. */
+/* Whether neither a switch nor any beside it has hosts, or the ports to be a leaf like the root. */
+static bool is_core(const struct graph *graph, unsigned at, const struct vertex *root)
+{
+	each_channel (channel, &graph->switches.at[at]) {
+		const struct vertex *ends[] = { &graph->switches.at[at], &graph->switches.at[channel->to] };
+		for (size_t i = 0; i < countof(ends); i++)
+			if (ends[i]->hosts > 1 || 2 * ends[i]->room >= root->room)
+				return false;
+	}
+	return true;
+}
+
+/*
+ * Grows an order from a root: by most cables to those placed if `dense`, or else breadth first with leaves last. A core
+ * that lacks its cable to the root's pod is found late, and jumps the queue: it cannot join spines that are above it.
+ */
 static void grow(struct search *search, unsigned root, bool dense, uint16_t *order)
 {
 	const struct graph *graph = search->graph;
 	size_t count = graph->switches.count;
+	const struct vertex *first = &graph->switches.at[root];
 	unsigned deputies = dense ? 0 : count_deputies(search, root);
 	scoped double *priorities = xcalloc(count, sizeof *priorities);
 	for (size_t at = 0; at < count; at++) {
@@ -133,6 +149,8 @@ static void grow(struct search *search, unsigned root, bool dense, uint16_t *ord
 				continue;
 			if (dense)
 				*priority = floor(*priority) + 1 + next_random(search);
+			else if (done + first->room > first->port_count && is_core(graph, channel->to, first))
+				*priority = 4 * count - done;
 			else if (!is_leaf(search, channel->to))
 				*priority = 2 * count - done;
 			else

@@ -19,59 +19,6 @@ static bool sends(const struct graph *graph, const struct channel *channel, size
 	return !least;
 }
 
-static bool has_crowded_parallel(const struct graph *graph, const struct channel *channel, uint32_t busiest)
-{
-	each_channel (other, &graph->switches.at[channel->from])
-		if (other->to == channel->to && other->load[LAYER_BASE] > busiest - busiest / 4 &&
-		    sends(graph, other, MANY_HOSTS, HOST_LID))
-			return true;
-	return false;
-}
-
-/*
- * Whether tables look like those from before a cable came back: a switch sends nothing by it, although it reaches
- * the neighbour's own LID the long way round, or has many hosts' on a parallel cable that is among the busiest.
- */
-static bool leaves_cable_idle(const struct graph *graph)
-{
-	uint32_t busiest = loads_busiest(graph, LAYER_BASE);
-	scoped uint16_t *lids = xcalloc(graph->switches.count, sizeof *lids);
-	for (unsigned lid = graph->top; lid; lid--)
-		if (graph->targets[lid].kind == TARGET_SWITCH)
-			lids[graph->targets[lid].home] = lid;
-	bool idle = false;
-	each (channel, graph->channels) {
-		if (!channel->use || channel->load[LAYER_BASE] || !lids[channel->to])
-			continue;
-		const struct channel *taken = graph_hop(graph, channel->from, lids[channel->to]);
-		if (taken != channel && (taken->to != channel->to || has_crowded_parallel(graph, channel, busiest)))
-			idle |= !sends(graph, channel, 1, ANY_LID);
-	}
-	return idle;
-}
-
-/* Whether hosts' packets go between two of a switch's neighbours by another that has `few` hosts, or fewer. */
-static bool has_busy_twin(const struct graph *graph, const struct vertex *vertex, unsigned few)
-{
-	const struct channel *first = nullptr;
-	uint64_t others[BIT_WORDS(MAX_NODES)] = {};
-	each_channel (channel, vertex) {
-		if (channel_reverse(graph, channel)->use != USE_ANY)
-			continue;
-		first = first ?: channel;
-		if (channel->to != first->to)
-			bit_set(others, channel->to);
-	}
-	if (!first)
-		return false;
-	each_channel (in, &graph->switches.at[first->to])
-		if (in->load[LAYER_BASE] && graph->switches.at[in->to].hosts <= few && sends(graph, in, 1, PASSING_LID))
-			each_channel (out, &graph->switches.at[in->to])
-				if (out->load[LAYER_BASE] && bit_test(others, out->to))
-					return true;
-	return false;
-}
-
 /* Fresh routes for the same fabric, made when first asked for. */
 struct trial {
 	const struct fabric *fabric;
@@ -89,12 +36,96 @@ static uint32_t try_afresh(struct trial *trial)
 	return trial->busiest;
 }
 
+static bool has_crowded_parallel(const struct graph *graph, const struct channel *channel, uint32_t busiest)
+{
+	each_channel (other, &graph->switches.at[channel->from])
+		if (other->to == channel->to && other->load[LAYER_BASE] > busiest - busiest / 4 &&
+		    sends(graph, other, MANY_HOSTS, HOST_LID))
+			return true;
+	return false;
+}
+
+static bool is_unused(const struct graph *graph, const struct channel *channel)
+{
+	return !channel->load[LAYER_BASE] && !sends(graph, channel, 1, ANY_LID);
+}
+
+/* The same channel, in another survey of the same fabric. */
+static const struct channel *same_channel(const struct graph *graph, const struct channel *channel,
+					  const struct graph *fresh)
+{
+	return &graph_find(fresh, graph->switches.at[channel->from].guid)->ports[channel->port];
+}
+
+/*
+ * Whether tables look like those from before a cable came back: nothing goes by it either way, although a switch
+ * reaches the neighbour's own LID the long way round, or has many hosts' on a parallel cable that is among the busiest
+ * and fresh routes do better by this one.
+ */
+static bool leaves_cable_idle(const struct graph *graph, struct trial *trial)
+{
+	uint32_t busiest = loads_busiest(graph, LAYER_BASE);
+	scoped uint16_t *lids = xcalloc(graph->switches.count, sizeof *lids);
+	for (unsigned lid = graph->top; lid; lid--)
+		if (graph->targets[lid].kind == TARGET_SWITCH)
+			lids[graph->targets[lid].home] = lid;
+	each (channel, graph->channels) {
+		if (!channel->use || channel->load[LAYER_BASE] || !lids[channel->to])
+			continue;
+		const struct channel *taken = graph_hop(graph, channel->from, lids[channel->to]);
+		bool roundabout = taken->to != channel->to;
+		if (taken == channel || !(roundabout || has_crowded_parallel(graph, channel, busiest)) ||
+		    !is_unused(graph, channel) || !is_unused(graph, channel_reverse(graph, channel)))
+			continue;
+		if (roundabout || !try_afresh(trial) ||
+		    (trial->busiest < busiest && same_channel(graph, channel, trial->graph)->load[LAYER_BASE]))
+			return true;
+	}
+	return false;
+}
+
+static unsigned count_neighbours(const struct vertex *vertex)
+{
+	unsigned count = 0;
+	each_channel (channel, vertex)
+		count += channel->use && !channel->strand;
+	return count;
+}
+
+/*
+ * Whether hosts' packets go between two of a switch's neighbours by another that has `few` hosts, or fewer. If any such
+ * twin has more neighbours, the missing cable is reason enough for routes to pass this one by.
+ */
+static bool has_busy_twin(const struct graph *graph, const struct vertex *vertex, unsigned few)
+{
+	const struct channel *first = nullptr;
+	uint64_t others[BIT_WORDS(MAX_NODES)] = {};
+	each_channel (channel, vertex) {
+		if (channel_reverse(graph, channel)->use != USE_ANY)
+			continue;
+		first = first ?: channel;
+		if (channel->to != first->to)
+			bit_set(others, channel->to);
+	}
+	if (!first)
+		return false;
+	unsigned most = 0;
+	each_channel (in, &graph->switches.at[first->to]) {
+		const struct vertex *twin = &graph->switches.at[in->to];
+		if (in->load[LAYER_BASE] && twin->hosts <= few && sends(graph, in, 1, PASSING_LID))
+			each_channel (out, twin)
+				if (out->load[LAYER_BASE] && bit_test(others, out->to))
+					most = MAX(most, count_neighbours(twin));
+	}
+	return most && most <= count_neighbours(vertex);
+}
+
 /* Whether fresh routes pass hosts' packets on by a channel by which these pass nothing on. */
 static bool is_forgone(const struct graph *graph, const struct channel *channel, const struct graph *fresh)
 {
 	if (channel->use != USE_ANY)
 		return false;
-	const struct channel *twin = &graph_find(fresh, graph->switches.at[channel->from].guid)->ports[channel->port];
+	const struct channel *twin = same_channel(graph, channel, fresh);
 	return twin->load[LAYER_BASE] && sends(fresh, twin, 1, HOST_LID | PASSING_LID) &&
 	       !sends(graph, channel, 1, PASSING_LID);
 }
@@ -150,10 +181,11 @@ static bool is_crowded(struct graph *graph, struct trial *trial)
 
 bool review_passes(struct graph *graph, const struct fabric *fabric)
 {
-	if (!proof_holds(graph) || leaves_cable_idle(graph))
+	if (!proof_holds(graph))
 		return false;
 	struct trial trial = { .fabric = fabric };
-	bool fails = leaves_switch_idle(graph, &trial) || (graph->arrivals && is_crowded(graph, &trial));
+	bool fails = leaves_cable_idle(graph, &trial) || leaves_switch_idle(graph, &trial) ||
+		     (graph->arrivals && is_crowded(graph, &trial));
 	graph_free(trial.graph);
 	return !fails;
 }

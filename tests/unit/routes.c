@@ -270,6 +270,72 @@ static void any_cable_may_be_lost(void **)
 	}
 }
 
+/* Pods of leaves with `fewest` hosts or up to twice that, `strands` cables for each link, and some cables missing. */
+static struct fabric *uneven_tree(unsigned pods, unsigned width, unsigned fewest, unsigned strands, uint64_t seed)
+{
+	struct fabric *fabric = fabric_new();
+	unsigned cores = pods > 1 ? width * width / 2 : 0, leaves = pods > 1 ? width : 4 * width;
+	for (unsigned core = 0; core < cores; core++)
+		shape_add_switch(fabric, "core", pods * strands);
+	for (unsigned pod = 0; pod < pods; pod++) {
+		size_t first = fabric->switches.count;
+		for (unsigned i = 0; i < leaves; i++) {
+			struct node *leaf = shape_add_switch(fabric, "leaf", 2 * fewest + width * strands);
+			for (unsigned hosts = fewest + shape_random(&seed, fewest + 1); hosts--;)
+				shape_add_host(fabric, leaf);
+		}
+		for (unsigned i = 0; i < width; i++) {
+			struct node *spine = shape_add_switch(fabric, "spine", (leaves + cores / width) * strands);
+			for (unsigned cable = 0; cable < leaves * strands; cable++)
+				shape_add_cable(spine, fabric->switches.at[first + cable / strands]);
+			for (unsigned cable = 0; cable < cores / width * strands; cable++)
+				if (shape_random(&seed, 25))
+					shape_add_cable(spine,
+							fabric->switches.at[cores / width * i + cable / strands]);
+		}
+	}
+	return fabric;
+}
+
+static void an_uneven_tree_is_mended_in_place_and_stays_balanced(void **)
+{
+	static const struct {
+		unsigned pods, width, fewest, strands;
+	} trees[] = { { 1, 8, 6, 2 }, { 1, 6, 8, 3 }, { 6, 8, 4, 1 }, { 8, 8, 4, 2 } };
+	for (uint64_t seed = 0; seed < 3 * countof(trees); seed++) {
+		auto tree = trees[seed % countof(trees)];
+		struct site site = bring_up(uneven_tree(tree.pods, tree.width, tree.fewest, tree.strands, seed), 0);
+		uint64_t cold = site.audit.busiest;
+		update(&site);
+		assert_untouched(&site);
+
+		/* The first cable of the order's root is the one that the most ranks depend on. */
+		struct port *port = fabric_by_guid(site.fabric, routes_order(site.routes, 0))->ports;
+		while (!port_is_trunk(port))
+			port++;
+		shape_pull(port);
+		update(&site);
+		assert_false(site.summary.rebalanced);
+		assert_in_range(site.audit.busiest, 1, cold + cold / 4);
+		restart(&site);
+		assert_untouched(&site);
+		tear_down(&site);
+	}
+}
+
+static void a_core_without_its_cable_to_the_first_pod_serves_the_others(void **)
+{
+	struct fabric *fabric = shape_build("fattree3 8");
+	struct node *core = shape_named(fabric, "core005");
+	shape_pull(node_port(core, 1));
+	struct site site = bring_up(fabric, 0);
+	size_t passed = 0;
+	each_port (port, core)
+		passed += port->peer ? transit_entries(fabric, port->peer) : 0;
+	assert_in_range(passed, 7 * 6, SIZE_MAX); /* a host in each of the other pods, from each pod */
+	tear_down(&site);
+}
+
 static void parallel_cables_up_to_the_last_port_share_the_load(void **)
 {
 	struct fabric *fabric = fabric_new();
@@ -768,6 +834,8 @@ int main()
 		cmocka_unit_test(the_lids_of_a_port_take_different_paths),
 		cmocka_unit_test(a_lost_cable_moves_little_and_its_return_restores_all),
 		cmocka_unit_test(any_cable_may_be_lost),
+		cmocka_unit_test(an_uneven_tree_is_mended_in_place_and_stays_balanced),
+		cmocka_unit_test(a_core_without_its_cable_to_the_first_pod_serves_the_others),
 		cmocka_unit_test(parallel_cables_up_to_the_last_port_share_the_load),
 		cmocka_unit_test(a_lost_switch_is_mended_in_place),
 		cmocka_unit_test(hosts_that_boot_end_balanced_and_on_a_fat_tree_move_nothing),
