@@ -234,6 +234,37 @@ struct graph *graph_survey(const struct fabric *fabric)
 	return graph;
 }
 
+bool graph_recall_hosts(struct graph *graph, const struct graph *former)
+{
+	struct absence {
+		uint16_t lid;
+		struct channel *port;
+	};
+	scoped vec(struct absence) absences = {};
+	size_t hosts = 0;
+	for (unsigned lid = 1; lid <= former->top; lid++) {
+		struct target was = former->targets[lid];
+		if (!was.port || graph->targets[lid].kind)
+			continue;
+		struct vertex *home = graph_find(graph, former->switches.at[was.home].guid);
+		if (home && was.port <= home->port_count && home->ports[was.port].far_end == FAR_NOTHING) {
+			vec_push(&absences, (struct absence){ lid, &home->ports[was.port] });
+			hosts += was.layer == LAYER_BASE;
+		}
+	}
+	if (!hosts || hosts > graph->hosts / 8)
+		return false;
+	each (absence, absences) {
+		struct channel *port = absence->port;
+		graph->targets[absence->lid] =
+			(struct target){ TARGET_HOST, former->targets[absence->lid].layer, port->port, port->from };
+		graph->switches.at[port->from].hosts += port->far_end == FAR_NOTHING;
+		graph->hosts += port->far_end == FAR_NOTHING;
+		port->far_end = FAR_HOST;
+	}
+	return true;
+}
+
 void graph_free(struct graph *graph)
 {
 	if (!graph)

@@ -40,7 +40,7 @@ struct vertex {
 	bool changed;
 };
 
-/* Where a LID is delivered. */
+/* Where a LID is delivered. That of a host which has left has no kind, and keeps its port. */
 struct target {
 	enum target_kind : uint8_t { TARGET_NONE, TARGET_SWITCH, TARGET_HOST } kind;
 	enum layer layer;
@@ -174,6 +174,8 @@ static inline bool graph_owes(const struct graph *graph, unsigned at, unsigned l
 
 /* graph.c. A new graph has no tables, ranks or loads. */
 [[nodiscard]] struct graph *graph_survey(const struct fabric *fabric);
+/* Adds to a new survey the hosts that have left `former`, where their ports are empty. False if none, or too many. */
+[[nodiscard]] bool graph_recall_hosts(struct graph *graph, const struct graph *former);
 void graph_free(struct graph *graph);
 struct vertex *graph_find(const struct graph *graph, uint64_t guid);
 [[nodiscard]] struct lid_list lids_list(const struct lids *lids, size_t end);

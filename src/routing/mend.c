@@ -131,7 +131,6 @@ static bool follow_switch(struct vertex *vertex, const struct vertex *fresh, str
 	vertex->hosts = fresh->hosts;
 	vertex->room = fresh->room;
 	vertex->island = fresh->island;
-	vertex->changed = false;
 	return true;
 }
 
@@ -265,7 +264,6 @@ static bool route_arrivals(struct graph *graph, const struct graph *now, const s
 bool mend_follow(struct graph *graph, const struct graph *now)
 {
 	struct news news = { .places = xcalloc(now->switches.count, sizeof *news.places) };
-	graph->moved = graph->reranked = graph->arrivals = 0;
 	bool sound = follow_switches(graph, now, &news);
 	if (sound) {
 		graph->top = MAX(graph->top, now->top);

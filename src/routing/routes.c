@@ -39,24 +39,46 @@ static void replace_graph(struct routes *routes, struct graph *graph)
 	routes->graph = graph;
 }
 
+/* Planning as if a few absent hosts were there moves no route for them, neither now nor when they are back. */
+static bool plan_afresh(struct routes *routes, struct graph *now, const struct fabric *fabric, bool with_absent)
+{
+	with_absent = with_absent && graph_recall_hosts(now, routes->graph);
+	replace_graph(routes, now);
+	bool proved = !now->switches.count || routes_plan(now);
+	if (proved && with_absent) {
+		struct graph *present = graph_survey(fabric);
+		proved = mend_follow(now, present) && proof_holds(now);
+		graph_set_par(now, loads_busiest(now, LAYER_BASE));
+		graph_free(present);
+	}
+	return proved;
+}
+
+static void forget_last_update(struct graph *graph)
+{
+	graph->moved = graph->reranked = graph->arrivals = 0;
+	each (vertex, graph->switches)
+		vertex->changed = false;
+}
+
 struct routes_summary routes_update(struct routes *routes, const struct fabric *fabric)
 {
 	struct graph *now = graph_survey(fabric);
-	bool kept = false;
+	bool kept = false, gained = false;
 	if (!routes->graph && mend_can_adopt(now)) {
 		routes->graph = now;
 		kept = mend_adopt(now) && review_passes(now, fabric);
 		now = kept ? nullptr : graph_survey(fabric);
 	} else if (routes->graph && now->switches.count) {
-		kept = mend_follow(routes->graph, now) && review_passes(routes->graph, fabric);
+		forget_last_update(routes->graph);
+		gained = !mend_follow(routes->graph, now);
+		kept = !gained && review_passes(routes->graph, fabric);
 	}
+	struct routes_summary summary = { .rebalanced = !kept && now->switches.count };
+	summary.proved = kept || plan_afresh(routes, now, fabric, gained);
 	if (kept)
 		graph_free(now);
-	else
-		replace_graph(routes, now);
 	struct graph *graph = routes->graph;
-	struct routes_summary summary = { .rebalanced = !kept && graph->switches.count };
-	summary.proved = !summary.rebalanced || routes_plan(graph);
 	summary.moved = MAX(graph->moved, 0);
 	summary.reranked = graph->reranked;
 	graph->most_hosts = MAX(graph->most_hosts, graph->hosts);

@@ -473,6 +473,44 @@ static void hosts_that_reboot_in_any_order_change_only_their_own_switch(void **)
 	}
 }
 
+static void absent_hosts_add_nothing_to_the_cost_of_a_cable(void **)
+{
+	struct site site = bring_up(shape_build("fattree3 12"), 0);
+	struct port *cable = port_of(&site, "pod04-leaf02", 9), *far = cable->peer;
+	shape_pull(cable);
+	update(&site);
+	size_t blocks = site.blocks;
+	shape_plug(cable, far);
+	update(&site);
+
+	struct {
+		struct node *host;
+		struct port *port;
+		struct assignment assigned;
+	} seats[8];
+	for (size_t i = 0; i < countof(seats); i++) {
+		struct node *host = shape_host(site.fabric, 50 * i + 7);
+		seats[i] = (typeof(*seats)){ host, host->ports->peer, host->assigned };
+		shape_pull(seats[i].port);
+		fabric_assign(site.fabric, host, &(struct assignment){});
+	}
+	shape_pull(cable);
+	update(&site);
+	shape_plug(cable, far);
+	update(&site);
+	assert_true(site.summary.rebalanced);
+	assert_in_range(site.blocks, 1, blocks + blocks / 8);
+	for (size_t i = 0; i < countof(seats); i++) {
+		assert_int_equal(node_route(seats[i].port->node, seats[i].assigned.lid), NO_ROUTE);
+		shape_plug(seats[i].port, seats[i].host->ports);
+		fabric_assign(site.fabric, seats[i].host, &seats[i].assigned);
+	}
+	update(&site);
+	assert_int_equal(site.blocks, countof(seats));
+	assert_int_equal(site.audit.busiest, 426);
+	tear_down(&site);
+}
+
 static void marked_cables_carry_only_what_has_no_other_way(void **)
 {
 	struct site site = bring_up(shape_build("torus 5 1 1 2"), 0);
@@ -841,6 +879,7 @@ int main()
 		cmocka_unit_test(hosts_that_boot_end_balanced_and_on_a_fat_tree_move_nothing),
 		cmocka_unit_test(a_leaf_that_reboots_is_back_at_the_bound),
 		cmocka_unit_test(hosts_that_reboot_in_any_order_change_only_their_own_switch),
+		cmocka_unit_test(absent_hosts_add_nothing_to_the_cost_of_a_cable),
 		cmocka_unit_test(marked_cables_carry_only_what_has_no_other_way),
 		cmocka_unit_test(a_link_that_carries_nothing_is_the_last_resort),
 		cmocka_unit_test(marked_switches_carry_only_their_own),
