@@ -90,6 +90,7 @@ struct progress {
 
 	/* Switches only. */
 	bool has_leftovers, must_erase; /* routes to LIDs that have left; they may stay no longer */
+	uint32_t unfenced_in; /* the round in which it was open to unknown keys, and could not fence them */
 	uint32_t part; /* of the fabric, as fences.c last numbered them; 0 before the first write */
 	bool lft_stale, mft_stale, qos_stale, top_refused;
 	unsigned lft_blocks, mft_blocks; /* how many are known */

@@ -45,6 +45,7 @@ static void begin_fencing(struct sm *sm)
 		struct node *node = node_by_id(sm, sm->round.work.at[at]);
 		if (!is_out_of_hand(sm, node))
 			continue;
+		node->progress->unfenced_in = sm->round.serial;
 		each_port (port, node)
 			if (port_is_trunk(port))
 				round_enlist(sm, port->neighbour, true);

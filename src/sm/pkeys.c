@@ -305,10 +305,17 @@ bool pkeys_are_coming(const struct sm *sm)
 	return false;
 }
 
+/* A switch that its neighbours have fenced still joins its own hosts to whatever it could not fence itself. */
+static bool is_exposed(const struct sm *sm, const struct port *port)
+{
+	const struct node *near = owner_of(port)->ports->neighbour;
+	return near && near->progress->unfenced_in == sm->round.serial;
+}
+
 static void withhold(struct sm *sm, const struct port *port, uint16_t *table)
 {
 	for (size_t i = 0, room = port_pkey_room(port); i < room; i++) {
-		if (!table[i] || !bit_test(sm->round.withheld_keys, table[i] & PKEY_BASE))
+		if (!table[i] || !(bit_test(sm->round.withheld_keys, table[i] & PKEY_BASE) || is_exposed(sm, port)))
 			continue;
 		uint16_t allowed = carries_data(port) ? port_key(port, table[i]) : 0;
 		if ((table[i] & PKEY_BASE) == PKEY_DEFAULT)
@@ -329,7 +336,7 @@ static void withhold(struct sm *sm, const struct port *port, uint16_t *table)
 static bool make_granted(struct sm *sm, const struct port *port, uint16_t *table)
 {
 	pkeys_after_granting(port, &owner_of(port)->assigned, table);
-	if (sm->round.withholds_keys)
+	if (sm->round.withholds_keys || is_exposed(sm, port))
 		withhold(sm, port, table);
 	return true;
 }

@@ -201,6 +201,28 @@ static void no_key_is_given_while_no_fence_can_be_made(void **)
 	scene_end(scene);
 }
 
+static void host_on_a_switch_that_cannot_fence_gains_no_key(void **)
+{
+	struct scene *scene = scene_running(SHAPE, 1);
+	station_kill(scene->sm);
+	scene_host(scene, 11)->device->silent = true;
+	FAIL(scene_switch(scene, 3), PORT_INFO, SET, REFUSED);
+	scene->site.partitions[1].full ^= 0x400;
+	scene_write(scene, nullptr);
+	station_start(scene->sm);
+	world_run(scene->world, 10 * SECOND);
+	assert_int_equal(jack_key(scene_host(scene, 10), 2), 0);
+	scene->site.partitions[1].full ^= 0xC00; /* host 10 takes the place of host 11, on the same leaf */
+	scene_write(scene, nullptr);
+	station_reload(scene->sm);
+	world_run(scene->world, 60 * SECOND);
+	assert_int_equal(jack_key(scene_host(scene, 10), 2), 0);
+	scene_host(scene, 11)->device->silent = false;
+	scene_switch(scene, 3)->failing.attribute = 0;
+	assert_well_within(scene, 70 * SECOND);
+	scene_end(scene);
+}
+
 static void part_stays_apart_while_the_sms_own_switch_restarts(void **)
 {
 	struct scene *scene = scene_running(SHAPE, 1);
@@ -319,6 +341,7 @@ int main()
 		cmocka_unit_test(part_that_returns_stays_apart_while_a_host_there_has_old_keys),
 		cmocka_unit_test(switch_that_cannot_fence_a_host_is_fenced),
 		cmocka_unit_test(no_key_is_given_while_no_fence_can_be_made),
+		cmocka_unit_test(host_on_a_switch_that_cannot_fence_gains_no_key),
 		cmocka_unit_test(part_stays_apart_while_the_sms_own_switch_restarts),
 		cmocka_unit_test(switch_port_that_cannot_be_read_loses_a_key_that_its_host_no_longer_shows),
 		cmocka_unit_test(switch_port_that_cannot_be_read_gains_no_key_on_its_hosts_word),
