@@ -130,6 +130,7 @@ static void grow(struct search *search, unsigned root, bool dense, uint16_t *ord
 	size_t count = graph->switches.count;
 	const struct vertex *first = &graph->switches.at[root];
 	unsigned deputies = dense ? 0 : count_deputies(search, root);
+	unsigned near = first->port_count - first->room + deputies; /* at most so many go before the cores */
 	scoped double *priorities = xcalloc(count, sizeof *priorities);
 	for (size_t at = 0; at < count; at++) {
 		/* Dead ends go last, and so carry no one else's packets. */
@@ -149,7 +150,7 @@ static void grow(struct search *search, unsigned root, bool dense, uint16_t *ord
 				continue;
 			if (dense)
 				*priority = floor(*priority) + 1 + next_random(search);
-			else if (done + first->room > first->port_count && is_core(graph, channel->to, first))
+			else if (done > near && is_core(graph, channel->to, first))
 				*priority = 4 * count - done;
 			else if (!is_leaf(search, channel->to))
 				*priority = 2 * count - done;

@@ -23,7 +23,7 @@ void routes_free(struct routes *routes);
  * Brings the tables in line with the fabric. The first update adopts the sound routes that the switches hold. Later
  * ones move only what a loss has broken. They rebalance when a cable or switch has come, or come back, and when
  * hosts that came have left a link clearly busier than it need be. A LID that leaves is erased only at its own
- * switch, and finds its routes waiting if it returns to the same port before the next rebalancing.
+ * switch, and finds its routes waiting if it returns to the same port, unless a rebalancing has left it out.
  */
 struct routes_summary routes_update(struct routes *routes, const struct fabric *fabric);
 

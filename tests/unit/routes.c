@@ -336,6 +336,31 @@ static void a_core_without_its_cable_to_the_first_pod_serves_the_others(void **)
 	tear_down(&site);
 }
 
+static void a_core_with_two_spines_in_each_pod_is_below_both_of_the_first(void **)
+{
+	struct fabric *fabric = fabric_new();
+	for (unsigned core = 0; core < 8; core++)
+		shape_add_switch(fabric, "core", 17);
+	for (unsigned pod = 0; pod < 8; pod++) {
+		size_t first = fabric->switches.count;
+		for (unsigned i = 0; i < 4; i++) {
+			struct node *leaf = shape_add_switch(fabric, "leaf", 9);
+			for (unsigned host = 0; host < 4; host++)
+				shape_add_host(fabric, leaf);
+		}
+		for (unsigned i = 0; i < 4; i++) {
+			struct node *spine = shape_add_switch(fabric, "spine", 9);
+			for (unsigned j = 0; j < 8; j++)
+				shape_add_cable(spine, fabric->switches.at[j < 4 ? first + j : i / 2 * 4 + j - 4]);
+		}
+	}
+	each (node, fabric->switches)
+		shape_add_host(fabric, *node); /* as an aggregation node */
+	struct site site = bring_up(fabric, 0);
+	assert_in_range(site.audit.busiest, 1, 340);
+	tear_down(&site);
+}
+
 static void parallel_cables_up_to_the_last_port_share_the_load(void **)
 {
 	struct fabric *fabric = fabric_new();
@@ -874,6 +899,7 @@ int main()
 		cmocka_unit_test(any_cable_may_be_lost),
 		cmocka_unit_test(an_uneven_tree_is_mended_in_place_and_stays_balanced),
 		cmocka_unit_test(a_core_without_its_cable_to_the_first_pod_serves_the_others),
+		cmocka_unit_test(a_core_with_two_spines_in_each_pod_is_below_both_of_the_first),
 		cmocka_unit_test(parallel_cables_up_to_the_last_port_share_the_load),
 		cmocka_unit_test(a_lost_switch_is_mended_in_place),
 		cmocka_unit_test(hosts_that_boot_end_balanced_and_on_a_fat_tree_move_nothing),
