@@ -317,6 +317,28 @@ static void two_subnets_merge(void **)
 	scene_end(scene);
 }
 
+/* The other master clears the mark on the switch, so only its polls show that a cable now leads elsewhere. */
+static void subnets_merge_by_a_port_that_was_cabled_already(void **)
+{
+	struct scene *scene = scene_new("torus 2 1 1 6 +2", 2);
+	struct device *far = scene_switch(scene, 1);
+	struct jack *left = scene_switch(scene, 0)->jacks + 7, *right = left->cable;
+	cable_pull(left);
+	cable_plug(scene_host(scene, 1), far->jacks + 8);
+	cable_plug(right, far->jacks + 9);
+	scene->world->training_time = 1;
+	assert_true(scene_start(scene));
+
+	cable_plug(left, right);
+	scene->sm[1].frozen_until = scene->world->now + 300 * MILLISECOND;
+	world_run(scene->world, 200 * MILLISECOND);
+	poke(far->switch_info, SI_PORT_CHANGED, 0);
+	world_run(scene->world, 10 * SECOND);
+	assert_int_equal(station_state(&scene->sm[1]), SM_STANDBY);
+	assert_well_within(scene, 10 * SECOND);
+	scene_end(scene);
+}
+
 /* Host 4, on the small side of a split, is to make way for host 8, on the large. Only one SM hears of that. */
 static void parts_that_ran_different_policies_do_not_pool_their_keys(void **)
 {
@@ -473,6 +495,7 @@ int main()
 		cmocka_unit_test(hosts_that_move_after_a_takeover_keep_what_both_policies_give),
 		cmocka_unit_test(standby_reads_no_host_in_the_place_of_another),
 		cmocka_unit_test(two_subnets_merge),
+		cmocka_unit_test(subnets_merge_by_a_port_that_was_cabled_already),
 		cmocka_unit_test(parts_that_ran_different_policies_do_not_pool_their_keys),
 		cmocka_unit_test(locked_newcomer_is_not_sent_the_key_of_its_seats_last_host),
 		cmocka_unit_test(fabric_that_is_handed_back_before_hosts_rejoin_keeps_its_mlids),
