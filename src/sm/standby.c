@@ -88,7 +88,8 @@ void standby_receive(struct sm *sm, const struct packet *packet)
 		struct ledger_group group = { gid_at(record->mgid), be16toh(record->mlid) };
 		if (group.mlid < MLID_FIRST || group.mlid > MLID_MAX)
 			continue;
-		if (mgid_is_solicited(group.mgid) && !bit_test(listed, group.mlid - MLID_FIRST))
+		if (sm->policy->multicast.share_solicited_node.value && mgid_is_solicited(group.mgid) &&
+		    !bit_test(listed, group.mlid - MLID_FIRST))
 			vec_push(groups, (struct ledger_group){ mgid_share_key(group.mgid), group.mlid });
 		bit_set(listed, group.mlid - MLID_FIRST);
 		vec_push(groups, group);
