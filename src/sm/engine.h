@@ -38,6 +38,7 @@ struct port_progress {
 	bool answered; /* it has been read since a probe towards it failed */
 	bool contested; /* its far end gave a GUID that is known elsewhere */
 	bool keys_known, keys_stale; /* its P_Key table was read once; must be read before it is written */
+	bool keys_presumed; /* that table is only a copy of its host's */
 	bool keys_partial; /* the first reading of that table is under way */
 	bool refused; /* in the current step */
 	bool enforcing, stuck; /* stuck: a trunk that would not go Active */
@@ -163,7 +164,7 @@ struct reload {
 	bool new_keys;
 	uint32_t loaded_in; /* the number of a round */
 	struct diags diags;
-	vec(uint64_t) changed;
+	vec(uint64_t) changed, lagging; /* the latter as its last round left them, since the next forgets */
 	uint64_t sets_before;
 	char *error;
 };

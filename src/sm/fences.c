@@ -3,12 +3,18 @@
 
 constexpr uint32_t SAFE_PART = 1; /* each part that is in quarantine has a higher number of its own */
 
-/* Whether it faces a host whose keys could not be read, and has no table that is known to confine it. */
+/*
+ * Whether it faces a host whose keys could not be read, and has no table that is known to confine it. On a locked
+ * fabric, the host's own table counts for nothing.
+ */
 static bool faces_unknown_keys(const struct sm *sm, const struct port *port)
 {
 	const struct port *host = port->peer;
-	return port_is_end(host) && !host->pkeys && port_pkey_room(host) && !port->pkeys &&
-	       !host->node->progress->deferred && host->node != sm->fabric->local;
+	if (!port_is_end(host) || host->node == sm->fabric->local)
+		return false;
+	if (progress_of(port)->keys_presumed)
+		return port->node->progress->locked && !sm->ledger->keeps_found_keys;
+	return !host->pkeys && port_pkey_room(host) && !port->pkeys && !host->node->progress->deferred;
 }
 
 /* Whatever is at the far end of a silent link still has the keys that it was last given. */

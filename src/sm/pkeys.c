@@ -99,7 +99,7 @@ static void finish_reading(struct sm *sm, struct node *node)
 			sm->round.plan_due |=
 				may_vouch_for_name || (!progress->keys_known && sm->ledger->keeps_found_keys);
 			progress->keys_known = true;
-			progress->keys_stale = progress->keys_partial = false;
+			progress->keys_stale = progress->keys_partial = progress->keys_presumed = false;
 		}
 	}
 }
@@ -239,13 +239,20 @@ static void presume_unread(struct sm *sm)
 			progress_of(gate)->overwritten_in = sm->round.serial;
 		if (gate->pkeys)
 			continue;
+		progress_of(gate)->keys_presumed = true;
 		gate->pkeys = xcalloc(port_pkey_room(gate), sizeof *gate->pkeys);
 		memcpy(gate->pkeys, host->pkeys, MIN(port_pkey_room(gate), port_pkey_room(host)) * sizeof *gate->pkeys);
 	}
 }
 
+static void finish_revoking(struct sm *sm, struct node *node)
+{
+	each_port (gate, node)
+		progress_of(gate)->keys_presumed &= !is_overwritten(sm, gate) || !carries_data(gate);
+}
+
 const struct step revoke_step = { "take P_Keys from", .about_ports = true, .enter = presume_unread,
-				  .next_for_port = next_revocation };
+				  .next_for_port = next_revocation, .finish = finish_revoking };
 
 static bool is_fenced(const struct port *port)
 {
@@ -356,7 +363,7 @@ static void finish_granting(struct sm *sm, struct node *node)
 	each_port (port, node) {
 		if (is_overwritten(sm, port) && owner_of(port) && owner_of(port)->assigned.keys.count) {
 			progress_of(port)->keys_known = true;
-			progress_of(port)->keys_stale = false;
+			progress_of(port)->keys_stale = progress_of(port)->keys_presumed = false;
 		}
 	}
 }

@@ -172,8 +172,12 @@ struct policy *reload_decide(struct sm *sm, const struct plan *plan)
 
 void reload_end_round(struct sm *sm)
 {
-	if (sm->reload.stage == RELOAD_WRITING)
-		sm->reload.stage = RELOAD_WRITTEN;
+	if (sm->reload.stage != RELOAD_WRITING)
+		return;
+	sm->reload.stage = RELOAD_WRITTEN;
+	sm->reload.lagging.count = 0;
+	each (id, sm->round.lagging)
+		vec_push(&sm->reload.lagging, node_by_id(sm, *id)->guid);
 }
 
 /* A reload answers for every port, and accept-names for those that it names. */
@@ -192,9 +196,9 @@ static void conclude(struct sm *sm)
 	each (guid, sm->reload.changed)
 		if (writing && fabric_by_guid(sm->fabric, *guid))
 			vec_push(&changed, fabric_by_guid(sm->fabric, *guid));
-	each (id, sm->round.lagging)
-		if (is_concerned(&sm->reload.current, node_by_id(sm, *id)))
-			vec_push(&failed, node_by_id(sm, *id));
+	each (guid, sm->reload.lagging)
+		if (is_concerned(&sm->reload.current, fabric_by_guid(sm->fabric, *guid)))
+			vec_push(&failed, fabric_by_guid(sm->fabric, *guid));
 	for (size_t i = 0; writing && i < sm->plan->short_changed.count; i++) {
 		const struct node *node = node_by_id(sm, sm->plan->short_changed.at[i]);
 		if (is_concerned(&sm->reload.current, node) && !node->progress->behind)
@@ -285,5 +289,6 @@ void reload_free(struct sm *sm)
 	policy_free(reload->policy);
 	diags_free(&reload->diags);
 	vec_free(&reload->changed);
+	vec_free(&reload->lagging);
 	free(reload->error);
 }

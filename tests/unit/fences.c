@@ -274,6 +274,44 @@ static void switch_port_that_cannot_be_read_gains_no_key_on_its_hosts_word(void 
 	scene_end(scene);
 }
 
+static struct scene *scene_whose_leaf_3_is_to_lose_a_tenants_key(unsigned stations, unsigned way)
+{
+	struct scene *scene = scene_new(SHAPE, stations);
+	scene->site.secret = scene->site.partitions[1].tenant = true;
+	scene_write(scene, nullptr);
+	assert_true(scene_start(scene));
+	FAIL(scene_switch(scene, 3), PKEY_TABLE, GET | SET, way);
+	give_host_3_the_place_of_host_11(scene);
+	station_reload(scene->sm);
+	return scene;
+}
+
+/* With a standby, a reload is followed by a round that looks at priorities. */
+static void reload_that_cannot_take_a_key_away_says_so_though_a_round_follows_at_once(void **)
+{
+	struct scene *scene = scene_whose_leaf_3_is_to_lose_a_tenants_key(2, UNHEARD);
+	world_run(scene->world, 20 * SECOND);
+	assert_int_equal(station_logged(scene->sm, "reload applied in part"), 1);
+	scene_end(scene);
+}
+
+/* The host's own table has lost the key, so after a restart nothing shows that its switch still lets it in. */
+static void switch_port_that_can_be_neither_read_nor_written_is_fenced(void **)
+{
+	for (unsigned heard = 0; heard < 2; heard++) {
+		struct scene *scene = scene_whose_leaf_3_is_to_lose_a_tenants_key(1, heard ? REFUSED : UNHEARD);
+		world_run(scene->world, 20 * SECOND);
+		station_kill(scene->sm);
+		station_start(scene->sm);
+		world_run(scene->world, 60 * SECOND);
+		assert_int_not_equal(jack_state(scene_host(scene, 11)), ACTIVE);
+		assert_int_equal(jack_key(scene_host(scene, 3), 2), FULL_MEMBER | 2);
+		scene_switch(scene, 3)->failing.attribute = 0;
+		assert_well_within(scene, 70 * SECOND);
+		scene_end(scene);
+	}
+}
+
 static void host_that_keeps_a_stray_key_keeps_no_part_away(void **)
 {
 	struct scene *scene = scene_without_tables_at(3);
@@ -345,6 +383,8 @@ int main()
 		cmocka_unit_test(part_stays_apart_while_the_sms_own_switch_restarts),
 		cmocka_unit_test(switch_port_that_cannot_be_read_loses_a_key_that_its_host_no_longer_shows),
 		cmocka_unit_test(switch_port_that_cannot_be_read_gains_no_key_on_its_hosts_word),
+		cmocka_unit_test(reload_that_cannot_take_a_key_away_says_so_though_a_round_follows_at_once),
+		cmocka_unit_test(switch_port_that_can_be_neither_read_nor_written_is_fenced),
 		cmocka_unit_test(host_that_keeps_a_stray_key_keeps_no_part_away),
 		cmocka_unit_test(keys_of_a_switchs_own_port_keep_no_part_away),
 		cmocka_unit_test(one_lost_smp_fences_no_switch),
