@@ -48,7 +48,6 @@ static bool plan_afresh(struct routes *routes, struct graph *now, const struct f
 	if (proved && with_absent) {
 		struct graph *present = graph_survey(fabric);
 		proved = mend_follow(now, present) && proof_holds(now);
-		graph_set_par(now, loads_busiest(now, LAYER_BASE));
 		graph_free(present);
 	}
 	return proved;

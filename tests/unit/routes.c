@@ -536,6 +536,26 @@ static void absent_hosts_add_nothing_to_the_cost_of_a_cable(void **)
 	tear_down(&site);
 }
 
+static void a_host_that_was_planned_for_and_comes_back_elsewhere_ends_at_the_bound(void **)
+{
+	struct site site = bring_up(shape_build("fattree2 6 3 +1"), 0);
+	struct node *host = shape_host(site.fabric, 6);
+	struct port *seat = host->ports->peer, *cable = port_of(&site, "leaf002", 4), *far = cable->peer;
+	shape_pull(cable);
+	shape_plug(host->ports, port_of(&site, "leaf001", 7));
+	update(&site);
+	struct assignment assigned = host->assigned;
+	shape_pull(host->ports);
+	fabric_assign(site.fabric, host, &(struct assignment){});
+	shape_plug(cable, far);
+	update(&site);
+	shape_plug(host->ports, seat);
+	fabric_assign(site.fabric, host, &assigned);
+	update(&site);
+	assert_int_equal(site.audit.busiest, 6);
+	tear_down(&site);
+}
+
 static void marked_cables_carry_only_what_has_no_other_way(void **)
 {
 	struct site site = bring_up(shape_build("torus 5 1 1 2"), 0);
@@ -906,6 +926,7 @@ int main()
 		cmocka_unit_test(a_leaf_that_reboots_is_back_at_the_bound),
 		cmocka_unit_test(hosts_that_reboot_in_any_order_change_only_their_own_switch),
 		cmocka_unit_test(absent_hosts_add_nothing_to_the_cost_of_a_cable),
+		cmocka_unit_test(a_host_that_was_planned_for_and_comes_back_elsewhere_ends_at_the_bound),
 		cmocka_unit_test(marked_cables_carry_only_what_has_no_other_way),
 		cmocka_unit_test(a_link_that_carries_nothing_is_the_last_resort),
 		cmocka_unit_test(marked_switches_carry_only_their_own),
