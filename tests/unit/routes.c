@@ -538,22 +538,25 @@ static void absent_hosts_add_nothing_to_the_cost_of_a_cable(void **)
 
 static void a_host_that_was_planned_for_and_comes_back_elsewhere_ends_at_the_bound(void **)
 {
-	struct site site = bring_up(shape_build("fattree2 6 3 +1"), 0);
-	struct node *host = shape_host(site.fabric, 6);
-	struct port *seat = host->ports->peer, *cable = port_of(&site, "leaf002", 4), *far = cable->peer;
-	shape_pull(cable);
-	shape_plug(host->ports, port_of(&site, "leaf001", 7));
-	update(&site);
-	struct assignment assigned = host->assigned;
-	shape_pull(host->ports);
-	fabric_assign(site.fabric, host, &(struct assignment){});
-	shape_plug(cable, far);
-	update(&site);
-	shape_plug(host->ports, seat);
-	fabric_assign(site.fabric, host, &assigned);
-	update(&site);
-	assert_int_equal(site.audit.busiest, 6);
-	tear_down(&site);
+	for (unsigned run = 0; run < 9 * 2; run++) {
+		struct site site = bring_up(shape_build("fattree2 6 3 +1"), 0);
+		struct node *host = shape_host(site.fabric, run / 2);
+		struct assignment assigned = host->assigned;
+		struct port *seat = host->ports->peer, *cable = node_port(seat->node, 4), *far = cable->peer;
+		shape_pull(cable);
+		shape_plug(host->ports, node_port(site.fabric->switches.at[(run / 6 + 1 + run % 2) % 3], 7));
+		update(&site);
+		shape_pull(host->ports);
+		fabric_assign(site.fabric, host, &(struct assignment){});
+		update(&site);
+		shape_plug(cable, far);
+		update(&site);
+		shape_plug(host->ports, seat);
+		fabric_assign(site.fabric, host, &assigned);
+		update(&site);
+		assert_int_equal(site.audit.busiest, 6);
+		tear_down(&site);
+	}
 }
 
 static void marked_cables_carry_only_what_has_no_other_way(void **)
