@@ -42,6 +42,8 @@ bool mcast_mend(struct mcast *mcast);
 /* Runs timers, and returns when to call again. */
 usec mcast_run(struct mcast *mcast, usec now);
 
+/* Whether a group shares its MLID. Its `key` is the MGID without its last three bytes, which leaves the P_Key in. */
+bool mcast_share_key(const struct policy *policy, struct gid mgid, struct gid *key);
 /* The highest MLID in use, or MLID_FIRST - 1. */
 uint16_t mcast_top(const struct mcast *mcast);
 /* Brings ledger->groups up to date. The engine calls it before saving a dirty ledger. */

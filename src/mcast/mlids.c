@@ -15,17 +15,17 @@ unsigned mlids_for_hosts(const struct mcast *mcast)
 	return MAX(mcast->capacity / HOSTS_PART, mcast->capacity - MIN(mcast->capacity, mcast->configured.count));
 }
 
-static bool find_share_key(const struct mcast *mcast, struct gid mgid, struct gid *key)
+bool mcast_share_key(const struct policy *policy, struct gid mgid, struct gid *key)
 {
-	*key = mgid_share_key(mgid);
-	return mcast->policy->multicast.share_solicited_node.value && mgid_is_solicited(mgid) && mgid_pkey(mgid);
+	*key = gid_make(gid_prefix(mgid), gid_guid(mgid) >> 24 << 24);
+	return policy->multicast.share_solicited_node.value && mgid_is_solicited(mgid) && mgid_pkey(mgid);
 }
 
 static bool can_share(const struct mcast *mcast, const struct tree *tree, struct gid mgid)
 {
 	struct gid ours, theirs;
-	return tree->groups.count && find_share_key(mcast, mgid, &ours) &&
-	       find_share_key(mcast, tree->groups.at[0]->mgid, &theirs) && gids_equal(ours, theirs);
+	return tree->groups.count && mcast_share_key(mcast->policy, mgid, &ours) &&
+	       mcast_share_key(mcast->policy, tree->groups.at[0]->mgid, &theirs) && gids_equal(ours, theirs);
 }
 
 static struct tree *shared_tree(const struct mcast *mcast, struct gid key)
@@ -46,7 +46,7 @@ struct tree *mlid_recall(const struct mcast *mcast, struct gid mgid)
 {
 	struct gid key;
 	struct tree *tree = recall_exactly(mcast, mgid);
-	return !tree && find_share_key(mcast, mgid, &key) ? recall_exactly(mcast, key) : tree;
+	return !tree && mcast_share_key(mcast->policy, mgid, &key) ? recall_exactly(mcast, key) : tree;
 }
 
 void mlid_memorize(struct mcast *mcast, struct gid mgid, struct tree *tree)
@@ -136,7 +136,7 @@ struct tree *mlid_choose(const struct mcast *mcast, const struct mlid_need *need
 	    (tree->groups.count ? can_share(mcast, tree, need->mgid) : heirs_allow(mcast, tree, need)))
 		return tree;
 	struct gid key;
-	if (find_share_key(mcast, need->mgid, &key) && (tree = shared_tree(mcast, key)))
+	if (mcast_share_key(mcast->policy, need->mgid, &key) && (tree = shared_tree(mcast, key)))
 		return tree;
 	size_t vacant = lowest_vacant(mcast);
 	if (vacant < mcast->capacity)
@@ -178,7 +178,8 @@ void mlid_take(struct mcast *mcast, struct live_group *group, struct tree *tree,
 	tree->tenant = payer ? tenant_of(mcast, payer) : 0;
 	mcast->asked_for += tree->asked_for;
 	mcast->asked_by_tenant[tree->tenant]++;
-	tree->shared = find_share_key(mcast, group->mgid, &tree->share_key) && !shared_tree(mcast, tree->share_key);
+	tree->shared =
+		mcast_share_key(mcast->policy, group->mgid, &tree->share_key) && !shared_tree(mcast, tree->share_key);
 	if (tree->shared)
 		HASH_ADD(hh, mcast->shared_trees, share_key, sizeof tree->share_key, tree);
 }

@@ -1,7 +1,6 @@
 /* What a standby does while it waits: watch the master, and learn its MLIDs so that a takeover moves none. */
 #include "base/bits.h"
 #include "sm/engine.h"
-#include "wire/mgid.h"
 
 #include <infiniband/umad_sa_mcm.h>
 
@@ -88,9 +87,9 @@ void standby_receive(struct sm *sm, const struct packet *packet)
 		struct ledger_group group = { gid_at(record->mgid), be16toh(record->mlid) };
 		if (group.mlid < MLID_FIRST || group.mlid > MLID_MAX)
 			continue;
-		if (sm->policy->multicast.share_solicited_node.value && mgid_is_solicited(group.mgid) &&
-		    !bit_test(listed, group.mlid - MLID_FIRST))
-			vec_push(groups, (struct ledger_group){ mgid_share_key(group.mgid), group.mlid });
+		struct gid key;
+		if (mcast_share_key(sm->policy, group.mgid, &key) && !bit_test(listed, group.mlid - MLID_FIRST))
+			vec_push(groups, (struct ledger_group){ key, group.mlid });
 		bit_set(listed, group.mlid - MLID_FIRST);
 		vec_push(groups, group);
 	}

@@ -8,13 +8,6 @@ bool mgid_is_ipoib(struct gid mgid);
 bool mgid_is_broadcast(struct gid mgid);
 /* IPv6's solicited-node groups, ff1S:601b:PKEY::1:ffxx:xxxx. */
 bool mgid_is_solicited(struct gid mgid);
-
-/* Those share an MLID under their MGID without its last three bytes, which leaves the P_Key in. */
-static inline struct gid mgid_share_key(struct gid mgid)
-{
-	return gid_make(gid_prefix(mgid), gid_guid(mgid) >> 24 << 24);
-}
-
 /* The P_Key base that an MGID of IPoIB, rdma_cm or ibacm carries, or 0. */
 uint16_t mgid_pkey(struct gid mgid);
 /* The same MGID carrying this P_Key, with the membership bit, as Linux writes it. */
