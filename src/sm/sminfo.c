@@ -152,33 +152,30 @@ static uint16_t take_command(struct sm *sm, const struct umad_smp *request)
 	return UMAD_STATUS_INVALID_ATTR_VALUE;
 }
 
-/* The node at the start of a request's way, or null. Ports on it that have no cable, or `all`, are read again. */
-static struct node *retrace(struct sm *sm, const struct umad_smp *request, bool all)
-{
-	struct node *node = sm->fabric->local;
-	for (unsigned hop = MIN(request->hop_cnt, MAX_HOPS); node && hop; hop--) {
-		struct port *port = node_port(node, request->return_path[hop]);
-		if (port && (all || !port->peer) && sm->mapped) {
-			progress_of(port)->read_due = true;
-			traps_look_at(sm, node);
-		}
-		node = port ? port->neighbour : nullptr;
-	}
-	return node;
-}
-
 /*
  * Whoever asks may be an SM that this one has missed: it started after its port was read, or it is in a subnet that
  * has just been cabled to this one, and has cleared the mark on the switch. That cable may have replaced another.
  */
 static void look_at_asker(struct sm *sm, const struct umad_smp *request)
 {
-	struct node *node = retrace(sm, request, false);
-	if (node && node != sm->fabric->local && node_capabilities(node) & CAP_IS_SM)
+	struct port *way[MAX_HOPS];
+	size_t count = 0;
+	struct node *node = sm->fabric->local;
+	for (unsigned hop = MIN(request->hop_cnt, MAX_HOPS); node && hop; hop--) {
+		struct port *port = node_port(node, request->return_path[hop]);
+		if (port)
+			way[count++] = port;
+		node = port ? port->neighbour : nullptr;
+	}
+	struct node *asker = node == sm->fabric->local ? nullptr : node;
+	if (asker && node_capabilities(asker) & CAP_IS_SM)
 		return;
-	retrace(sm, request, true);
-	if (node && node != sm->fabric->local)
-		traps_look_at(sm, node);
+	for (size_t i = 0; sm->mapped && i < count; i++) {
+		progress_of(way[i])->read_due = true;
+		traps_look_at(sm, way[i]->node);
+	}
+	if (asker)
+		traps_look_at(sm, asker);
 }
 
 void sminfo_answer(struct sm *sm, const struct packet *packet)
