@@ -108,16 +108,18 @@ static size_t highest(const double *values, size_t count)
 	return best;
 }
 
-/* Whether neither a switch nor any beside it has hosts, or the ports to be a leaf like the root. */
+/* Whether a switch has hosts, or the ports to be a leaf like the root. */
+static bool may_be_leaf(const struct vertex *vertex, const struct vertex *root)
+{
+	return vertex->hosts > 1 || 2 * vertex->room >= root->room;
+}
+
 static bool is_core(const struct graph *graph, unsigned at, const struct vertex *root)
 {
-	each_channel (channel, &graph->switches.at[at]) {
-		const struct vertex *ends[] = { &graph->switches.at[at], &graph->switches.at[channel->to] };
-		for (size_t i = 0; i < countof(ends); i++)
-			if (ends[i]->hosts > 1 || 2 * ends[i]->room >= root->room)
-				return false;
-	}
-	return true;
+	each_channel (channel, &graph->switches.at[at])
+		if (may_be_leaf(&graph->switches.at[channel->to], root))
+			return false;
+	return !may_be_leaf(&graph->switches.at[at], root);
 }
 
 /*

@@ -112,10 +112,13 @@ static bool has_busy_twin(const struct graph *graph, const struct vertex *vertex
 	unsigned most = 0;
 	each_channel (in, &graph->switches.at[first->to]) {
 		const struct vertex *twin = &graph->switches.at[in->to];
-		if (in->load[LAYER_BASE] && twin->hosts <= few && sends(graph, in, 1, PASSING_LID))
-			each_channel (out, twin)
-				if (out->load[LAYER_BASE] && bit_test(others, out->to))
-					most = MAX(most, count_neighbours(twin));
+		if (!in->load[LAYER_BASE] || twin->hosts > few || !sends(graph, in, 1, PASSING_LID))
+			continue;
+		bool busy = false;
+		each_channel (out, twin)
+			busy |= out->load[LAYER_BASE] && bit_test(others, out->to);
+		if (busy)
+			most = MAX(most, count_neighbours(twin));
 	}
 	return most && most <= count_neighbours(vertex);
 }

@@ -212,8 +212,10 @@ static bool make_revoked(struct sm *sm, const struct port *port, uint16_t *table
 	if (!carries_data(port) || !(holds_too_much(port, nullptr) || is_overwritten(sm, port)))
 		return false;
 	pkeys_after_revoking(port, &owner_of(port)->assigned, table);
+	if (!is_overwritten(sm, port) || progress_of(port)->keys_known)
+		return true;
 	/* What it was only presumed to hold is its host's word, so those keys must be granted like any other. */
-	for (size_t i = 0; is_overwritten(sm, port) && !progress_of(port)->keys_known && i < port_pkey_room(port); i++)
+	for (size_t i = 0; i < port_pkey_room(port); i++)
 		if ((table[i] & PKEY_BASE) != PKEY_DEFAULT)
 			table[i] = 0;
 	return true;
