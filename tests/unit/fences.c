@@ -245,8 +245,7 @@ static void switch_port_that_cannot_be_read_loses_a_key_that_its_host_no_longer_
 	station_kill(scene->sm);
 	host->pkeys.at[jack_key_index(host, 2)] = 0;
 	FAIL(gate->device, PKEY_TABLE, GET, REFUSED);
-	scene->site.partitions[1].full ^= 0x808;
-	scene_write(scene, nullptr);
+	give_host_3_the_place_of_host_11(scene);
 	station_start(scene->sm);
 	world_run(scene->world, 2 * SECOND);
 	assert_int_equal(jack_key(gate, 2), 0);
@@ -255,19 +254,24 @@ static void switch_port_that_cannot_be_read_loses_a_key_that_its_host_no_longer_
 	scene_end(scene);
 }
 
-static void switch_port_that_cannot_be_read_gains_no_key_on_its_hosts_word(void **)
+static struct scene *scene_with_a_tenant(unsigned stations)
 {
-	struct scene *scene = scene_new(SHAPE, 1);
+	struct scene *scene = scene_new(SHAPE, stations);
 	scene->site.secret = scene->site.partitions[1].tenant = true;
 	scene_write(scene, nullptr);
 	assert_true(scene_start(scene));
+	return scene;
+}
+
+static void switch_port_that_cannot_be_read_gains_no_key_on_its_hosts_word(void **)
+{
+	struct scene *scene = scene_with_a_tenant(1);
 	station_kill(scene->sm);
 	struct jack *gaining = scene_host(scene, 3), *losing = scene_host(scene, 11);
 	gaining->pkeys.at[7] = FULL_MEMBER | 2;
 	FAIL(gaining->cable->device, PKEY_TABLE, GET, REFUSED);
 	FAIL(losing->cable->device, PKEY_TABLE, SET, REFUSED);
-	scene->site.partitions[1].full ^= 0x808;
-	scene_write(scene, nullptr);
+	give_host_3_the_place_of_host_11(scene);
 	station_start(scene->sm);
 	world_run(scene->world, 5 * SECOND);
 	assert_int_equal(jack_key(gaining->cable, 2), 0);
@@ -276,10 +280,7 @@ static void switch_port_that_cannot_be_read_gains_no_key_on_its_hosts_word(void 
 
 static struct scene *scene_whose_leaf_3_is_to_lose_a_tenants_key(unsigned stations, unsigned way)
 {
-	struct scene *scene = scene_new(SHAPE, stations);
-	scene->site.secret = scene->site.partitions[1].tenant = true;
-	scene_write(scene, nullptr);
-	assert_true(scene_start(scene));
+	struct scene *scene = scene_with_a_tenant(stations);
 	FAIL(scene_switch(scene, 3), PKEY_TABLE, GET | SET, way);
 	give_host_3_the_place_of_host_11(scene);
 	station_reload(scene->sm);

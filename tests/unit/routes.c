@@ -461,31 +461,45 @@ static void a_leaf_that_reboots_is_back_at_the_bound(void **)
 	}
 }
 
+/* What a host that is off needs, to come back as it was. */
+struct seat {
+	struct node *host;
+	struct port *port;
+	struct assignment assigned;
+};
+
+static struct seat seat_of(struct node *host)
+{
+	return (struct seat){ host, host->ports->peer, host->assigned };
+}
+
+static void leave_seat(struct fabric *fabric, const struct seat *seat)
+{
+	shape_pull(seat->host->ports);
+	fabric_assign(fabric, seat->host, &(struct assignment){});
+}
+
+static void take_seat(struct fabric *fabric, const struct seat *seat)
+{
+	shape_plug(seat->port, seat->host->ports);
+	fabric_assign(fabric, seat->host, &seat->assigned);
+}
+
 static void hosts_that_reboot_in_any_order_change_only_their_own_switch(void **)
 {
 	static const char *const shapes[] = { "fattree3 6", "fattree2 8 5 +2", "fattree3 8 5 +1" };
 	for (uint64_t i = 0, seed = 1; i < countof(shapes); i++) {
 		struct site site = bring_up(shape_build("%s", shapes[i]), i % 2);
 		uint64_t busiest = site.audit.busiest;
-		struct seat {
-			struct node *host;
-			struct port *port;
-			struct assignment assigned;
-		};
 		vec(struct seat) seats = {};
 		for (struct node *host; (host = shape_host(site.fabric, seats.count));)
-			vec_push(&seats, (struct seat){ host, host->ports->peer, host->assigned });
+			vec_push(&seats, seat_of(host));
 		for (int returning = false; returning <= true; returning++) {
 			for (size_t left = seats.count; left; left--) {
 				struct seat *drawn = &seats.at[shape_random(&seed, left)], seat = *drawn;
 				*drawn = seats.at[left - 1];
 				seats.at[left - 1] = seat;
-				if (returning)
-					shape_plug(seat.port, seat.host->ports);
-				else
-					shape_pull(seat.port);
-				fabric_assign(site.fabric, seat.host,
-					      returning ? &seat.assigned : &(struct assignment){});
+				(returning ? take_seat : leave_seat)(site.fabric, &seat);
 				update(&site);
 				assert_int_equal(site.blocks, 1);
 				assert_int_equal(node_route(seat.port->node, seat.assigned.lid),
@@ -508,16 +522,10 @@ static void absent_hosts_add_nothing_to_the_cost_of_a_cable(void **)
 	shape_plug(cable, far);
 	update(&site);
 
-	struct {
-		struct node *host;
-		struct port *port;
-		struct assignment assigned;
-	} seats[8];
+	struct seat seats[8];
 	for (size_t i = 0; i < countof(seats); i++) {
-		struct node *host = shape_host(site.fabric, 50 * i + 7);
-		seats[i] = (typeof(*seats)){ host, host->ports->peer, host->assigned };
-		shape_pull(seats[i].port);
-		fabric_assign(site.fabric, host, &(struct assignment){});
+		seats[i] = seat_of(shape_host(site.fabric, 50 * i + 7));
+		leave_seat(site.fabric, &seats[i]);
 	}
 	shape_pull(cable);
 	update(&site);
@@ -527,8 +535,7 @@ static void absent_hosts_add_nothing_to_the_cost_of_a_cable(void **)
 	assert_in_range(site.blocks, 1, blocks + blocks / 8);
 	for (size_t i = 0; i < countof(seats); i++) {
 		assert_int_equal(node_route(seats[i].port->node, seats[i].assigned.lid), NO_ROUTE);
-		shape_plug(seats[i].port, seats[i].host->ports);
-		fabric_assign(site.fabric, seats[i].host, &seats[i].assigned);
+		take_seat(site.fabric, &seats[i]);
 	}
 	update(&site);
 	assert_int_equal(site.blocks, countof(seats));
@@ -540,19 +547,16 @@ static void a_host_that_was_planned_for_and_comes_back_elsewhere_ends_at_the_bou
 {
 	for (unsigned run = 0; run < 9 * 2; run++) {
 		struct site site = bring_up(shape_build("fattree2 6 3 +1"), 0);
-		struct node *host = shape_host(site.fabric, run / 2);
-		struct assignment assigned = host->assigned;
-		struct port *seat = host->ports->peer, *cable = node_port(seat->node, 4), *far = cable->peer;
+		struct seat seat = seat_of(shape_host(site.fabric, run / 2));
+		struct port *cable = node_port(seat.port->node, 4), *far = cable->peer;
 		shape_pull(cable);
-		shape_plug(host->ports, node_port(site.fabric->switches.at[(run / 6 + 1 + run % 2) % 3], 7));
+		shape_plug(seat.host->ports, node_port(site.fabric->switches.at[(run / 6 + 1 + run % 2) % 3], 7));
 		update(&site);
-		shape_pull(host->ports);
-		fabric_assign(site.fabric, host, &(struct assignment){});
+		leave_seat(site.fabric, &seat);
 		update(&site);
 		shape_plug(cable, far);
 		update(&site);
-		shape_plug(host->ports, seat);
-		fabric_assign(site.fabric, host, &assigned);
+		take_seat(site.fabric, &seat);
 		update(&site);
 		assert_int_equal(site.audit.busiest, 6);
 		tear_down(&site);
